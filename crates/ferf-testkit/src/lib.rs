@@ -1,0 +1,89 @@
+//! What ferf's tests share.
+//!
+//! A test that needs something from outside the checkout asks for it here. When it is missing the
+//! test says so and returns; with `FERF_NO_SKIP=1`, as in CI, it fails instead.
+//!
+//! ```no_run
+//! let Some(perf) = ferf_testkit::perf() else { return };
+//! ```
+
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Announces that the current test cannot run for want of `what`.
+pub fn skip<T>(what: &str) -> Option<T> {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    assert!(std::env::var_os("FERF_NO_SKIP").is_none(), "{test} needs {what}, and FERF_NO_SKIP is set");
+    // Not `eprintln!`: the harness hides that for tests that pass.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: needs {what}");
+    None
+}
+
+fn path_from(variable: &str, what: &str) -> Option<PathBuf> {
+    match std::env::var_os(variable).map(PathBuf::from) {
+        Some(path) if path.exists() => Some(path),
+        _ => skip(&format!("{what} (set {variable})")),
+    }
+}
+
+/// The reference, perf 7.3.
+pub fn perf() -> Option<PathBuf> {
+    path_from("FERF_PERF", "perf 7.3")
+}
+
+/// An older reader, perf 6.12.
+pub fn perf_lts() -> Option<PathBuf> {
+    path_from("FERF_PERF_LTS", "perf 6.12")
+}
+
+/// The folder of real recordings from other machines.
+pub fn corpus() -> Option<PathBuf> {
+    path_from("FERF_CORPUS", "the corpus of recordings")
+}
+
+/// A program on `PATH`.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
+    found.or_else(|| skip(&format!("`{name}` on PATH")))
+}
+
+/// `Some` when the test runs as root.
+pub fn root() -> Option<()> {
+    match std::fs::metadata("/proc/self") {
+        Ok(process) if process.uid() == 0 => Some(()),
+        _ => skip("root"),
+    }
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+#[track_caller]
+pub fn stdout_of(command: &mut Command) -> Vec<u8> {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?} ended with {}:\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    output.stdout
+}
+
+/// Fails with the first line at which two outputs differ.
+#[track_caller]
+pub fn assert_same_text(expected: &[u8], actual: &[u8], what: &str) {
+    if expected == actual {
+        return;
+    }
+    let mut expected = expected.split(|&byte| byte == b'\n').map(String::from_utf8_lossy);
+    let mut actual = actual.split(|&byte| byte == b'\n').map(String::from_utf8_lossy);
+    for line in 1.. {
+        let (expected, actual) = (expected.next(), actual.next());
+        if expected != actual || expected.is_none() {
+            panic!("{what}: line {line} differs\nexpected: {expected:?}\n  actual: {actual:?}");
+        }
+    }
+}
