@@ -1,0 +1,150 @@
+//! The events of a recording, and how a record is traced back to its event.
+
+use foldhash::HashMap;
+
+use crate::attr::{flag, read_format, sample_type as field};
+use crate::{Attr, Malformed, Record, kind};
+
+/// One recorded event, such as `cycles` or `sched:sched_switch`.
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub attr: Attr,
+    /// The kernel's id for each CPU or thread on which the event was opened.
+    pub ids: Vec<u64>,
+    /// The name that the recorder stored, if it did.
+    pub name: Option<Vec<u8>>,
+    pub(crate) layout: Layout,
+}
+
+/// Where the fields that the timeline needs lie, in 64-bit words.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Layout {
+    /// From the start of a sample's body.
+    pub id: Option<usize>,
+    pub tid: Option<usize>,
+    pub time: Option<usize>,
+    /// Back from the end of any other record.
+    pub trailer_id: Option<usize>,
+    /// The length of the fields that `sample_id_all` appends to other records.
+    pub trailer: usize,
+}
+
+impl Layout {
+    fn of(attr: &Attr) -> Layout {
+        let count = |fields: u64| (attr.sample_type & fields).count_ones() as usize;
+        let after = |earlier: u64, wanted: u64| attr.samples(wanted).then(|| count(earlier));
+        let before_tid = field::IDENTIFIER | field::IP;
+        let last = field::ID | field::STREAM_ID | field::CPU;
+        let trailer = field::TID | field::TIME | last | field::IDENTIFIER;
+        Layout {
+            id: after(0, field::IDENTIFIER)
+                .or(after(field::IP | field::TID | field::TIME | field::ADDR, field::ID)),
+            tid: after(before_tid, field::TID),
+            time: after(before_tid | field::TID, field::TIME),
+            trailer_id: after(field::IDENTIFIER, field::IDENTIFIER).or(after(last, field::ID)),
+            trailer: if attr.has(flag::SAMPLE_ID_ALL) { count(trailer) } else { 0 },
+        }
+    }
+}
+
+impl Event {
+    /// An event whose samples we can take apart. Fields that are newer than we are would be misread.
+    pub fn new(attr: Attr, ids: Vec<u64>) -> Result<Event, Malformed> {
+        let unknown = |bits: u64, names: &[&str]| bits >> names.len() != 0;
+        let newer = if unknown(attr.sample_type, field::NAMES) {
+            Some(format!("sample_type {:#x}", attr.sample_type))
+        } else if attr.samples(field::READ) && unknown(attr.read_format, read_format::NAMES) {
+            Some(format!("read_format {:#x}", attr.read_format))
+        } else if attr.sample_simd_regs_enabled != 0 && attr.samples(field::REGS_USER | field::REGS_INTR) {
+            Some("vector registers".to_owned())
+        } else {
+            None
+        };
+        match newer {
+            Some(what) => Err(Malformed::new(format_args!("samples hold fields that ferf lacks ({what})"))),
+            None => Ok(Event { layout: Layout::of(&attr), attr, ids, name: None }),
+        }
+    }
+}
+
+/// The events of a recording, in the order they were declared.
+#[derive(Debug, Clone, Default)]
+pub struct Events {
+    list: Vec<Event>,
+    by_id: HashMap<u64, u32>,
+}
+
+impl Events {
+    /// The most events in one recording.
+    pub const LIMIT: usize = 1 << 16;
+
+    /// Adds an event after the others.
+    pub fn push(&mut self, event: Event) -> Result<(), Malformed> {
+        if self.list.len() == Events::LIMIT {
+            return Err(Malformed::new(format_args!("there are more than {} events", Events::LIMIT)));
+        }
+        let index = self.list.len() as u32;
+        self.by_id.extend(event.ids.iter().map(|&id| (id, index)));
+        self.list.push(event);
+        Ok(())
+    }
+
+    pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut Event> {
+        self.list.get_mut(index)
+    }
+
+    /// The index of the event that the kernel knew by `id`.
+    #[inline]
+    pub fn index_of_id(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).map(|&index| index as usize)
+    }
+
+    /// The index of the event that wrote a kernel record, or `None` when the header lacks its id.
+    #[inline]
+    pub fn index_of(&self, record: &Record) -> Result<Option<usize>, Malformed> {
+        let first = match self.list.as_slice() {
+            [] => return Err(Malformed::new("it comes before any event was declared").within(record.title())),
+            [_] => return Ok(Some(0)),
+            [first, ..] => first,
+        };
+        let position = if record.kind == kind::SAMPLE {
+            first.layout.id
+        } else if first.layout.trailer == 0 {
+            return Ok(Some(0));
+        } else {
+            let words = record.end_of_trailer(first.layout.trailer) / 8 - 1;
+            first.layout.trailer_id.and_then(|back| words.checked_sub(back))
+        };
+        let id = position.and_then(|position| record.word(position));
+        let id =
+            id.ok_or_else(|| Malformed::new("it does not say which event wrote it").within(record.title()))?;
+        // Records that the recorder made up have id 0.
+        Ok(match record.endian.u64(id) {
+            0 => Some(0),
+            id => self.index_of_id(id),
+        })
+    }
+
+    /// A record's event is found through the first event's layout, so all must agree on it.
+    pub(crate) fn check_distinguishable(&self) -> Result<(), Malformed> {
+        let key =
+            |event: &Event| (event.layout.id, event.layout.trailer_id, event.attr.has(flag::SAMPLE_ID_ALL));
+        match self.list.as_slice() {
+            [first, rest @ ..]
+                if rest.iter().any(|event| key(event) != key(first) || key(event).0.is_none()) =>
+            {
+                Err(Malformed::new("the events do not keep their sample ids in the same place"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl std::ops::Deref for Events {
+    type Target = [Event];
+
+    #[inline]
+    fn deref(&self) -> &[Event] {
+        &self.list
+    }
+}

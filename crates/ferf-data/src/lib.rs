@@ -1,0 +1,28 @@
+//! perf.data in all its forms: file, pipe and directory, compressed or not, in either byte order.
+//!
+//! [`Recording::open`] gives a [`Header`] and the [`Records`] in the order they were stored. This
+//! crate knows nothing of time order, processes or symbols.
+
+pub mod attr;
+mod bytes;
+mod cpu_set;
+mod error;
+mod event;
+pub mod feature;
+mod header;
+mod record;
+mod recording;
+mod sample;
+pub mod sideband;
+mod source;
+
+pub use attr::Attr;
+pub use bytes::{Endian, Words};
+pub use cpu_set::CpuSet;
+pub use error::{Cause, Error, Malformed, Warning};
+pub use event::{Event, Events};
+pub use header::{FileLayout, Header};
+pub use record::{BuildId, CpuMode, Record, kind, misc};
+pub use recording::Recording;
+pub use sample::{Branch, BranchStack, Counter, Counters, Registers, Sample, Stamp, UserStack, context};
+pub use source::{Chunk, Found, Records};

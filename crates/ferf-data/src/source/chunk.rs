@@ -1,0 +1,166 @@
+//! Runs of bytes that records borrow from.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Mapping;
+use crate::{Endian, Error, Malformed, Record};
+
+/// Consecutive bytes of a recording: mapped, piped or decompressed. Its memory goes when it does.
+pub struct Chunk {
+    storage: Storage,
+    pub(super) path: Arc<Path>,
+    pub(super) endian: Endian,
+    /// The file offset of the first byte, or of the record that held these bytes compressed.
+    pub(super) offset: u64,
+}
+
+pub(super) enum Storage {
+    Mapped(Arc<Mapping>, Range<usize>),
+    Piped(Vec<u8>),
+    Decompressed(Vec<u8>),
+}
+
+impl Chunk {
+    pub(super) fn new(storage: Storage, path: &Arc<Path>, endian: Endian, offset: u64) -> Arc<Chunk> {
+        Arc::new(Chunk { storage, path: path.clone(), endian, offset })
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> &[u8] {
+        match &self.storage {
+            Storage::Mapped(mapping, range) => &mapping.bytes()[range.clone()],
+            Storage::Piped(bytes) | Storage::Decompressed(bytes) => bytes,
+        }
+    }
+
+    /// The record that [`Found::position`] placed here.
+    ///
+    /// It is an error only when another program rewrites the file while we read it.
+    #[inline]
+    pub fn record(&self, position: u32) -> Result<Record<'_>, Error> {
+        let record =
+            self.bytes().get(position as usize..).and_then(|bytes| Record::parse(bytes, self.endian));
+        record.ok_or_else(|| self.error(position, Malformed::new("the file changed while it was being read")))
+    }
+
+    /// The file that holds these bytes.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file offset of the record at `position`, or of the record that held it compressed.
+    pub fn file_offset(&self, position: u32) -> u64 {
+        match self.storage {
+            Storage::Decompressed(_) => self.offset,
+            _ => self.offset + u64::from(position),
+        }
+    }
+
+    /// Places a fault in the record at `position`.
+    #[cold]
+    pub fn error(&self, position: u32, fault: Malformed) -> Error {
+        fault.at(&self.path, self.file_offset(position))
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        if let Storage::Mapped(mapping, range) = &self.storage {
+            mapping.release(range.clone());
+        }
+    }
+}
+
+/// A record and where it lies. Keep the chunk and the position to come back to it.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub record: Record<'a>,
+    /// The bytes that follow a tracing data or AUX trace record without counting in its size.
+    pub payload: &'a [u8],
+    pub chunk: &'a Arc<Chunk>,
+    pub position: u32,
+}
+
+/// A place in a chunk, from which whole records are taken.
+pub(super) struct Framer {
+    pub chunk: Arc<Chunk>,
+    pub position: usize,
+}
+
+/// What lies at a [`Framer`]'s position.
+#[derive(Clone, Copy)]
+pub(super) enum Frame {
+    /// A record of this kind, and its length with its payload.
+    Whole { kind: u32, length: usize },
+    /// The start of something that takes at least this many bytes.
+    Partial(u64),
+}
+
+impl Framer {
+    pub fn new(chunk: Arc<Chunk>) -> Framer {
+        Framer { chunk, position: 0 }
+    }
+
+    #[inline]
+    pub fn rest(&self) -> &[u8] {
+        &self.chunk.bytes()[self.position..]
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.chunk.file_offset(self.position as u32)
+    }
+
+    #[inline]
+    pub fn peek(&self) -> Result<Frame, Malformed> {
+        let rest = self.rest();
+        let Some(header) = rest.first_chunk() else { return Ok(Frame::Partial(Record::HEADER_SIZE as u64)) };
+        let (kind, _, size) = Record::header(header, self.chunk.endian);
+        if size < Record::HEADER_SIZE {
+            return Err(Malformed::new(format_args!(
+                "a record of type {kind} claims a size of {size} bytes"
+            )));
+        }
+        let length = match kind {
+            crate::kind::TRACING_DATA | crate::kind::AUXTRACE => match Record::parse(rest, self.chunk.endian)
+            {
+                Some(record) => payload_size(&record)?.saturating_add(size as u64),
+                None => size as u64,
+            },
+            _ => size as u64,
+        };
+        Ok(if length <= rest.len() as u64 {
+            Frame::Whole { kind, length: length as usize }
+        } else {
+            Frame::Partial(length)
+        })
+    }
+
+    /// Takes the record that [`Framer::peek`] found whole.
+    #[inline]
+    pub fn take(&mut self, length: usize) -> Result<Found<'_>, Error> {
+        let position = self.position as u32;
+        self.position += length;
+        let record = self.chunk.record(position)?;
+        let payload = self.chunk.bytes().get(position as usize + record.bytes().len()..self.position);
+        Ok(Found { record, payload: payload.unwrap_or_default(), chunk: &self.chunk, position })
+    }
+}
+
+/// The most bytes that can follow one record.
+const PAYLOAD_LIMIT: u64 = 1 << 31;
+
+#[cold]
+fn payload_size(record: &Record) -> Result<u64, Malformed> {
+    let mut c = record.body();
+    let size = if record.kind == crate::kind::AUXTRACE { c.u64() } else { c.u32().map(u64::from) };
+    match size {
+        Ok(size) if size <= PAYLOAD_LIMIT => Ok(size),
+        Ok(size) => {
+            Err(Malformed::new(format_args!("it claims {size} bytes of data, over the limit of 2 GiB")))
+        }
+        Err(fault) => Err(fault),
+    }
+    .map_err(|fault| fault.within(record.title()))
+}

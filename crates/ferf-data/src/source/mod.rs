@@ -1,0 +1,81 @@
+//! From bytes to whole records.
+
+mod chunk;
+mod inflate;
+mod mapping;
+mod stream;
+
+use std::collections::VecDeque;
+
+pub use chunk::{Chunk, Found};
+pub(crate) use mapping::Mapping;
+pub(crate) use stream::Stream;
+
+use crate::{Error, Warning};
+use stream::Next;
+
+/// The files of a directory are read in turns of this many bytes, as perf reads them: it decides which of
+/// two records with the same time comes first.
+const TURN: u64 = 2 << 20;
+
+/// A recording's records in the order of their arrival, which is not the order of their times.
+pub struct Records {
+    /// The files that have records left. The one whose turn it is comes first.
+    streams: VecDeque<Stream>,
+    turn_ends_at: u64,
+    warnings: Vec<Warning>,
+}
+
+impl Records {
+    pub(crate) fn new(stream: Stream, warnings: Vec<Warning>) -> Records {
+        Records {
+            turn_ends_at: stream.offset().saturating_add(TURN),
+            streams: VecDeque::from([stream]),
+            warnings,
+        }
+    }
+
+    pub(crate) fn add(&mut self, stream: Stream) {
+        self.streams.push_back(stream);
+    }
+
+    /// The next record, waiting for it if it comes through a pipe. `None` is the end.
+    #[inline]
+    pub fn next_record(&mut self) -> Result<Option<Found<'_>>, Error> {
+        self.next(true)
+    }
+
+    /// The next record if it has arrived. After `None`, [`Records::is_finished`] says why.
+    #[inline]
+    pub fn next_record_now(&mut self) -> Result<Option<Found<'_>>, Error> {
+        self.next(false)
+    }
+
+    /// Whether the end was reached.
+    pub fn is_finished(&self) -> bool {
+        self.streams.is_empty()
+    }
+
+    /// What was found missing so far.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    #[inline]
+    fn next(&mut self, may_wait: bool) -> Result<Option<Found<'_>>, Error> {
+        let next = loop {
+            let others = self.streams.len() > 1;
+            let Some(stream) = self.streams.front_mut() else { return Ok(None) };
+            if others && stream.offset() >= self.turn_ends_at && !stream.is_within_compressed() {
+                self.streams.rotate_left(1);
+            } else {
+                match stream.advance(may_wait, &mut self.warnings)? {
+                    Next::End => self.streams.pop_front(),
+                    next => break next,
+                };
+            }
+            self.turn_ends_at = self.streams.front().map_or(0, |stream| stream.offset().saturating_add(TURN));
+        };
+        self.streams[0].take(next)
+    }
+}

@@ -1,0 +1,206 @@
+//! The records of one file or pipe, with compressed ones opened up.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Mapping;
+use super::chunk::{Frame, Framer, Storage};
+use super::inflate::Inflater;
+use crate::{Chunk, Endian, Error, Found, Malformed, Warning, kind};
+
+/// How much of a mapped file one chunk covers, and the most that is read from a pipe at once.
+const CHUNK_SIZE: usize = 2 << 20;
+
+enum Feed {
+    Mapped {
+        mapping: Arc<Mapping>,
+        /// Where the header says that the records end.
+        stated_end: Option<u64>,
+    },
+    Piped {
+        file: File,
+        buffer: Vec<u8>,
+    },
+}
+
+/// What [`Stream::advance`] arrived at.
+#[derive(Clone, Copy)]
+pub(super) enum Next {
+    Plain(usize),
+    Decompressed(usize),
+    /// The pipe is open, but has no whole record just now.
+    Waiting,
+    End,
+}
+
+pub(crate) struct Stream {
+    feed: Feed,
+    framer: Framer,
+    inflater: Option<Inflater>,
+}
+
+impl Stream {
+    pub fn mapped(mapping: Arc<Mapping>, endian: Endian, start: u64, size: Option<u64>) -> Stream {
+        let path = Arc::from(mapping.path.as_path());
+        let stated_end = size.map(|size| start.saturating_add(size));
+        Stream::new(Feed::Mapped { mapping, stated_end }, &path, endian, start)
+    }
+
+    pub fn piped(path: &Path, file: File, endian: Endian, start: u64) -> Stream {
+        Stream::new(Feed::Piped { file, buffer: vec![0; CHUNK_SIZE] }, &Arc::from(path), endian, start)
+    }
+
+    fn new(feed: Feed, path: &Arc<Path>, endian: Endian, start: u64) -> Stream {
+        Stream {
+            feed,
+            framer: Framer::new(Chunk::new(Storage::Piped(Vec::new()), path, endian, start)),
+            inflater: None,
+        }
+    }
+
+    /// How far into the file the stream has come.
+    #[inline]
+    pub(super) fn offset(&self) -> u64 {
+        self.framer.chunk.offset + self.framer.position as u64
+    }
+
+    /// Whether records of the last compressed record are still to come.
+    pub(super) fn is_within_compressed(&self) -> bool {
+        self.inflater.as_ref().is_some_and(|inflater| {
+            inflater.has_input() || matches!(inflater.output.peek(), Ok(Frame::Whole { .. }))
+        })
+    }
+
+    /// Moves to the next whole record without taking it.
+    #[inline]
+    pub(super) fn advance(&mut self, may_wait: bool, warnings: &mut Vec<Warning>) -> Result<Next, Error> {
+        if self.inflater.is_none()
+            && let Ok(Frame::Whole { kind: kind::SAMPLE, length }) = self.framer.peek()
+        {
+            return Ok(Next::Plain(length));
+        }
+        self.advance_slowly(may_wait, warnings)
+    }
+
+    fn advance_slowly(&mut self, may_wait: bool, warnings: &mut Vec<Warning>) -> Result<Next, Error> {
+        loop {
+            if let Some(inflater) = &mut self.inflater {
+                let fail =
+                    |fault: Malformed| inflater.output.chunk.error(0, fault.within("compressed records"));
+                match inflater.output.peek().map_err(fail)? {
+                    Frame::Whole { kind: kind::COMPRESSED | kind::COMPRESSED2, .. } => {
+                        return Err(fail(Malformed::new("they hold another compressed record")));
+                    }
+                    Frame::Whole { length, .. } => return Ok(Next::Decompressed(length)),
+                    Frame::Partial(_) if inflater.has_input() => {
+                        inflater.refill()?;
+                        continue;
+                    }
+                    Frame::Partial(_) => {}
+                }
+            }
+            match self.framer.peek() {
+                Ok(Frame::Whole { kind: kind::COMPRESSED | kind::COMPRESSED2, length }) => {
+                    let found = self.framer.take(length)?;
+                    let inflater = match &mut self.inflater {
+                        Some(inflater) => inflater,
+                        none => none.insert(Inflater::new(found.chunk)?),
+                    };
+                    inflater.feed(&found)?;
+                }
+                Ok(Frame::Whole { length, .. }) => return Ok(Next::Plain(length)),
+                Ok(Frame::Partial(_)) if !may_wait && self.would_wait() => return Ok(Next::Waiting),
+                Ok(Frame::Partial(needed)) => {
+                    if !self.refill(needed)? {
+                        return self.finish(needed, warnings);
+                    }
+                }
+                Err(_) if self.only_zeros_remain() => return self.finish(0, warnings),
+                Err(fault) => return Err(fault.at(&self.framer.chunk.path, self.framer.offset())),
+            }
+        }
+    }
+
+    /// Takes the record that [`Stream::advance`] arrived at.
+    #[inline]
+    pub(super) fn take(&mut self, next: Next) -> Result<Option<Found<'_>>, Error> {
+        match (next, &mut self.inflater) {
+            (Next::Plain(length), _) => self.framer.take(length).map(Some),
+            (Next::Decompressed(length), Some(inflater)) => inflater.output.take(length).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn would_wait(&self) -> bool {
+        let Feed::Piped { file, .. } = &self.feed else { return false };
+        let mut request = libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: the pointer is to one live `pollfd`, as the count says.
+        unsafe { libc::poll(&mut request, 1, 0) == 0 }
+    }
+
+    /// Starts a chunk at the current offset that holds more than the last one did, if there is more.
+    fn refill(&mut self, needed: u64) -> Result<bool, Error> {
+        let (offset, rest, old) = (self.framer.offset(), self.framer.rest(), &self.framer.chunk);
+        let storage = match &mut self.feed {
+            Feed::Mapped { mapping, stated_end } => {
+                let end = stated_end.unwrap_or(u64::MAX).min(mapping.bytes().len() as u64);
+                if offset.saturating_add(needed) > end {
+                    return Ok(false);
+                }
+                let end = end.min(offset + needed.max(CHUNK_SIZE as u64));
+                Storage::Mapped(mapping.clone(), offset as usize..end as usize)
+            }
+            Feed::Piped { file, buffer } => {
+                let mut bytes = rest.to_vec();
+                while (bytes.len() as u64) < needed {
+                    match file.read(buffer) {
+                        Ok(0) => break,
+                        Ok(count) => bytes.extend_from_slice(&buffer[..count]),
+                        Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                        Err(error) => return Err(Error::new(&old.path, error)),
+                    }
+                }
+                if bytes.len() == rest.len() {
+                    return Ok(false);
+                }
+                Storage::Piped(bytes)
+            }
+        };
+        self.framer = Framer::new(Chunk::new(storage, &old.path, old.endian, offset));
+        Ok(true)
+    }
+
+    /// A crash can leave a file's last blocks allocated but never written.
+    fn only_zeros_remain(&self) -> bool {
+        match &self.feed {
+            Feed::Mapped { mapping, stated_end: None } => {
+                mapping.bytes()[self.framer.offset() as usize..].iter().all(|&byte| byte == 0)
+            }
+            _ => false,
+        }
+    }
+
+    /// Tells a clean end from a file that was cut short, and that from a record with a false size.
+    fn finish(&mut self, needed: u64, warnings: &mut Vec<Warning>) -> Result<Next, Error> {
+        let (path, offset) = (&self.framer.chunk.path, self.framer.offset());
+        let is_cut = match &self.feed {
+            Feed::Mapped { mapping, stated_end } => match (*stated_end, mapping.bytes().len() as u64) {
+                (Some(end), length) if end > length => true,
+                (Some(end), _) if offset < end => {
+                    let fault = format_args!("a record needs {needed} bytes, but the data ends at {end:#x}");
+                    return Err(Malformed::new(fault).at(path, offset));
+                }
+                (Some(_), _) => false,
+                (None, length) => offset != length,
+            },
+            Feed::Piped { .. } => !self.framer.rest().is_empty(),
+        };
+        if is_cut || self.inflater.as_ref().is_some_and(|inflater| !inflater.output.rest().is_empty()) {
+            warnings.push(Warning::CutShort(path.to_path_buf(), offset));
+        }
+        Ok(Next::End)
+    }
+}
