@@ -1,0 +1,59 @@
+//! Why a command stopped, and the exit status that perf gives for it.
+
+use std::fmt::Display;
+use std::io;
+
+/// The end of a command that did not succeed.
+#[derive(Debug)]
+pub struct Failure {
+    /// For standard error. Empty when there is nothing to say.
+    pub message: String,
+    pub status: u8,
+}
+
+impl Failure {
+    /// perf's status for nearly every failure: -1.
+    pub const GENERAL: u8 = 255;
+    /// perf's status for a command line that it cannot parse, and after `-h`.
+    pub const USAGE: u8 = 129;
+
+    pub fn new(message: impl Display) -> Failure {
+        Failure::with_status(Failure::GENERAL, message)
+    }
+
+    pub fn usage(message: impl Display) -> Failure {
+        Failure::with_status(Failure::USAGE, message)
+    }
+
+    /// perf exits with the negated error number when one is behind the failure.
+    pub fn with_errno(errno: i32, message: impl Display) -> Failure {
+        Failure::with_status(errno.wrapping_neg() as u8, message)
+    }
+
+    pub fn with_status(status: u8, message: impl Display) -> Failure {
+        Failure { message: message.to_string(), status }
+    }
+
+    /// Ends with this status and no message.
+    pub fn silent(status: u8) -> Failure {
+        Failure::with_status(status, "")
+    }
+
+    /// Standard output could not be written.
+    pub fn output(error: io::Error) -> Failure {
+        match error.kind() {
+            // What a shell shows for death by SIGPIPE, which is how it ends unless the signal is blocked.
+            io::ErrorKind::BrokenPipe => Failure::silent(128 + libc::SIGPIPE as u8),
+            _ => Failure::with_status(1, format_args!("cannot write to standard output: {error}")),
+        }
+    }
+}
+
+impl From<ferf_data::Error> for Failure {
+    fn from(error: ferf_data::Error) -> Failure {
+        match error.cause() {
+            ferf_data::Cause::Io(cause) => Failure::with_errno(cause.raw_os_error().unwrap_or(1), &error),
+            _ => Failure::new(error),
+        }
+    }
+}

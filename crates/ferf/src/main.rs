@@ -1,0 +1,64 @@
+//! The `ferf` program: arguments, the terminal, and perf's text formats.
+
+mod args;
+mod failure;
+mod output;
+mod version;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use failure::Failure;
+
+type Run = fn(&[OsString]) -> Result<(), Failure>;
+
+/// Each command's name, purpose and main function.
+const COMMANDS: &[(&str, &str, Run)] = &[("version", "print ferf's version", version::run)];
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    match dispatch(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            if !failure.message.is_empty() {
+                output::tell(format_args!("ferf: {}", failure.message));
+            }
+            ExitCode::from(failure.status)
+        }
+    }
+}
+
+fn dispatch(arguments: &[OsString]) -> Result<(), Failure> {
+    let Some((name, rest)) = arguments.split_first() else {
+        output::print(overview().as_bytes())?;
+        return Err(Failure::silent(1));
+    };
+    match &*name.to_string_lossy() {
+        // ferf never starts a pager.
+        "--no-pager" => dispatch(rest),
+        "--version" | "-v" => version::run(rest),
+        "-vv" => version::run(&["--build-options".into()]),
+        "help" | "--help" | "-h" => match rest.first() {
+            Some(command) => dispatch(&[command.clone(), "--help".into()]),
+            None => output::print(overview().as_bytes()),
+        },
+        name => match COMMANDS.iter().find(|command| command.0 == name) {
+            Some((_, _, run)) => run(rest),
+            None if name.starts_with('-') => Err(Failure::usage(format_args!(
+                "option `{name}` is not supported before a command. See `ferf --help`."
+            ))),
+            None => Err(Failure::with_status(
+                1,
+                format_args!("`{name}` is not a ferf command. See `ferf --help`."),
+            )),
+        },
+    }
+}
+
+fn overview() -> String {
+    let mut text = String::from("Usage: ferf <command> [<options>]\n\n");
+    for (name, purpose, _) in COMMANDS {
+        text += &format!("  {name:14}{purpose}\n");
+    }
+    text + "\nSee `ferf <command> --help` for a command's options.\n"
+}

@@ -1,0 +1,51 @@
+//! Standard output and standard error, as a program in a pipeline should use them.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+use std::os::fd::{AsFd, AsRawFd};
+
+use crate::Failure;
+
+/// Standard output without the standard library's line buffer, which would search every batch for newlines.
+pub struct Stdout(File);
+
+impl Stdout {
+    pub fn open() -> Result<Stdout, Failure> {
+        let file = File::from(std::io::stdout().as_fd().try_clone_to_owned().map_err(Failure::output)?);
+        // SAFETY: neither call touches memory. The first restores the default that Rust's start-up replaced,
+        // so that a closed pipe ends every thread at once. The second lets a pipe take a whole batch in one
+        // write, and fails harmlessly on anything else.
+        unsafe {
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+            libc::fcntl(file.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20);
+        }
+        Ok(Stdout(file))
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        self.0.write_all(bytes).map_err(Failure::output)
+    }
+}
+
+/// Writes a command's whole output.
+pub fn print(bytes: &[u8]) -> Result<(), Failure> {
+    Stdout::open()?.write(bytes)
+}
+
+/// Writes a line to standard error. A closed standard error is no reason to stop.
+pub fn tell(line: impl Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Reports something that makes the output incomplete.
+pub fn warn(what: impl Display) {
+    tell(format_args!("ferf: warning: {what}"));
+}
+
+/// Gives advice that perf would not. Some callers parse standard error, so only people see it.
+pub fn advise(verbose: bool, advice: impl Display) {
+    if verbose || std::io::stderr().is_terminal() {
+        tell(format_args!("ferf: {advice}"));
+    }
+}

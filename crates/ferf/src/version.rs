@@ -1,0 +1,48 @@
+//! `ferf version`.
+
+use std::ffi::OsString;
+
+use crate::args::{Command, Opt};
+use crate::{Failure, output};
+
+/// The release of perf whose output we match.
+const PERF_RELEASE: &str = "7.3";
+
+/// What tools look for in `perf version --build-options`, under perf's names, and whether we have it.
+const BUILD_OPTIONS: &[(&str, bool)] = &[
+    ("aio", false),
+    ("debuginfod", false),
+    ("dwarf", false),
+    ("dwarf-unwind", false),
+    ("libelf", true),
+    ("libperl", false),
+    ("libpython", false),
+    ("libtraceevent", true),
+    ("lzma", true),
+    ("zlib", true),
+    ("zstd", true),
+];
+
+static COMMAND: Command<bool> = Command {
+    name: "version",
+    usage: "[<options>]",
+    options: &[&[Opt::flag(
+        "build-options",
+        "list the optional abilities, under perf's names",
+        |all, on| *all = on,
+    )]],
+    examples: &[("ferf version --build-options", "see whether compressed recordings can be read")],
+};
+
+pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut build_options = false;
+    COMMAND.parse_all(arguments, &mut build_options)?;
+    let mut text =
+        format!("ferf version {} (compatible with perf {PERF_RELEASE})\n", env!("CARGO_PKG_VERSION"));
+    if build_options {
+        for (name, present) in BUILD_OPTIONS {
+            text += &format!("{name:>22}: [ {} ]\n", if *present { "on " } else { "OFF" });
+        }
+    }
+    output::print(text.as_bytes())
+}
