@@ -1,0 +1,105 @@
+//! The contents of files: mapped, read or decompressed.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::{Deref, Range};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Nothing decompresses to more than this, whatever its header claims.
+const LARGEST_DECOMPRESSED: u64 = 16 << 30;
+
+enum Storage {
+    Mapped(memmap2::Mmap),
+    Owned(Vec<u8>),
+}
+
+/// A shared, immutable run of bytes.
+#[derive(Clone)]
+pub(crate) struct Bytes {
+    storage: Arc<Storage>,
+    range: Range<usize>,
+}
+
+impl Bytes {
+    pub fn map(path: &Path) -> io::Result<Bytes> {
+        let file = open_regular(path)?;
+        // SAFETY: the mapping is read-only and every access is bounds-checked. Linkers and package
+        // managers replace binaries rather than change them in place.
+        let mapping = unsafe { memmap2::Mmap::map(&file)? };
+        Ok(Bytes { range: 0..mapping.len(), storage: Arc::new(Storage::Mapped(mapping)) })
+    }
+
+    pub fn part(&self, offset: u64, size: u64) -> Option<Bytes> {
+        let start = self.range.start.checked_add(usize::try_from(offset).ok()?)?;
+        let end = start.checked_add(usize::try_from(size).ok()?)?;
+        (end <= self.range.end).then(|| Bytes { storage: self.storage.clone(), range: start..end })
+    }
+
+    /// The contents if this is a gzip, xz or zstd file, as kernel modules often are; else itself.
+    pub fn unpacked(self) -> io::Result<Bytes> {
+        match *self {
+            [0x1f, 0x8b, ..] => read_all(flate2::bufread::GzDecoder::new(&*self), 0),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => read_all(lzma_rust2::XzReader::new(&*self, true), 0),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => read_all(zstd::Decoder::with_buffer(&*self)?, 0),
+            _ => Ok(self),
+        }
+    }
+}
+
+impl Default for Bytes {
+    fn default() -> Bytes {
+        Vec::new().into()
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Bytes {
+        Bytes { range: 0..bytes.len(), storage: Arc::new(Storage::Owned(bytes)) }
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &*self.storage {
+            Storage::Mapped(mapping) => &mapping[self.range.clone()],
+            Storage::Owned(bytes) => &bytes[self.range.clone()],
+        }
+    }
+}
+
+/// Drains a decompressor that is expected to yield `expected` bytes.
+pub(crate) fn read_all(reader: impl Read, expected: u64) -> io::Result<Bytes> {
+    let mut bytes = Vec::new();
+    // The size is only a claim, so failing to reserve it is no error.
+    let _ = bytes.try_reserve_exact(expected.min(1 << 30) as usize + 1);
+    reader.take(LARGEST_DECOMPRESSED).read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}
+
+/// Recordings name devices and pipes too, and merely opening those can block or have effects.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    let refusal = || io::Error::new(io::ErrorKind::InvalidInput, "not a regular file");
+    if !std::fs::metadata(path)?.is_file() {
+        return Err(refusal());
+    }
+    // The name may have changed hands since the check above.
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    if file.metadata()?.is_file() { Ok(file) } else { Err(refusal()) }
+}
+
+/// Reads a regular file that may be growing, or that has no size, as in /proc.
+pub(crate) fn read_regular(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(path)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The NUL-terminated string at `offset`, empty if that is out of bounds.
+pub(crate) fn string_at(strings: &[u8], offset: usize) -> &[u8] {
+    let rest = strings.get(offset..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+}

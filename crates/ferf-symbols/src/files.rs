@@ -1,0 +1,121 @@
+//! Chooses the files that describe one user-space binary.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::elf::Elf;
+use crate::notice::Notice;
+use crate::search::{self, DEBUG_FOLDER, Search, beneath, verified, with_suffix};
+use crate::text::as_path;
+use crate::{Wanted, vdso};
+
+#[derive(Default)]
+pub(crate) struct Files {
+    /// The recorded build id, or else that of the file at the recorded path.
+    pub build_id: Option<Vec<u8>>,
+    /// The file that was mapped, or a copy of it.
+    pub code: Option<Arc<Elf>>,
+    /// The first file with a full symbol table.
+    pub names: Option<Arc<Elf>>,
+    /// Whether `names` is MiniDebugInfo.
+    pub names_are_embedded: bool,
+    pub notices: Vec<Notice>,
+}
+
+impl Files {
+    /// Tries perf's places, in perf's order.
+    pub fn find(search: &Search, wanted: &Wanted) -> Files {
+        let path = as_path(wanted.path);
+        let recorded = search::meaningful(wanted.build_id);
+        let original = open_original(search, wanted, recorded).map(Arc::new);
+        let build_id = recorded.map(<[u8]>::to_vec).or_else(|| original.as_ref().ok()?.build_id());
+        let mut files = Files { build_id: build_id.clone(), ..Files::default() };
+        let build_id = build_id.as_deref();
+        let local = |path: PathBuf| search.local_places(&path, wanted.root);
+
+        if let Some((name, checksum)) = original.as_ref().ok().and_then(|original| original.debug_link()) {
+            let places = search::by_debug_link(path, &name).into_iter().flat_map(local);
+            // perf looks in the working directory first.
+            files.try_all([as_path(&name).to_owned()].into_iter().chain(places), Some(checksum));
+        }
+        files.try_all(search.cached(build_id, if vdso::is_vdso(wanted.path) { "vdso" } else { "elf" }), None);
+        files.try_all(search.cached(build_id, "debug"), None);
+        let mirrored = beneath(Path::new(DEBUG_FOLDER), path);
+        let installed = [with_suffix(&mirrored, ".debug"), mirrored].into_iter();
+        files.try_all(installed.chain(build_id.and_then(search::by_build_id)).flat_map(local), None);
+
+        let outer = original.as_ref().ok().or(files.code.as_ref()).filter(|_| files.names.is_none());
+        if let Some(embedded) =
+            outer.and_then(|outer| outer.embedded_symbols()).filter(|file| file.symtab().is_some())
+        {
+            files.names = Some(Arc::new(embedded));
+            files.names_are_embedded = true;
+        }
+        if let Ok(original) = &original {
+            files.consider(original.clone());
+        }
+        // OpenEmbedded's place, and Ubuntu's from before /lib became /usr/lib.
+        let beside =
+            path.parent().zip(path.file_name()).map(|(folder, name)| folder.join(".debug").join(name));
+        let unmerged =
+            path.strip_prefix("/usr/lib").ok().map(|rest| Path::new(DEBUG_FOLDER).join("lib").join(rest));
+        files.try_all(beside.into_iter().chain(unmerged).flat_map(local), None);
+
+        if files.code.is_none() && files.names.is_none() {
+            files.notices.extend(original.err());
+        }
+        files
+    }
+
+    fn try_all(&mut self, places: impl IntoIterator<Item = PathBuf>, checksum: Option<u32>) {
+        for place in places {
+            if self.code.is_some() && self.names.is_some() {
+                return;
+            }
+            let Ok(file) = Elf::open(&place).and_then(|file| verified(file, self.build_id.as_deref())) else {
+                continue;
+            };
+            // Without build ids, only the link's checksum can expose a stale debug file.
+            if self.build_id.is_some() || checksum.is_none_or(|checksum| checksum == crc32(&file.bytes)) {
+                self.consider(Arc::new(file));
+            }
+        }
+    }
+
+    fn consider(&mut self, file: Arc<Elf>) {
+        if self.names.is_none() && file.symtab().is_some() {
+            self.names = Some(file.clone());
+        }
+        if self.code.is_none() && file.has_code() {
+            self.code = Some(file);
+        }
+    }
+}
+
+/// The file at the recorded path, if it is still the recorded one.
+fn open_original(search: &Search, wanted: &Wanted, recorded: Option<&[u8]>) -> Result<Elf, Notice> {
+    let path = as_path(wanted.path);
+    let not_found = || Notice::NotFound { path: path.to_owned() };
+    if wanted.path == b"[vdso]" && (recorded.is_some() || !search.foreign) {
+        let own = Elf::parse(vdso::own_vdso().ok_or_else(not_found)?.into(), path)?;
+        return verified(own, recorded).map_err(|_| not_found());
+    }
+    if wanted.path.starts_with(b"[") {
+        return Err(not_found());
+    }
+    let mut failure = None;
+    for place in search.local_places(path, wanted.root) {
+        match Elf::open(&place).and_then(|file| verified(file, recorded)) {
+            Ok(file) => return Ok(file),
+            Err(Notice::NotFound { .. }) => {}
+            Err(notice) => failure = failure.or(Some(notice)),
+        }
+    }
+    Err(failure.unwrap_or_else(not_found))
+}
+
+pub(crate) fn crc32(bytes: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}

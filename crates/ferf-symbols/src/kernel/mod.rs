@@ -1,0 +1,307 @@
+//! The kernel's address space: which image or module an address is in, and its symbol there.
+
+mod kallsyms;
+mod kcore;
+mod module;
+mod sources;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashMapExt};
+
+use crate::bytes::string_at;
+use crate::elf::{Elf, Section, symbols};
+use crate::table::{Builder, Entry, Names, Spelling, Symbol, Table};
+use crate::text::base_name;
+use crate::{Notice, Search};
+use kallsyms::Kallsyms;
+use kcore::Kcore;
+use module::Module;
+use sources::Source;
+pub use sources::running_kernel_build_id;
+
+const KALLSYMS_NAME: &[u8] = b"[kernel.kallsyms]";
+
+/// The kernel as a recording describes it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct KernelWanted<'a> {
+    /// What the recording's list of build ids calls the kernel, if not `[kernel.kallsyms]`.
+    pub name: Option<&'a [u8]>,
+    /// No file with another build id is used.
+    pub build_id: Option<&'a [u8]>,
+    /// As `uname -r` printed it.
+    pub release: Option<&'a [u8]>,
+    /// The first address of its mapping.
+    pub start: u64,
+    /// One past the last. If both are 0, the mapping is everything.
+    pub end: u64,
+    /// A symbol, such as `_text`, and the address that it had; it tells how far the kernel has moved.
+    pub anchor: Option<(&'a [u8], u64)>,
+    /// The modules that were loaded.
+    pub modules: &'a [ModuleWanted<'a>],
+}
+
+/// A module as a recording describes it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ModuleWanted<'a> {
+    /// A path or `[name]`.
+    pub path: &'a [u8],
+    /// The address of its `.text`.
+    pub start: u64,
+    /// One past its last address.
+    pub end: u64,
+    /// No file with another build id is used.
+    pub build_id: Option<&'a [u8]>,
+}
+
+/// What is at a kernel address.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelPlace<'a> {
+    /// What `perf script` prints as the dso.
+    pub name: &'a [u8],
+    /// What it prints with `--show-kernel-path`, and for `dsoff` if `name` is in brackets.
+    pub long_name: &'a [u8],
+    /// What `perf report` prints.
+    pub short_name: &'a [u8],
+    /// False when all that is known comes from kallsyms; `dsoff` then prints no offset.
+    pub is_object_file: bool,
+    /// Whether `long_name` is an image of memory.
+    pub is_kcore: bool,
+    /// Tells the image, its other sections and each module apart. [`Symbol::index`] counts within it.
+    pub part: u32,
+    /// The offset into `long_name`, or the address itself if that is no object file.
+    pub offset: u64,
+    /// The symbol, with bounds in the terms of `offset`.
+    pub symbol: Option<Symbol<'a>>,
+}
+
+/// A range of addresses, and the offset in a file that it starts at.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u64,
+    end: u64,
+    offset: u64,
+}
+
+impl Span {
+    fn new(start: u64, size: u64, offset: u64) -> Span {
+        Span { start, end: start.saturating_add(size), offset }
+    }
+
+    fn offset_of(&self, address: u64) -> Option<u64> {
+        (self.start..self.end).contains(&address).then(|| (address - self.start).wrapping_add(self.offset))
+    }
+}
+
+/// The kernel image, or one of its sections other than `.text`.
+struct Part {
+    name: Vec<u8>,
+    short_name: Vec<u8>,
+    /// The first that holds an address counts.
+    spans: Vec<Span>,
+    table: Table,
+}
+
+#[derive(PartialEq)]
+enum Backing {
+    None,
+    Kallsyms,
+    Kcore,
+    Vmlinux,
+}
+
+/// The recorded kernel and its modules.
+pub struct Kernel {
+    search: Search,
+    /// The image comes first.
+    parts: Vec<Part>,
+    /// By address.
+    modules: Vec<Module>,
+    long_name: Vec<u8>,
+    backing: Backing,
+    symbol_source: Option<PathBuf>,
+    notices: Vec<Notice>,
+}
+
+impl Kernel {
+    /// Finds and reads the kernel's symbols; those of a module's file wait until it is hit.
+    pub fn load(search: &Search, wanted: &KernelWanted) -> Kernel {
+        // An address of 0 is what a recorder sees when addresses are hidden from it.
+        let wanted = &KernelWanted { anchor: wanted.anchor.filter(|&(_, address)| address != 0), ..*wanted };
+        let name = wanted.name.unwrap_or(KALLSYMS_NAME);
+        let is_vmlinux = memchr::memmem::find(name, b"vmlinux").is_some();
+        let end = if (wanted.start, wanted.end) == (0, 0) { u64::MAX } else { wanted.end };
+        let image = Part {
+            name: name.to_vec(),
+            short_name: if is_vmlinux { b"[kernel.vmlinux]" } else { base_name(name) }.to_vec(),
+            spans: vec![Span { start: wanted.start, end, offset: wanted.start }],
+            table: Table::default(),
+        };
+        let mut kernel = Kernel {
+            search: search.clone(),
+            parts: vec![image],
+            modules: wanted.modules.iter().map(Module::new).collect(),
+            long_name: name.to_vec(),
+            backing: Backing::None,
+            symbol_source: None,
+            notices: Vec::new(),
+        };
+        kernel.modules.sort_by_key(|module| module.start);
+        match sources::choose(search, wanted, &mut kernel.notices) {
+            Some(Source::Vmlinux(file)) => kernel.use_vmlinux(file, wanted),
+            Some(Source::Kallsyms(list)) => match Kcore::beside(&list, wanted) {
+                Some(kcore) => kernel.use_kcore(&list, kcore),
+                None => kernel.use_kallsyms(&list, wanted),
+            },
+            None => {}
+        }
+        kernel
+    }
+
+    /// What is at `address`; `None` if it is in neither the image nor a module.
+    pub fn locate(&self, address: u64) -> Option<KernelPlace<'_>> {
+        let below = self.modules.partition_point(|module| module.start <= address);
+        if let Some(module) = self.modules[..below].last().filter(|module| address < module.end) {
+            return Some(KernelPlace {
+                part: (self.parts.len() + below - 1) as u32,
+                ..module.locate(&self.search, address)
+            });
+        }
+        self.parts.iter().zip(0..).find_map(|(part, index)| {
+            let offset = part.spans.iter().find_map(|span| span.offset_of(address))?;
+            Some(KernelPlace {
+                name: &part.name,
+                long_name: &self.long_name,
+                short_name: &part.short_name,
+                is_object_file: self.backing != Backing::Kallsyms,
+                is_kcore: self.backing == Backing::Kcore,
+                part: index,
+                offset,
+                symbol: part.table.find(offset),
+            })
+        })
+    }
+
+    /// The file that the image's symbols come from.
+    pub fn symbol_source(&self) -> Option<&Path> {
+        self.symbol_source.as_deref()
+    }
+
+    /// The `kcore` that stands for the image and all modules, if one does.
+    pub fn data_source(&self) -> Option<&Path> {
+        (self.backing == Backing::Kcore).then(|| crate::text::as_path(&self.long_name))
+    }
+
+    /// What kept the image, and the modules hit so far, from having symbols.
+    pub fn notices(&self) -> impl Iterator<Item = &Notice> {
+        self.notices.iter().chain(self.modules.iter().filter_map(Module::notice))
+    }
+
+    fn use_kallsyms(&mut self, list: &Kallsyms, wanted: &KernelWanted) {
+        let mut shift = 0;
+        if let Some((name, recorded)) = wanted.anchor {
+            let Some(listed) = list.address_of(name) else {
+                let cause =
+                    format!("it lacks `{}`, which tells where the kernel was loaded", name.escape_ascii());
+                return self.notices.push(Notice::unusable(&list.path, cause));
+            };
+            shift = listed.wrapping_sub(recorded);
+        }
+        let mut image = list.table();
+        let mut extent: Option<(u64, u64)> = None;
+        let mut modules: HashMap<Vec<u8>, (u64, Builder)> = self
+            .modules
+            .iter()
+            .map(|module| (module.short_name.clone(), (module.start, list.table())))
+            .collect();
+        for line in list.symbols() {
+            if let Some(module) = list.module(&line) {
+                if let Some((start, table)) = modules.get_mut(module) {
+                    Kallsyms::add(table, &line, *start);
+                }
+            } else if list.name(&line) != b"__entry_SYSCALL_64_trampoline" {
+                // (Those are copies of the entry code, one for each CPU, far from the image.)
+                Kallsyms::add(&mut image, &line, shift);
+                let (start, end) = (line.start.wrapping_sub(shift), line.end.wrapping_sub(shift));
+                extent = Some(extent.map_or((start, end), |(low, high)| (low.min(start), high.max(end))));
+            }
+        }
+        for module in &mut self.modules {
+            module.listed =
+                modules.remove(&module.short_name).map(|(_, table)| table.finish()).unwrap_or_default();
+        }
+        // The recorded mapping covers only the code, and the list knows the data too.
+        self.parts[0].spans.splice(.., extent.map(|(start, end)| Span { start, end, offset: start }));
+        self.parts[0].table = image.finish();
+        (self.long_name, self.backing) = (KALLSYMS_NAME.to_vec(), Backing::Kallsyms);
+        self.symbol_source = Some(list.path.clone());
+    }
+
+    fn use_kcore(&mut self, list: &Kallsyms, Kcore { path, mut spans }: Kcore) {
+        // On AArch64 the image lies inside the segment of everything that was allocated virtually.
+        spans.sort_by_key(|span| span.end - span.start);
+        let mut table = list.table();
+        for mut line in list.symbols() {
+            if let Some((span, offset)) =
+                spans.iter().find_map(|span| Some((span, span.offset_of(line.start)?)))
+            {
+                line.end = line.end.min(span.end);
+                Kallsyms::add(&mut table, &line, line.start.wrapping_sub(offset));
+            }
+        }
+        self.modules.clear();
+        (self.parts[0].spans, self.parts[0].table) = (spans, table.finish());
+        (self.long_name, self.backing) = (path.as_os_str().as_bytes().to_vec(), Backing::Kcore);
+        self.symbol_source = Some(list.path.clone());
+    }
+
+    fn use_vmlinux(&mut self, file: Elf, wanted: &KernelWanted) {
+        let Some(symtab) = file.symtab() else { return };
+        let strings = file.linked_contents(symtab).unwrap_or_default();
+        let shift = wanted.anchor.and_then(|(name, recorded)| {
+            let table = file.contents(symtab)?;
+            let linked =
+                file.symbols(&table).find(|symbol| string_at(&strings, symbol.name as usize) == name)?;
+            Some(recorded.wrapping_sub(linked.value))
+        });
+        let spelling = Spelling::demangled_if(self.search.demangle_kernel);
+        let mut sections: Vec<(Section, Builder)> = Vec::new();
+        let mut by_name: HashMap<Vec<u8>, usize> = HashMap::new();
+        symbols::for_each_useful(&file, symtab, &file, |symbol, section| {
+            if is_assembler_label(string_at(&strings, symbol.name as usize)) {
+                return;
+            }
+            let index = by_name.get(file.name_of(section)).copied().unwrap_or_else(|| {
+                let mut table = Builder::default();
+                table.add_names(strings.clone(), spelling);
+                sections.push((*section, table));
+                by_name.insert(file.name_of(section).to_vec(), sections.len() - 1);
+                sections.len() - 1
+            });
+            let offset = symbol.value.wrapping_sub(section.address).wrapping_add(section.offset);
+            sections[index].1.push(Entry::of(symbol, offset, Names::FIRST));
+        });
+        for (section, mut table) in sections {
+            let spans = vec![Span::new(
+                section.address.wrapping_add(shift.unwrap_or(0)),
+                section.size,
+                section.offset,
+            )];
+            if file.name_of(&section) == b".text" {
+                table.end_layer();
+                (self.parts[0].spans, self.parts[0].table) = (spans, table.finish());
+            } else {
+                let name = [&self.parts[0].short_name, file.name_of(&section)].concat();
+                self.parts.push(Part { short_name: name.clone(), name, spans, table: table.finish() });
+            }
+        }
+        (self.long_name, self.backing) = (file.path.as_os_str().as_bytes().to_vec(), Backing::Vmlinux);
+        self.symbol_source = Some(file.path);
+    }
+}
+
+/// Local labels and mapping symbols, which some toolchains leave in the kernel's symbols.
+fn is_assembler_label(name: &[u8]) -> bool {
+    matches!(name, [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', ..])
+}

@@ -1,0 +1,24 @@
+//! Finds the binaries that a recording names, and says what is at an address in them.
+//!
+//! Nothing here fails: a binary that is missing or broken has no symbols, and [`Notice`]s that say
+//! why. Everything is `Sync`, and does its costly work once, when an address first needs it.
+
+mod binary;
+mod bytes;
+mod elf;
+mod files;
+mod kernel;
+mod lazy;
+mod notice;
+mod perf_map;
+mod search;
+mod table;
+mod text;
+mod vdso;
+
+pub use binary::{Binary, Wanted, build_id_of};
+pub use kernel::{Kernel, KernelPlace, KernelWanted, ModuleWanted, running_kernel_build_id};
+pub use notice::Notice;
+pub use search::Search;
+pub use table::Symbol;
+pub use vdso::own_vdso;

@@ -1,0 +1,106 @@
+//! `/tmp/perf-PID.map`, in which a JIT compiler lists its functions: `START SIZE NAME`.
+
+use std::path::{Path, PathBuf};
+
+use crate::notice::{Malformed, Notice};
+use crate::search::beneath;
+use crate::table::{Builder, Entry, Spelling, Table};
+use crate::{bytes, text};
+
+pub(crate) fn is_perf_map(path: &[u8]) -> bool {
+    let pid = path.strip_prefix(b"/tmp/perf-").and_then(|rest| rest.strip_suffix(b".map"));
+    pid.is_some_and(|pid| !pid.is_empty() && pid.iter().all(u8::is_ascii_digit))
+}
+
+/// A process in a container writes to its own /tmp, under the pid that it believes it has.
+pub(crate) fn locate(path: &Path, root: Option<&Path>) -> Option<PathBuf> {
+    let inside = root.into_iter().flat_map(|root| {
+        let renamed = innermost_pid(root).map(|pid| root.join(format!("tmp/perf-{pid}.map")));
+        renamed.into_iter().chain([beneath(root, path)])
+    });
+    inside.chain([path.to_owned()]).find(|file| file.is_file())
+}
+
+/// For a `root` of the form /proc/PID/root.
+fn innermost_pid(root: &Path) -> Option<u32> {
+    let status = bytes::read_regular(&root.with_file_name("status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("NStgid:"))?.split_whitespace().last()?.parse().ok()
+}
+
+pub(crate) fn parse(mut contents: Vec<u8>, path: &Path) -> (Table, Option<Notice>) {
+    let mut malformed = Malformed::default();
+    let mut functions = Vec::new();
+    for line in text::lines(&contents) {
+        match fields(&contents[line.clone()]).filter(|_| u32::try_from(line.end).is_ok()) {
+            Some((start, size, name)) => functions.push((start, size, line.end - name.len()..line.end)),
+            None => malformed.add(line.start),
+        }
+    }
+    contents.push(0);
+    for (_, _, name) in &functions {
+        contents[name.end] = 0;
+    }
+    let mut table = Builder::default();
+    let names = table.add_names(contents.into(), Spelling::Verbatim);
+    for (start, size, name) in functions {
+        table.push(Entry::function(start, size, names, name.start as u32));
+    }
+    (table.finish(), malformed.notice(path, "START SIZE NAME"))
+}
+
+fn fields(line: &[u8]) -> Option<(u64, u64, &[u8])> {
+    let (start, [b' ' | b'\t', rest @ ..]) = text::hex_number(line)? else { return None };
+    let (size, [b' ' | b'\t', name @ ..]) = text::hex_number(rest.trim_ascii_start())? else { return None };
+    (!name.is_empty()).then_some((start, size, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name_at(contents: &str, address: u64) -> Option<String> {
+        let (table, _) = parse(contents.into(), Path::new("map"));
+        table
+            .find(address)
+            .map(|symbol| format!("{}+{}", String::from_utf8_lossy(symbol.name), symbol.offset))
+    }
+
+    #[test]
+    fn untidy_text_reads_like_clean_text() {
+        for contents in [
+            "a000 10 JS:*fib a.js:1\nb000 20 other\n",
+            "\u{feff}A000 10 JS:*fib a.js:1\r\n\r\n\nB000 20 other\r\n",
+            "0x000000000000b000 0x20 other\n  0Xa000 0x10 JS:*fib a.js:1\n",
+        ] {
+            assert_eq!(name_at(contents, 0xa00f).unwrap(), "JS:*fib a.js:1+15");
+            assert_eq!(name_at(contents, 0xb000).unwrap(), "other+0");
+            assert_eq!(name_at(contents, 0xa010), None);
+            assert_eq!(parse(contents.into(), Path::new("map")).1, None);
+        }
+    }
+
+    #[test]
+    fn short_names_and_an_unfinished_last_line_are_kept() {
+        assert_eq!(name_at("10 8 f\n20 8 last", 0x10).unwrap(), "f+0");
+        assert_eq!(name_at("10 8 f\n20 8 last", 0x20).unwrap(), "last+0");
+    }
+
+    #[test]
+    fn malformed_lines_are_counted() {
+        let (table, notice) =
+            parse(b"10 8 good\nzz 8 bad\n10000000000000000 1 wide\n30 8\n".into(), Path::new("m"));
+        assert_eq!(table.len(), 1);
+        assert!(matches!(notice, Some(Notice::MalformedLines { count: 3, offset: 10, .. })));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn any_text_is_survived(contents in "[0-9a-fx \r\n\0]{0,200}", address in 0u64..300) {
+            let (table, _) = parse(contents.into(), Path::new("map"));
+            if let Some(symbol) = table.find(address) {
+                assert!((symbol.start..=symbol.end).contains(&address));
+            }
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! Symbols by address.
+//!
+//! A table is built in layers, one for each ELF symbol table. Within the layers, a symbol without
+//! a size reaches to the next symbol, and of several at one address only the best counts. What is
+//! added after the last layer is taken as it comes.
+//!
+//! Building reads no names. They are demangled, and aliases are chosen, when an address is hit.
+
+mod tree;
+
+use std::cmp::Reverse;
+use std::sync::OnceLock;
+
+use object::elf::{STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+
+use crate::bytes::{Bytes, string_at};
+use crate::elf::RawSymbol;
+use crate::lazy::LazySlots;
+use tree::Tree;
+
+/// The most layers that a table can have: MiniDebugInfo's two, and the outer file's.
+const LAYERS: usize = 3;
+/// The layer of entries that are in none.
+const LOOSE: u8 = LAYERS as u8;
+/// perf cuts the names of stubs off here.
+const LONGEST_STUB_NAME: usize = 1023;
+
+/// The symbol that covers an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    /// Demangled, if that was asked for.
+    pub name: &'a [u8],
+    /// How far into the symbol the address is.
+    pub offset: u64,
+    /// Tells the symbol from the others of its binary; below that binary's number of symbols.
+    pub index: u32,
+    /// The first byte, in the terms of the address that was looked up.
+    pub start: u64,
+    /// One past the last byte.
+    pub end: u64,
+    /// ELF's `STB_*`.
+    pub binding: u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spelling {
+    Verbatim,
+    Demangled,
+    /// With `@plt` after it.
+    Stub {
+        demangled: bool,
+    },
+}
+
+impl Spelling {
+    pub fn demangled_if(wanted: bool) -> Spelling {
+        if wanted { Spelling::Demangled } else { Spelling::Verbatim }
+    }
+}
+
+/// One of a table's pools of NUL-terminated names.
+#[derive(Clone, Copy)]
+pub(crate) struct Names(u8);
+
+impl Names {
+    pub const FIRST: Names = Names(0);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    start: u64,
+    end: u64,
+    name: u32,
+    /// How many entries were added before this one.
+    arrival: u32,
+    names: Names,
+    layer: u8,
+    kind: u8,
+    binding: u8,
+}
+
+impl Entry {
+    pub fn function(start: u64, size: u64, names: Names, name: u32) -> Entry {
+        let end = start.saturating_add(size);
+        Entry { start, end, name, arrival: 0, names, layer: LOOSE, kind: STT_FUNC, binding: STB_GLOBAL }
+    }
+
+    pub fn of(symbol: &RawSymbol, start: u64, names: Names) -> Entry {
+        Entry { kind: symbol.kind, ..Entry::function(start, symbol.size, names, symbol.name) }
+            .bound(symbol.binding)
+    }
+
+    pub fn bound(self, binding: u8) -> Entry {
+        Entry { binding, ..self }
+    }
+
+    fn covers(&self, address: u64) -> bool {
+        address == self.start || (self.start..self.end).contains(&address)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Builder {
+    entries: Vec<Entry>,
+    pools: Vec<(Bytes, Spelling)>,
+    layers: u8,
+    /// How many entries are in layers.
+    layered: usize,
+}
+
+impl Builder {
+    /// What the next call of `add_names` will return.
+    pub fn next_names(&self) -> Names {
+        Names(self.pools.len() as u8)
+    }
+
+    pub fn add_names(&mut self, strings: Bytes, spelling: Spelling) -> Names {
+        let names = self.next_names();
+        self.pools.push((strings, spelling));
+        names
+    }
+
+    pub fn reserve(&mut self, count: usize) {
+        self.entries.reserve(count);
+    }
+
+    pub fn push(&mut self, entry: Entry) {
+        self.entries.push(Entry { arrival: self.entries.len() as u32, ..entry });
+    }
+
+    /// Makes a layer of everything added since the last one.
+    pub fn end_layer(&mut self) {
+        debug_assert!(self.layers < LOOSE);
+        self.entries[self.layered..].iter_mut().for_each(|entry| entry.layer = self.layers);
+        self.layers += 1;
+        self.layered = self.entries.len();
+    }
+
+    pub fn finish(self) -> Table {
+        let mut entries = self.entries;
+        entries.sort_by_key(|entry| entry.start);
+        if self.layers > 0 {
+            stretch_unsized(&mut entries);
+        }
+        let mut table =
+            Table { names: LazySlots::new(entries.len()), entries, pools: self.pools, ..Table::default() };
+        table.find_overlaps();
+        table
+    }
+}
+
+/// Gives a size to the symbol that, as each layer is added, is the last at its address and has none.
+fn stretch_unsized(entries: &mut [Entry]) {
+    let mut next_start = [None; LAYERS];
+    for entry in entries.iter_mut().rev().filter(|entry| entry.layer != LOOSE) {
+        let layer = usize::from(entry.layer);
+        let (start, was_unsized) = (entry.start, entry.start == entry.end);
+        // An alias in a later layer must not hide the next address from this one.
+        let (next, last_seen) = match next_start[layer] {
+            Some((seen, seen_layer, before)) if seen == start => (before, Some(seen_layer)),
+            other => (other.map(|(seen, ..)| seen), None),
+        };
+        if was_unsized && last_seen != Some(entry.layer) {
+            entry.end = next.unwrap_or_else(|| page_after(start));
+        }
+        for slot in &mut next_start[layer..] {
+            let before = slot.and_then(|(seen, _, before)| if seen == start { before } else { Some(seen) });
+            *slot = Some((start, entry.layer, before));
+        }
+    }
+}
+
+/// Where the last symbol ends, for want of a next one.
+pub(crate) fn page_after(address: u64) -> u64 {
+    address.checked_add(2 * 4096 - 1).map_or(u64::MAX, |end| end & !4095)
+}
+
+#[derive(Default)]
+pub(crate) struct Table {
+    /// By address, and at one address in order of arrival.
+    entries: Vec<Entry>,
+    pools: Vec<(Bytes, Spelling)>,
+    names: LazySlots<Option<Box<[u8]>>>,
+    /// The sorted ranges in which one symbol reaches over the start of another.
+    overlaps: Vec<(u64, u64)>,
+    tree: OnceLock<Tree>,
+}
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
+        let index = self.index_at(address)?;
+        let Entry { start, end, binding, .. } = self.entries[index];
+        Some(Symbol {
+            name: self.name(index),
+            offset: address - start,
+            index: index as u32,
+            start,
+            end,
+            binding,
+        })
+    }
+
+    /// The name of the indirect function whose resolver starts at `address`.
+    pub fn indirect_function_at(&self, address: u64) -> Option<&[u8]> {
+        let aliases = &self.entries[self.aliases_before(address)?];
+        let is_indirect = aliases.iter().any(|entry| entry.start == address && entry.kind == STT_GNU_IFUNC);
+        self.find(address).filter(|symbol| is_indirect && symbol.start == address).map(|symbol| symbol.name)
+    }
+
+    /// Ends the symbol that reaches across `address` there.
+    pub fn cut_at(&mut self, address: u64) {
+        let Some(start) = self.index_at(address).map(|index| self.entries[index].start) else { return };
+        if let Some(aliases) = self.aliases_before(start).filter(|_| start < address) {
+            self.entries[aliases].iter_mut().for_each(|entry| entry.end = entry.end.min(address));
+        }
+    }
+
+    /// For adding loose entries.
+    pub fn reopen(self) -> Builder {
+        Builder { entries: self.entries, pools: self.pools, ..Builder::default() }
+    }
+
+    fn index_at(&self, address: u64) -> Option<usize> {
+        let overlap = self.overlaps[..self.overlaps.partition_point(|&(start, _)| start <= address)].last();
+        if overlap.is_some_and(|&(_, end)| address < end) {
+            return self.tree.get_or_init(|| self.grow_tree()).find(&self.entries, address);
+        }
+        let best = self.aliases_before(address)?.reduce(|best, next| self.better(best, next))?;
+        self.entries[best].covers(address).then_some(best)
+    }
+
+    /// The entries at the nearest address that is not above `address`.
+    fn aliases_before(&self, address: u64) -> Option<std::ops::Range<usize>> {
+        let end = self.entries.partition_point(|entry| entry.start <= address);
+        let start = self.entries[..end].last()?.start;
+        Some(end - self.entries[..end].iter().rev().take_while(|entry| entry.start == start).count()..end)
+    }
+
+    fn find_overlaps(&mut self) {
+        let mut reach = 0;
+        for aliases in self.entries.chunk_by(|one, other| one.start == other.start) {
+            let start = aliases[0].start;
+            let own_reach = aliases.iter().map(|entry| entry.end).fold(start.saturating_add(1), u64::max);
+            let all_survive = aliases.len() > 1 && aliases[aliases.len() - 1].layer == LOOSE;
+            let end = if all_survive { reach.max(own_reach) } else { reach };
+            match self.overlaps.last_mut() {
+                _ if end <= start => {}
+                Some((_, last_end)) if start <= *last_end => *last_end = end.max(*last_end),
+                _ => self.overlaps.push((start, end)),
+            }
+            reach = reach.max(own_reach);
+        }
+    }
+
+    /// Which of two aliases names their address.
+    fn better(&self, earlier: usize, later: usize) -> usize {
+        let by_attributes = |index: usize| {
+            let Entry { start, end, kind, binding, .. } = self.entries[index];
+            (end > start, kind != STT_NOTYPE, binding != STB_WEAK, binding == STB_GLOBAL)
+        };
+        let by_name = |index| {
+            let name = self.name(index);
+            (Reverse(name.iter().take_while(|&&byte| byte == b'_').count()), name.len())
+        };
+        // Old kernels have a wrapper of this name for each system call.
+        let is_wrapper = |name: &[u8]| name.starts_with(b"SyS") || name.starts_with(b"compat_SyS");
+        let later_wins = (by_attributes(later).cmp(&by_attributes(earlier)))
+            .then_with(|| by_name(later).cmp(&by_name(earlier)))
+            .then_with(|| is_wrapper(self.name(earlier)).cmp(&false))
+            .is_gt();
+        if later_wins { later } else { earlier }
+    }
+
+    /// Where symbols overlap, perf's answer is whichever its search tree meets first. To give the
+    /// same one, this grows the same tree: the same insertions and removals, in the same order.
+    fn grow_tree(&self) -> Tree {
+        let mut arrivals: Vec<usize> = (0..self.entries.len()).collect();
+        arrivals.sort_unstable_by_key(|&index| self.entries[index].arrival);
+        let mut tree = Tree::new(self.entries.len());
+        let mut present = vec![false; self.entries.len()];
+        for layer in arrivals.chunk_by(|&one, &other| self.entries[one].layer == self.entries[other].layer) {
+            for &index in layer {
+                tree.insert(index);
+                present[index] = true;
+            }
+            if self.entries[layer[0]].layer == LOOSE {
+                break;
+            }
+            let mut kept: Option<usize> = None;
+            for index in 0..present.len() {
+                if !present[index] {
+                    continue;
+                }
+                let rival = kept.filter(|&rival| self.entries[rival].start == self.entries[index].start);
+                kept = Some(rival.map_or(index, |rival| {
+                    let winner = self.better(rival, index);
+                    let loser = rival + index - winner;
+                    tree.remove(loser);
+                    present[loser] = false;
+                    winner
+                }));
+            }
+        }
+        tree
+    }
+
+    fn name(&self, index: usize) -> &[u8] {
+        let entry = &self.entries[index];
+        let (strings, spelling) = &self.pools[usize::from(entry.names.0)];
+        let raw = string_at(strings, entry.name as usize);
+        let respell = || match *spelling {
+            Spelling::Stub { demangled } => {
+                let mut name =
+                    demangled.then(|| ferf_demangle::demangle(raw)).flatten().unwrap_or_else(|| raw.to_vec());
+                name.extend_from_slice(b"@plt");
+                name.truncate(LONGEST_STUB_NAME);
+                Some(name.into())
+            }
+            _ => ferf_demangle::demangle(raw).map(Vec::into_boxed_slice),
+        };
+        match spelling {
+            Spelling::Verbatim => raw,
+            _ => self.names.get_or_init(index, respell).as_deref().unwrap_or(raw),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
