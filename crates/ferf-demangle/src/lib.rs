@@ -6,6 +6,7 @@
 //! assert_eq!(ferf_demangle::demangle(b"main"), None);
 //! ```
 
+mod itanium;
 mod java;
 mod ocaml;
 
@@ -18,7 +19,10 @@ const LONGEST_NAME: usize = 1 << 20;
 ///
 /// Rust comes first, because its older scheme is a subset of C++'s.
 pub fn demangle(symbol: &[u8]) -> Option<Vec<u8>> {
-    rust(symbol).or_else(|| ocaml::demangle(symbol)).or_else(|| java::demangle(symbol))
+    rust(symbol)
+        .or_else(|| itanium::demangle(symbol))
+        .or_else(|| ocaml::demangle(symbol))
+        .or_else(|| java::demangle(symbol))
 }
 
 fn rust(symbol: &[u8]) -> Option<Vec<u8>> {
@@ -26,5 +30,5 @@ fn rust(symbol: &[u8]) -> Option<Vec<u8>> {
     let mut name = Vec::with_capacity(symbol.len());
     // The alternate form leaves out hashes.
     write!(name, "{parsed:#}").ok()?;
-    (name.len() < LONGEST_NAME && !name.ends_with(b"{size limit reached}")).then_some(name)
+    ((1..LONGEST_NAME).contains(&name.len()) && !name.ends_with(b"{size limit reached}")).then_some(name)
 }
