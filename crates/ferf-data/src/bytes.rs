@@ -46,6 +46,12 @@ pub struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
+    /// The whole words in `bytes`.
+    #[inline]
+    pub fn new(bytes: &'a [u8], endian: Endian) -> Words<'a> {
+        Words { words: bytes.as_chunks().0, endian }
+    }
+
     /// The number of words.
     #[inline]
     pub fn len(&self) -> usize {
@@ -121,7 +127,7 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn words(&mut self, count: u64) -> Result<Words<'a>, Malformed> {
-        Ok(Words { words: self.take(count.saturating_mul(8))?.as_chunks().0, endian: self.endian })
+        Ok(Words::new(self.take(count.saturating_mul(8))?, self.endian))
     }
 
     /// A string that ends with NUL. The cursor stops after the NUL.

@@ -54,7 +54,9 @@ impl Header {
                 return Err(Cause::NotARecording("it is a compressed file; decompress it first"));
             }
             _ => {
-                return Err(Cause::NotARecording("it does not start with PERFILE2; name what `record` wrote"));
+                return Err(Cause::NotARecording(
+                    "it does not start with PERFILE2; name what `record` wrote",
+                ));
             }
         };
         let size = endian.u64(size.ok_or(Cause::NotARecording("it ends within its first 16 bytes"))?);

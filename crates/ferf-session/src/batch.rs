@@ -1,0 +1,110 @@
+//! A run of selected items that owns all that they refer to, so that any thread can render it.
+
+use std::sync::Arc;
+
+use ferf_data::{Chunk, Error};
+
+use crate::item::{Extra, Origin};
+use crate::machine::{Space, World};
+use crate::{Item, Task};
+
+/// A batch is full at this many items or bytes of records: enough to outweigh the handing over, and little
+/// enough for its output to stay in the cache.
+const ITEM_LIMIT: usize = 512;
+const BYTE_LIMIT: usize = 1 << 20;
+
+/// A copy of a [`Task`]. Its parts are shared, so it costs three reference counts.
+pub(crate) struct TaskCopy {
+    pub pid: i32,
+    pub tid: i32,
+    pub comm: Arc<[u8]>,
+    pub space: Space,
+    pub world: Arc<World>,
+}
+
+impl TaskCopy {
+    #[inline]
+    pub fn view(&self) -> Task<'_> {
+        Task { pid: self.pid, tid: self.tid, comm: &self.comm, space: &self.space, world: &self.world }
+    }
+}
+
+struct Entry<N> {
+    chunk: u32,
+    task: u32,
+    origin: Origin,
+    extra: Option<Box<Extra>>,
+    note: N,
+}
+
+pub(crate) struct Batch<N> {
+    entries: Vec<Entry<N>>,
+    chunks: Vec<Arc<Chunk>>,
+    tasks: Vec<TaskCopy>,
+    bytes: usize,
+}
+
+impl<N> Batch<N> {
+    pub fn new() -> Self {
+        Batch { entries: Vec::with_capacity(ITEM_LIMIT), chunks: Vec::new(), tasks: Vec::new(), bytes: 0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// It is also full when it keeps many chunks alive for few items, as it does behind a strict filter.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.entries.len() >= ITEM_LIMIT || self.bytes >= BYTE_LIMIT || self.chunks.len() >= 16
+    }
+
+    pub fn add_task(&mut self, task: TaskCopy) -> u32 {
+        self.tasks.push(task);
+        self.tasks.len() as u32 - 1
+    }
+
+    #[inline]
+    pub fn push(
+        &mut self,
+        chunk: &Arc<Chunk>,
+        size: usize,
+        origin: Origin,
+        task: u32,
+        extra: Option<&Extra>,
+        note: N,
+    ) {
+        let chunk = self.chunks.iter().rposition(|held| Arc::ptr_eq(held, chunk)).unwrap_or_else(|| {
+            self.chunks.push(chunk.clone());
+            self.chunks.len() - 1
+        });
+        self.bytes += size;
+        self.entries.push(Entry {
+            chunk: chunk as u32,
+            task,
+            origin,
+            extra: extra.cloned().map(Box::new),
+            note,
+        });
+    }
+
+    #[inline]
+    pub fn items(&self) -> impl Iterator<Item = Result<(Item<'_>, &N), Error>> {
+        self.entries.iter().map(|entry| {
+            let chunk = &*self.chunks[entry.chunk as usize];
+            let (record, task) =
+                (chunk.record(entry.origin.position)?, self.tasks[entry.task as usize].view());
+            Ok((
+                Item { record, task, origin: entry.origin, extra: entry.extra.as_deref(), chunk },
+                &entry.note,
+            ))
+        })
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.chunks.clear();
+        self.tasks.clear();
+        self.bytes = 0;
+    }
+}

@@ -1,0 +1,170 @@
+//! What a consumer is given: one record and the state of the machine at its moment.
+
+use std::sync::Arc;
+
+use ferf_data::attr::flag;
+use ferf_data::sideband::Body;
+use ferf_data::{Chunk, Error, Event, Header, Malformed, Record, Sample, Stamp, Words};
+use ferf_tracepoint::Tracepoint;
+
+use crate::Task;
+
+/// One record, in time order.
+///
+/// A sample that carries a group's counters becomes one item for each counter that moved.
+#[derive(Clone, Copy)]
+pub struct Item<'a> {
+    pub record: Record<'a>,
+    /// The thread that the record is about. Its tid is -1 when there is none.
+    pub task: Task<'a>,
+    pub(crate) origin: Origin,
+    pub(crate) extra: Option<&'a Extra>,
+    pub(crate) chunk: &'a Chunk,
+}
+
+/// Where a record lies in its chunk, and which event wrote it.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub position: u32,
+    /// `None` for the recorder's own records.
+    pub event: Option<u16>,
+}
+
+/// What earlier or later records add to a sample. Most samples have none of it.
+#[derive(Clone, Default)]
+pub(crate) struct Extra {
+    pub counter: Option<CounterStep>,
+    pub user_frames: UserFrames,
+    pub cgroup: Option<Arc<[u8]>>,
+    /// False for the second and later items that come of one record.
+    pub is_repeat: bool,
+    /// The record is only passing by: its sample is given later, or not at all.
+    pub is_withheld: bool,
+}
+
+/// How far one counter of a group moved since its last sample.
+#[derive(Clone, Copy)]
+pub(crate) struct CounterStep {
+    pub event: u16,
+    pub id: u64,
+    pub period: u64,
+}
+
+/// What became of the user frames that the kernel deferred.
+#[derive(Clone, Default)]
+pub(crate) enum UserFrames {
+    #[default]
+    AsRecorded,
+    /// The whole call chain, in the recording's byte order.
+    Joined(Arc<[u8]>),
+    /// The thread's next frames were for another cookie.
+    Missed,
+}
+
+impl<'a> Item<'a> {
+    /// The recording's events and features, as far as they were known at this moment.
+    #[inline]
+    pub fn header(&self) -> &'a Header {
+        &self.task.world.header
+    }
+
+    /// The index of the event in [`Header::events`]; `None` for the recorder's own records.
+    #[inline]
+    pub fn event_index(&self) -> Option<usize> {
+        self.extra
+            .and_then(|extra| extra.counter)
+            .map(|step| step.event)
+            .or(self.origin.event)
+            .map(usize::from)
+    }
+
+    /// The event that it counts for.
+    #[inline]
+    pub fn event(&self) -> Option<&'a Event> {
+        self.header().events.get(self.event_index()?)
+    }
+
+    /// The event whose attributes say how the record is laid out: for a group's counter, the leader.
+    #[inline]
+    pub fn writer(&self) -> Option<&'a Event> {
+        self.header().events.get(usize::from(self.origin.event?))
+    }
+
+    /// The format of the event at `index`, if it is a tracepoint and the recording has its format.
+    #[inline]
+    pub fn tracepoint(&self, index: usize) -> Option<&'a Tracepoint> {
+        self.task.world.tracepoints.get(index)?.as_deref()
+    }
+
+    /// Whether this is a sample to be counted.
+    ///
+    /// A sample's record also passes by at its own place in time when the sample has to wait for deferred
+    /// frames, or when none of its counters moved.
+    #[inline]
+    pub fn is_sample(&self) -> bool {
+        self.record.kind == ferf_data::kind::SAMPLE && !self.extra.is_some_and(|extra| extra.is_withheld)
+    }
+
+    /// Whether this is the first item to come of its record.
+    #[inline]
+    pub fn is_first_of_record(&self) -> bool {
+        !self.extra.is_some_and(|extra| extra.is_repeat)
+    }
+
+    /// The sample exactly as it is stored.
+    #[inline]
+    pub fn stored_sample(&self) -> Result<Sample<'a>, Error> {
+        let event = self.writer().ok_or_else(|| self.error(Malformed::new("it is not a sample")))?;
+        event.sample(&self.record).map_err(|fault| self.error(fault))
+    }
+
+    /// The sample, with its counter's step as the period and its deferred frames joined to it.
+    #[inline]
+    pub fn sample(&self) -> Result<Sample<'a>, Error> {
+        let mut sample = self.stored_sample()?;
+        if let Some(extra) = self.extra {
+            if let Some(step) = extra.counter {
+                (sample.stamp.id, sample.period) = (step.id, step.period);
+            }
+            if let UserFrames::Joined(chain) = &extra.user_frames {
+                sample.callchain = Some(Words::new(chain, self.header().endian));
+            }
+        }
+        Ok(sample)
+    }
+
+    /// The cookie that ends the call chain of a sample whose user frames are still to come.
+    pub fn pending_cookie(&self, sample: &Sample) -> Option<u64> {
+        let is_pending = self.extra.is_none_or(|extra| matches!(extra.user_frames, UserFrames::AsRecorded));
+        self.writer().filter(|event| is_pending && event.attr.has(flag::DEFER_CALLCHAIN))?;
+        sample.deferred_cookie()
+    }
+
+    /// The path of the sample's cgroup, if a record named it.
+    pub fn cgroup(&self) -> Option<&'a [u8]> {
+        self.extra?.cgroup.as_deref()
+    }
+
+    /// Who, when and where, as far as the record says.
+    #[inline]
+    pub fn stamp(&self) -> Result<Stamp, Error> {
+        self.writer().map_or(Ok(Stamp::default()), |event| {
+            event.stamp(&self.record).map_err(|fault| self.error(fault))
+        })
+    }
+
+    /// What a record other than a sample says.
+    pub fn sideband(&self) -> Result<Body<'a>, Error> {
+        self.record.sideband(self.writer().map(|event| &event.attr)).map_err(|fault| self.error(fault))
+    }
+
+    /// The file that holds the record, and its offset there.
+    pub fn location(&self) -> (&'a std::path::Path, u64) {
+        (self.chunk.path(), self.chunk.file_offset(self.origin.position))
+    }
+
+    #[cold]
+    fn error(&self, fault: Malformed) -> Error {
+        self.chunk.error(self.origin.position, fault)
+    }
+}

@@ -1,0 +1,178 @@
+//! The state of the recorded machine, as side-band records change it.
+
+mod dso;
+mod kernel;
+mod space;
+mod threads;
+
+use std::sync::Arc;
+
+use ferf_data::attr::event_type;
+use ferf_data::feature::{Feature, FileBuildId, id};
+use ferf_data::sideband::{Body, Mmap};
+use ferf_data::{CpuMode, Header, Malformed, Record, kind, misc};
+use ferf_symbols::Search;
+use ferf_tracepoint::{Tracepoint, TracingData};
+use foldhash::HashMap;
+
+pub use dso::Dso;
+pub(crate) use dso::{Dsos, Kind};
+pub(crate) use kernel::{Image, KernelSpace};
+pub(crate) use threads::{Threads, placeholder_name};
+
+use crate::Arch;
+
+pub(crate) type Mapping = space::Mapping<Arc<Dso>>;
+pub(crate) type Space = space::AddressSpace<Arc<Dso>>;
+
+/// What all threads share at one moment. It is copied when it changes while a batch still holds it.
+#[derive(Clone)]
+pub(crate) struct World {
+    pub header: Arc<Header>,
+    pub arch: Arch,
+    pub kernel: KernelSpace,
+    pub tracing: Option<Arc<TracingData>>,
+    /// By event.
+    pub tracepoints: Arc<Vec<Option<Arc<Tracepoint>>>>,
+}
+
+/// A thread at one moment: its name and what its addresses mean. Later records do not change it.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    /// -1 if no record has told.
+    pub pid: i32,
+    pub tid: i32,
+    /// `:TID` if no record has told.
+    pub comm: &'a [u8],
+    pub(crate) space: &'a Space,
+    pub(crate) world: &'a World,
+}
+
+pub(crate) struct Machine {
+    pub world: Arc<World>,
+    pub threads: Threads,
+    pub dsos: Dsos,
+    pub cgroups: HashMap<u64, Arc<[u8]>>,
+}
+
+impl Machine {
+    pub fn new(header: Header, search: Search) -> Result<Machine, Malformed> {
+        let header = Arc::new(header);
+        let world = World {
+            arch: Arch::of(&header),
+            header: header.clone(),
+            kernel: KernelSpace::default(),
+            tracing: None,
+            tracepoints: Arc::default(),
+        };
+        let mut machine = Machine {
+            world: Arc::new(world),
+            threads: Threads::new(),
+            dsos: Dsos::default(),
+            cgroups: HashMap::default(),
+        };
+        machine.dsos.search = Arc::new(search);
+        header.features.build_ids().iter().for_each(|entry| machine.list_build_id(entry));
+        drop(header);
+        machine.note_origin();
+        machine.read_tracing_data()?;
+        Ok(machine)
+    }
+
+    /// Takes in a record for which [`Header::is_changed_by`] holds.
+    pub fn absorb(&mut self, record: &Record, payload: &[u8]) -> Result<(), Malformed> {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.world).header).absorb(record, payload)?;
+        match record.kind {
+            kind::TRACING_DATA => return self.read_tracing_data(),
+            kind::ATTR => self.match_tracepoints(),
+            _ => self.note_origin(),
+        }
+        Ok(())
+    }
+
+    /// Notes what kind of machine made the recording, and whether it could be this one.
+    fn note_origin(&mut self) {
+        let world = Arc::make_mut(&mut self.world);
+        world.arch = Arch::of(&world.header);
+        let release = world.header.features.text(id::OSRELEASE);
+        let running = || std::fs::read("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let foreign = world.arch != Arch::from_name(std::env::consts::ARCH.as_bytes())
+            || release.is_some_and(|release| release != running().trim_ascii());
+        if foreign != self.dsos.search.foreign {
+            Arc::make_mut(&mut self.dsos.search).foreign = foreign;
+        }
+        self.dsos.is_64_bit = matches!(world.arch, Arch::X86_64 | Arch::AArch64);
+    }
+
+    fn read_tracing_data(&mut self) -> Result<(), Malformed> {
+        let world = Arc::make_mut(&mut self.world);
+        if let Some(Feature::TracingData(blob)) = world.header.features.get(id::TRACING_DATA) {
+            let tracing = TracingData::parse(blob)
+                .map_err(|error| Malformed::new(error).within("tracepoint formats"))?;
+            world.tracing = Some(Arc::new(tracing));
+        }
+        world.tracepoints = Arc::default();
+        self.match_tracepoints();
+        Ok(())
+    }
+
+    fn match_tracepoints(&mut self) {
+        let World { header, tracing, tracepoints, .. } = Arc::make_mut(&mut self.world);
+        let new_events = header.events[tracepoints.len()..].iter().map(|event| {
+            tracing.as_ref().filter(|_| event.attr.kind == event_type::TRACEPOINT)?.event(event.attr.config)
+        });
+        Arc::make_mut(tracepoints).extend(new_events);
+    }
+
+    pub fn apply(&mut self, record: &Record, body: &Body) {
+        match body {
+            Body::Mmap(mmap) => self.map(record.cpu_mode(), mmap),
+            Body::Comm { pid, tid, name } => self.threads.rename(*pid, *tid, name),
+            Body::Fork(task) => self.threads.fork(task, record.misc & misc::FORK_EXEC == 0),
+            // A hardware trace can still show a thread's last instructions after its exit.
+            Body::Exit(task) if !self.world.header.features.has(id::AUXTRACE) => {
+                self.threads.remove(task.tid);
+            }
+            Body::Namespaces { pid, tid, .. } => {
+                self.threads.get_or_create(*pid, *tid);
+            }
+            Body::KernelSymbol(symbol) => {
+                Arc::make_mut(&mut self.world).kernel.note_symbol(symbol, &mut self.dsos)
+            }
+            Body::Cgroup { id, path } => {
+                self.cgroups.entry(*id).or_insert_with(|| Arc::from(*path));
+            }
+            Body::BuildId(entry) => self.list_build_id(entry),
+            _ => {}
+        }
+    }
+
+    fn map(&mut self, mode: CpuMode, mmap: &Mmap) {
+        match mode {
+            CpuMode::Kernel => {
+                let world = Arc::make_mut(&mut self.world);
+                world.kernel.map(mmap, &world.header, &mut self.dsos);
+            }
+            // A guest's kernel must not replace the host's.
+            CpuMode::GuestKernel => {}
+            _ => {
+                let (thread, space) = self.threads.get_or_create(mmap.pid, mmap.tid);
+                let (file, offset) = self.dsos.mapped(mmap, thread.pid);
+                let (start, end) = (mmap.start, mmap.start.saturating_add(mmap.length));
+                space.insert(Mapping { start, end, bias: offset.wrapping_sub(start), file });
+            }
+        }
+    }
+
+    fn list_build_id(&mut self, entry: &FileBuildId) {
+        for (old, new) in self.dsos.list(entry) {
+            for space in self.threads.spaces_mut() {
+                let before = space.clone();
+                for mapping in before.iter().filter(|mapping| Arc::ptr_eq(&mapping.file, &old)) {
+                    space.insert(Mapping { file: new.clone(), ..mapping.clone() });
+                }
+            }
+        }
+        Arc::make_mut(&mut self.world).kernel.identify(entry, &mut self.dsos);
+    }
+}

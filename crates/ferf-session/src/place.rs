@@ -1,0 +1,215 @@
+//! From an address to its mapping, cheaply, and from there to its symbol.
+
+use ferf_data::{BuildId, CpuMode};
+use ferf_symbols::{Kernel, Symbol};
+use ferf_tracepoint::KernelNames;
+
+use crate::machine::{Image, Kind, Mapping};
+use crate::{Arch, Dso, Task};
+
+/// Where an address lies. Finding it reads no file.
+#[derive(Clone, Copy)]
+pub struct Spot<'a> {
+    /// The virtual address.
+    pub address: u64,
+    within: Within<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Within<'a> {
+    Nothing,
+    Mapping(&'a Mapping),
+    /// Only its symbols can tell whether the address is really in it.
+    Kernel(&'a Image),
+}
+
+/// Equal for spots with the same [`Place`], in whichever process and at whichever address: a key for caches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SpotKey {
+    /// Numbers the binary, from 1; 0 where nothing is mapped.
+    pub binary: u32,
+    /// Into the binary.
+    pub offset: u64,
+}
+
+/// What is at an address.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Place<'a> {
+    /// The binary's name, as `perf script` prints it.
+    pub name: &'a [u8],
+    /// The file behind a name such as `[kernel.kallsyms]`, when there is one.
+    pub long_name: &'a [u8],
+    /// The name as `perf report` prints it.
+    pub short_name: &'a [u8],
+    /// Whether `offset` counts from the start of a file.
+    pub is_object_file: bool,
+    /// Whether that file is an image of the kernel's memory.
+    pub is_kcore: bool,
+    /// The offset into the file, or the address itself.
+    pub offset: u64,
+    /// With bounds in the terms of `offset`.
+    pub symbol: Option<Symbol<'a>>,
+}
+
+impl<'a> Spot<'a> {
+    /// See [`SpotKey`].
+    #[inline]
+    pub fn key(&self) -> SpotKey {
+        match self.within {
+            Within::Nothing => SpotKey { binary: 0, offset: 0 },
+            Within::Mapping(mapping) => {
+                SpotKey { binary: mapping.file.id, offset: self.address.wrapping_add(mapping.bias) }
+            }
+            Within::Kernel(image) => SpotKey { binary: image.id, offset: self.address },
+        }
+    }
+
+    /// What is mapped here, unless that is the kernel's image or a module.
+    pub fn dso(&self) -> Option<&'a Dso> {
+        match self.within {
+            Within::Mapping(mapping) => Some(&mapping.file),
+            _ => None,
+        }
+    }
+
+    /// The kernel, with its symbols read, if the address may be in its image or a module.
+    pub fn kernel(&self) -> Option<&'a Kernel> {
+        match self.within {
+            Within::Kernel(image) => Some(image.get()),
+            _ => None,
+        }
+    }
+
+    /// Looks up the symbol, reading the binary if this is its first use. `None` where nothing is mapped.
+    pub fn place(&self) -> Option<Place<'a>> {
+        let mut place = self.place_without_symbol()?;
+        if let Some(dso) = self.dso() {
+            place.symbol = match dso.kind {
+                Kind::KernelFunction(length) => Some(Symbol {
+                    name: dso.name(),
+                    offset: place.offset,
+                    index: 0,
+                    start: 0,
+                    end: length.into(),
+                    binding: 0,
+                }),
+                _ => dso.binary().and_then(|binary| binary.symbol_at(place.offset)),
+            };
+        }
+        Some(place)
+    }
+
+    /// As [`Spot::place`], without reading a user binary. Its symbol may be missing.
+    pub fn place_without_symbol(&self) -> Option<Place<'a>> {
+        if let Some(dso) = self.dso() {
+            return Some(Place {
+                name: dso.name(),
+                long_name: dso.name(),
+                short_name: dso.short_name(),
+                is_object_file: match dso.kind {
+                    Kind::File | Kind::Opaque => true,
+                    Kind::Jit => dso.binary().is_none_or(|map| map.symbol_count() == 0),
+                    Kind::KernelFunction(_) => false,
+                },
+                is_kcore: false,
+                offset: self.key().offset,
+                symbol: None,
+            });
+        }
+        let found = self.kernel()?.locate(self.address)?;
+        Some(Place {
+            name: found.name,
+            long_name: found.long_name,
+            short_name: found.short_name,
+            is_object_file: found.is_object_file,
+            is_kcore: found.is_kcore,
+            offset: found.offset,
+            symbol: found.symbol,
+        })
+    }
+
+    /// The name and build id that the recording gives to the file here. It reads no symbols.
+    pub fn recorded_identity(&self) -> Option<(&'a [u8], Option<BuildId>)> {
+        match self.within {
+            Within::Mapping(mapping) if !matches!(mapping.file.kind, Kind::KernelFunction(_)) => {
+                Some((mapping.file.name(), mapping.file.build_id()))
+            }
+            Within::Kernel(image) => {
+                image.parts().rev().find(|part| part.0.contains(&self.address)).map(|part| (part.1, part.2))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_mapped(&self) -> bool {
+        self.dso().is_some() || self.place_without_symbol().is_some()
+    }
+}
+
+impl<'a> Task<'a> {
+    /// Where `address` lies in the address space of `mode`.
+    #[inline]
+    pub fn spot(&self, mode: CpuMode, address: u64) -> Spot<'a> {
+        let kernel = &self.world.kernel;
+        let within = match mode {
+            CpuMode::User => self.space.find(address).map(Within::Mapping),
+            CpuMode::Kernel => kernel
+                .generated
+                .find(address)
+                .map(Within::Mapping)
+                .or(kernel.image.as_deref().map(Within::Kernel)),
+            _ => None,
+        };
+        Spot { address, within: within.unwrap_or(Within::Nothing) }
+    }
+
+    /// As [`Task::spot`], for the first of a run of addresses that often lie in the same mapping as `near`.
+    #[inline]
+    pub fn spot_near(&self, mode: CpuMode, address: u64, near: &Spot<'a>) -> Spot<'a> {
+        match near.within {
+            Within::Mapping(mapping)
+                if (mapping.start..mapping.end).contains(&address)
+                    && mode == CpuMode::User
+                    && !matches!(mapping.file.kind, Kind::KernelFunction(_)) =>
+            {
+                Spot { address, within: near.within }
+            }
+            _ => self.spot(mode, address),
+        }
+    }
+
+    /// As [`Task::spot`], for an address that need not be on the sample's side of the kernel boundary:
+    /// the end of a branch, or a data address.
+    pub fn spot_on_either_side(&self, mode: CpuMode, address: u64) -> Spot<'a> {
+        let spot = self.spot(mode, address);
+        if !matches!(mode, CpuMode::User | CpuMode::Kernel)
+            || !self.world.arch.has_one_address_space()
+            || spot.is_mapped()
+        {
+            return spot;
+        }
+        self.spot(if address >= self.kernel_start() { CpuMode::Kernel } else { CpuMode::User }, address)
+    }
+
+    /// x86-64 keeps some kernel code below the image, so there the whole upper half counts.
+    fn kernel_start(&self) -> u64 {
+        let image = self.world.kernel.image.as_ref().filter(|_| self.world.arch != Arch::X86_64);
+        image
+            .filter(|image| image.get().symbol_source().is_some())
+            .and_then(|image| image.start())
+            .unwrap_or(1 << 63)
+    }
+
+    /// The instruction set of the machine.
+    pub fn arch(&self) -> Arch {
+        self.world.arch
+    }
+}
+
+impl KernelNames for Task<'_> {
+    fn function_at(&self, address: u64) -> Option<(&[u8], u64)> {
+        let symbol = self.spot(CpuMode::Kernel, address).place()?.symbol?;
+        Some((symbol.name, address.wrapping_sub(symbol.offset)))
+    }
+}

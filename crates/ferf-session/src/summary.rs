@@ -1,0 +1,98 @@
+//! What a run saw, for the messages at its end.
+
+use std::sync::Arc;
+
+use ferf_data::sideband::Body;
+use ferf_data::{BuildId, Header, Record, Warning, kind, misc};
+use ferf_symbols::{Kernel, Notice};
+
+use crate::Dso;
+use crate::machine::Image;
+
+/// Counts and warnings from one run. They are values: printing them is the caller's business.
+#[non_exhaustive]
+pub struct Summary {
+    /// The header as it stood at the end.
+    pub header: Arc<Header>,
+    /// What was missing from the files.
+    pub warnings: Vec<Warning>,
+    /// Records that came after later ones had been delivered.
+    pub late_records: u64,
+    /// Records and counters of events that the header lacks. They were skipped.
+    pub unknown_ids: u64,
+    /// Samples that the kernel reported as lost.
+    pub lost_samples: u64,
+    /// Processes whose mappings the recorder gave up reading.
+    pub map_timeouts: u64,
+    /// Everything that was mapped in user space, in the order of first appearance.
+    pub dsos: Vec<Arc<Dso>>,
+    pub(crate) kernel: Option<Arc<Image>>,
+    pub(crate) counts: Box<[u64; Summary::KINDS]>,
+}
+
+impl Summary {
+    /// One more than the highest kind of record that is taken for a newer one rather than for damage.
+    pub(crate) const KINDS: usize = 256;
+
+    pub(crate) fn new() -> Summary {
+        Summary {
+            header: Arc::default(),
+            warnings: Vec::new(),
+            late_records: 0,
+            unknown_ids: 0,
+            lost_samples: 0,
+            map_timeouts: 0,
+            dsos: Vec::new(),
+            kernel: None,
+            counts: Box::new([0; Summary::KINDS]),
+        }
+    }
+
+    pub(crate) fn note(&mut self, record: &Record, body: &Body) {
+        match body {
+            Body::LostSamples { count } if record.misc & misc::LOST_SAMPLES_BPF == 0 => {
+                self.lost_samples = self.lost_samples.saturating_add(*count);
+            }
+            Body::Mmap(_) if record.misc & misc::PROC_MAP_PARSE_TIMEOUT != 0 => self.map_timeouts += 1,
+            _ => {}
+        }
+    }
+
+    /// How many records of this [`kind`] were read.
+    pub fn count(&self, kind: u32) -> u64 {
+        self.counts.get(kind as usize).copied().unwrap_or(0)
+    }
+
+    /// How many records were read.
+    pub fn total(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// The kinds of record that were skipped for being newer than we are, each with its count.
+    pub fn unknown_kinds(&self) -> impl Iterator<Item = (u32, u64)> {
+        (0..).zip(*self.counts).filter(|&(kind, count)| count != 0 && kind::name(kind).is_none())
+    }
+
+    /// The kernel, if any of its addresses was looked up.
+    pub fn kernel(&self) -> Option<&Kernel> {
+        self.kernel.as_ref()?.get_if_used()
+    }
+
+    /// The name and recorded build id of the kernel's image and of each module.
+    pub fn kernel_build_ids(&self) -> impl Iterator<Item = (&[u8], Option<BuildId>)> {
+        self.kernel.iter().flat_map(|image| image.parts()).map(|(_, name, build_id)| (name, build_id))
+    }
+
+    /// What kept the binaries that were needed from having symbols. Each comes once.
+    pub fn notices(&self) -> Vec<&Notice> {
+        let user =
+            self.dsos.iter().filter_map(|dso| dso.binary_if_used()).flat_map(|binary| binary.notices());
+        let mut seen = foldhash::HashSet::default();
+        self.kernel()
+            .into_iter()
+            .flat_map(Kernel::notices)
+            .chain(user)
+            .filter(|notice| seen.insert(notice.to_string()))
+            .collect()
+    }
+}

@@ -1,0 +1,207 @@
+//! Reads records, checks them, and hands them on in perf's order.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ferf_data::attr::flag;
+use ferf_data::{Chunk, Error, Found, Header, Malformed, Record, Records, kind};
+
+use crate::Summary;
+use crate::item::Origin;
+use crate::machine::Machine;
+use crate::order::RoundQueue;
+
+pub(super) enum Arrival<'a> {
+    Record {
+        chunk: &'a Arc<Chunk>,
+        origin: Origin,
+    },
+    /// A pipe is open but has nothing just now.
+    Waiting,
+    End,
+}
+
+/// Stands for a record while it waits. Recordings without rounds wait whole, so it is small.
+#[derive(Clone, Copy)]
+struct Key {
+    /// Counts chunks from the start of the recording, wrapping.
+    chunk: u32,
+    /// Within the chunk.
+    position: u32,
+}
+
+/// Keeps each chunk alive for as long as a key refers to it.
+#[derive(Default)]
+struct HeldChunks {
+    /// Each with its count of keys.
+    slots: VecDeque<(Option<Arc<Chunk>>, u32)>,
+    first: u32,
+    /// The slot whose last key was just taken, while its record is being delivered.
+    spent: Option<usize>,
+}
+
+impl HeldChunks {
+    #[inline]
+    fn hold(&mut self, found: &Found) -> Key {
+        match self.slots.back_mut() {
+            Some((Some(chunk), keys)) if Arc::ptr_eq(chunk, found.chunk) => *keys += 1,
+            _ => self.slots.push_back((Some(found.chunk.clone()), 1)),
+        }
+        Key { chunk: self.first.wrapping_add(self.slots.len() as u32 - 1), position: found.position }
+    }
+
+    #[inline]
+    fn take(&mut self, key: Key) -> &Arc<Chunk> {
+        let index = key.chunk.wrapping_sub(self.first) as usize;
+        let (chunk, keys) = &mut self.slots[index];
+        *keys -= 1;
+        self.spent = (*keys == 0).then_some(index);
+        chunk.as_ref().expect("a chunk is held until its last key is taken")
+    }
+
+    #[inline]
+    fn release_spent(&mut self) {
+        let Some(index) = self.spent.take() else { return };
+        self.slots[index].0 = None;
+        while self.slots.front().is_some_and(|(chunk, _)| chunk.is_none()) {
+            self.slots.pop_front();
+            self.first = self.first.wrapping_add(1);
+        }
+    }
+}
+
+pub(super) struct Arrivals {
+    records: Records,
+    queue: RoundQueue<Key>,
+    held: HeldChunks,
+    /// A record that does not wait its turn. A round marker goes before what it releases.
+    unqueued: Option<Key>,
+    is_ordered: bool,
+    is_reading: bool,
+}
+
+impl Arrivals {
+    pub fn new(records: Records, header: &Header, is_ordered: bool) -> Arrivals {
+        // Without `sample_id_all` only samples have times, and sorting them would part them from their
+        // mappings. A pipe does not say so in advance, and is sorted all the same.
+        let has_times = header.events.first().is_none_or(|event| event.attr.has(flag::SAMPLE_ID_ALL));
+        let (queue, held) = (RoundQueue::new(), HeldChunks::default());
+        Arrivals {
+            records,
+            queue,
+            held,
+            unqueued: None,
+            is_ordered: is_ordered && has_times,
+            is_reading: true,
+        }
+    }
+
+    #[inline]
+    pub fn next(
+        &mut self,
+        machine: &mut Machine,
+        summary: &mut Summary,
+        may_wait: bool,
+    ) -> Result<Arrival<'_>, Error> {
+        loop {
+            self.held.release_spent();
+            let Some(key) = self.unqueued.take().or_else(|| self.queue.pop()) else {
+                if !self.is_reading {
+                    return Ok(Arrival::End);
+                }
+                if !self.read_on(machine, summary, may_wait)? {
+                    return Ok(Arrival::Waiting);
+                }
+                continue;
+            };
+            let chunk = self.held.take(key);
+            let record = chunk.record(key.position)?;
+            let event = if record.is_from_kernel() {
+                machine
+                    .world
+                    .header
+                    .events
+                    .index_of(&record)
+                    .map_err(|fault| chunk.error(key.position, fault))?
+            } else {
+                None
+            };
+            let origin = Origin { position: key.position, event: event.map(|index| index as u16) };
+            return Ok(Arrival::Record { chunk, origin });
+        }
+    }
+
+    /// Queues records up to the first that does not wait. Returns false if a pipe runs dry first.
+    fn read_on(
+        &mut self,
+        machine: &mut Machine,
+        summary: &mut Summary,
+        may_wait: bool,
+    ) -> Result<bool, Error> {
+        loop {
+            let found =
+                if may_wait { self.records.next_record()? } else { self.records.next_record_now()? };
+            let Some(found) = found else {
+                if self.records.is_finished() {
+                    self.stop_reading();
+                }
+                return Ok(!self.is_reading);
+            };
+            let record = &found.record;
+            let fail = |fault| found.chunk.error(found.position, fault);
+            if record.kind != kind::SAMPLE || record.bytes().len() % 8 != 0 {
+                check(record).map_err(fail)?;
+            }
+            summary.counts[record.kind as usize] += 1;
+            if record.kind != kind::SAMPLE && kind::name(record.kind).is_none() {
+                continue;
+            }
+
+            if record.is_from_kernel() {
+                let events = &machine.world.header.events;
+                let Some(event) = events.index_of(record).map_err(fail)? else {
+                    summary.unknown_ids += 1;
+                    continue;
+                };
+                let time = events[event].time(record).map_err(fail)?;
+                // What the recorder made up for things that already existed has time 0, and goes first.
+                if self.is_ordered && time != 0 && time != u64::MAX {
+                    self.queue.push(time, self.held.hold(&found));
+                    continue;
+                }
+            } else if record.kind == kind::FINISHED_ROUND {
+                self.queue.end_round();
+            } else if Header::is_changed_by(record.kind) {
+                machine.absorb(record, found.payload).map_err(fail)?;
+            }
+            self.unqueued = Some(self.held.hold(&found));
+            return Ok(true);
+        }
+    }
+
+    /// Releases all that waits.
+    pub fn stop_reading(&mut self) {
+        self.is_reading = false;
+        self.queue.end_input();
+    }
+
+    pub fn report(&self, summary: &mut Summary) {
+        summary.late_records = self.queue.late;
+        summary.warnings = self.records.warnings().to_vec();
+    }
+}
+
+/// Catches reading that has left the rails. Kinds that are merely newer than we are pass.
+fn check(record: &Record) -> Result<(), Malformed> {
+    let size = record.bytes().len();
+    if !(1..Summary::KINDS as u32).contains(&record.kind) {
+        Err(Malformed::new(format_args!("a record has the impossible type {}", record.kind)))
+    } else if record.is_from_kernel() && size % 8 != 0 {
+        Err(Malformed::new(format_args!(
+            "a record of type {} has {size} bytes, not a multiple of 8",
+            record.kind
+        )))
+    } else {
+        Ok(())
+    }
+}

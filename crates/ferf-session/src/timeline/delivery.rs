@@ -1,0 +1,259 @@
+//! Turns records, already in order, into items, and puts the selected ones in the batch.
+
+use std::sync::Arc;
+
+use ferf_data::attr::{flag, sample_type};
+use ferf_data::sideband::Body;
+use ferf_data::{Chunk, Error, Event, Record, Sample, Words, kind};
+use foldhash::HashMap;
+
+use crate::batch::{Batch, TaskCopy};
+use crate::item::{CounterStep, Extra, Origin, UserFrames};
+use crate::machine::{Machine, Space, placeholder_name};
+use crate::{Item, Select, Summary, Task};
+
+/// A record and where it lies.
+#[derive(Clone, Copy)]
+struct Located<'a> {
+    chunk: &'a Arc<Chunk>,
+    origin: Origin,
+    record: Record<'a>,
+}
+
+impl<'a> Located<'a> {
+    #[inline]
+    fn new(chunk: &'a Arc<Chunk>, origin: Origin) -> Result<Self, Error> {
+        Ok(Located { chunk, origin, record: chunk.record(origin.position)? })
+    }
+
+    fn sample(&self, event: &Event) -> Result<Sample<'a>, Error> {
+        event.sample(&self.record).map_err(|fault| self.chunk.error(self.origin.position, fault))
+    }
+}
+
+/// A sample that waits for its user frames.
+struct Waiting {
+    chunk: Arc<Chunk>,
+    origin: Origin,
+    /// Its place among all that wait.
+    turn: u64,
+}
+
+pub(super) struct Delivery<S> {
+    pub machine: Machine,
+    pub summary: Summary,
+    pub select: S,
+    /// Moves on with each batch and each change to the machine, which makes threads' copies stale.
+    epoch: u64,
+    /// The last value of each counter, by id, and by thread when each thread counts alone.
+    counters: HashMap<(u64, i32), u64>,
+    joins_deferred_frames: bool,
+    waiting: HashMap<i32, Vec<Waiting>>,
+    turns: u64,
+}
+
+impl<S: Select> Delivery<S> {
+    pub fn new(machine: Machine, joins_deferred_frames: bool, select: S) -> Self {
+        Delivery {
+            machine,
+            summary: Summary::new(),
+            select,
+            epoch: 0,
+            counters: HashMap::default(),
+            joins_deferred_frames,
+            waiting: HashMap::default(),
+            turns: 0,
+        }
+    }
+
+    pub fn begin_batch(&mut self) {
+        self.epoch += 1;
+    }
+
+    #[inline]
+    pub fn deliver(
+        &mut self,
+        chunk: &Arc<Chunk>,
+        origin: Origin,
+        batch: &mut Batch<S::Note>,
+    ) -> Result<(), S::Error> {
+        let at = Located::new(chunk, origin)?;
+        let Some(event) = origin.event.filter(|_| at.record.kind == kind::SAMPLE) else {
+            return self.deliver_sideband(at, batch);
+        };
+        let event = &self.machine.world.header.events[usize::from(event)];
+        if event.attr.samples(sample_type::READ | sample_type::CGROUP)
+            || event.attr.has(flag::DEFER_CALLCHAIN)
+        {
+            return self.deliver_unusual_sample(at, batch);
+        }
+        let ids = event.pid_and_tid(&at.record).map_err(|fault| chunk.error(origin.position, fault))?;
+        self.offer_sample(at, ids, None, batch)
+    }
+
+    #[inline]
+    fn offer_sample(
+        &mut self,
+        at: Located,
+        (pid, tid): (i32, i32),
+        extra: Option<&Extra>,
+        batch: &mut Batch<S::Note>,
+    ) -> Result<(), S::Error> {
+        let Machine { threads, world, .. } = &mut self.machine;
+        let (thread, space) = threads.get_or_create(pid, tid);
+        let task = Task { pid: thread.pid, tid, comm: &thread.comm, space, world };
+        let item = Item { record: at.record, task, origin: at.origin, extra, chunk: at.chunk };
+        if let Some(note) = self.select.select(&item)? {
+            if thread.copy.0 != self.epoch {
+                let (comm, space, world) = (thread.comm.clone(), space.clone(), world.clone());
+                thread.copy =
+                    (self.epoch, batch.add_task(TaskCopy { pid: thread.pid, tid, comm, space, world }));
+            }
+            batch.push(at.chunk, at.record.bytes().len(), at.origin, thread.copy.1, extra, note);
+        }
+        Ok(())
+    }
+
+    fn deliver_unusual_sample(&mut self, at: Located, batch: &mut Batch<S::Note>) -> Result<(), S::Error> {
+        let header = self.machine.world.header.clone();
+        let event = &header.events[usize::from(at.origin.event.unwrap_or_default())];
+        let sample = at.sample(event)?;
+        if self.joins_deferred_frames
+            && event.attr.has(flag::DEFER_CALLCHAIN)
+            && sample.deferred_cookie().is_some()
+        {
+            self.turns += 1;
+            let waiting = Waiting { chunk: at.chunk.clone(), origin: at.origin, turn: self.turns };
+            self.waiting.entry(sample.stamp.tid).or_default().push(waiting);
+            let extra = Extra { is_withheld: true, ..Extra::default() };
+            return self.offer_sample(at, (sample.stamp.pid, sample.stamp.tid), Some(&extra), batch);
+        }
+        self.offer_each_counter(at, event, &sample, Extra::default(), batch)
+    }
+
+    /// Offers a sample once, or if it carries counters, once for each that moved.
+    fn offer_each_counter(
+        &mut self,
+        at: Located,
+        event: &Event,
+        sample: &Sample,
+        mut extra: Extra,
+        batch: &mut Batch<S::Note>,
+    ) -> Result<(), S::Error> {
+        let ids = (sample.stamp.pid, sample.stamp.tid);
+        extra.cgroup = self.machine.cgroups.get(&sample.cgroup).cloned();
+        let Some(counters) = sample.counters else { return self.offer_sample(at, ids, Some(&extra), batch) };
+
+        let counts_each_thread = event.attr.has(flag::INHERIT) && event.attr.samples(sample_type::TID);
+        for counter in counters.iter() {
+            let id = counter.id.unwrap_or(sample.stamp.id);
+            let known = self.machine.world.header.events.index_of_id(id).map(|index| index as u16);
+            let Some(event) = known.or(at.origin.event.filter(|_| counter.id.is_none())) else {
+                self.summary.unknown_ids += 1;
+                continue;
+            };
+            let last = self.counters.insert((id, if counts_each_thread { ids.1 } else { 0 }), counter.value);
+            let period = counter.value.wrapping_sub(last.unwrap_or(0));
+            if period != 0 {
+                extra.counter = Some(CounterStep { event, id, period });
+                self.offer_sample(at, ids, Some(&extra), batch)?;
+                extra.is_repeat = true;
+            }
+        }
+        if extra.is_repeat {
+            return Ok(());
+        }
+        self.offer_sample(at, ids, Some(&Extra { is_withheld: true, ..extra }), batch)
+    }
+
+    /// Offers samples that waited, with the frames that came for `cookie`, if any did.
+    fn release(
+        &mut self,
+        samples: Vec<Waiting>,
+        frames: Option<(u64, Words)>,
+        batch: &mut Batch<S::Note>,
+    ) -> Result<(), S::Error> {
+        let header = self.machine.world.header.clone();
+        for Waiting { chunk, origin, .. } in samples {
+            let at = Located::new(&chunk, origin)?;
+            let event = &header.events[usize::from(origin.event.unwrap_or_default())];
+            let sample = at.sample(event)?;
+            let user_frames = match (frames, sample.callchain) {
+                (Some((cookie, frames)), Some(chain)) if sample.deferred_cookie() == Some(cookie) => {
+                    let before_cookie = &chain.as_bytes()[..8 * (chain.len() - 1)];
+                    UserFrames::Joined([before_cookie, frames.as_bytes()].concat().into())
+                }
+                (Some(_), _) => UserFrames::Missed,
+                (None, _) => UserFrames::AsRecorded,
+            };
+            self.offer_each_counter(
+                at,
+                event,
+                &sample,
+                Extra { user_frames, is_repeat: true, ..Extra::default() },
+                batch,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Offers the samples whose frames never came.
+    pub fn finish(&mut self, batch: &mut Batch<S::Note>) -> Result<(), S::Error> {
+        let mut rest: Vec<Waiting> = self.waiting.drain().flat_map(|(_, samples)| samples).collect();
+        rest.sort_by_key(|sample| sample.turn);
+        self.release(rest, None, batch)
+    }
+
+    fn deliver_sideband(&mut self, at: Located, batch: &mut Batch<S::Note>) -> Result<(), S::Error> {
+        let fail = |fault| at.chunk.error(at.origin.position, fault);
+        let event = at.origin.event.map(|index| &self.machine.world.header.events[usize::from(index)]);
+        let body = at.record.sideband(event.map(|event| &event.attr)).map_err(fail)?;
+        let (pid, tid) = match body {
+            Body::Mmap(mmap) => (mmap.pid, mmap.tid),
+            Body::Comm { pid, tid, .. } | Body::Namespaces { pid, tid, .. } => (pid, tid),
+            Body::Fork(task) | Body::Exit(task) => (task.pid, task.tid),
+            _ => {
+                let stamp =
+                    event.map(|event| event.stamp(&at.record)).transpose().map_err(fail)?.unwrap_or_default();
+                (stamp.pid, stamp.tid)
+            }
+        };
+        self.summary.note(&at.record, &body);
+        self.epoch += 1;
+        // A thread that exits is shown as it was; everything else as it has become.
+        if let Body::Exit(_) = body {
+            self.offer_sideband(at, pid, tid, batch)?;
+            self.machine.apply(&at.record, &body);
+            return Ok(());
+        }
+        self.machine.apply(&at.record, &body);
+        self.offer_sideband(at, pid, tid, batch)?;
+        if let Body::DeferredCallchain { cookie, frames } = body
+            && let Some(samples) = self.waiting.remove(&tid)
+        {
+            self.release(samples, Some((cookie, frames)), batch)?;
+        }
+        Ok(())
+    }
+
+    fn offer_sideband(
+        &mut self,
+        at: Located,
+        pid: i32,
+        tid: i32,
+        batch: &mut Batch<S::Note>,
+    ) -> Result<(), S::Error> {
+        let (pid, comm, space) = match self.machine.threads.get(tid) {
+            Some((thread, space)) => (thread.pid, thread.comm.clone(), space.clone()),
+            None => (pid, placeholder_name(tid), Space::default()),
+        };
+        let task = TaskCopy { pid, tid, comm, space, world: self.machine.world.clone() };
+        let item =
+            Item { record: at.record, task: task.view(), origin: at.origin, extra: None, chunk: at.chunk };
+        if let Some(note) = self.select.select(&item)? {
+            let task = batch.add_task(task);
+            batch.push(at.chunk, at.record.bytes().len(), at.origin, task, None, note);
+        }
+        Ok(())
+    }
+}
