@@ -1,8 +1,17 @@
 //! The `ferf` program: arguments, the terminal, and perf's text formats.
 
 mod args;
+mod buildid_list;
+mod diagnostics;
+mod evlist;
 mod failure;
+mod filter;
+mod input;
+mod local_pmus;
 mod output;
+mod script;
+mod shrinking;
+mod text;
 mod version;
 
 use std::ffi::OsString;
@@ -13,7 +22,12 @@ use failure::Failure;
 type Run = fn(&[OsString]) -> Result<(), Failure>;
 
 /// Each command's name, purpose and main function.
-const COMMANDS: &[(&str, &str, Run)] = &[("version", "print ferf's version", version::run)];
+const COMMANDS: &[(&str, &str, Run)] = &[
+    ("script", "print a recording's samples and side-band events", script::run),
+    ("evlist", "list a recording's events", evlist::run),
+    ("buildid-list", "list a recording's binaries and their build ids", buildid_list::run),
+    ("version", "print ferf's version", version::run),
+];
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();

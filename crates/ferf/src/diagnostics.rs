@@ -1,0 +1,114 @@
+//! What standard error hears about a run: losses always, and with `-v` where things came from.
+
+use ferf_data::attr::flag;
+use ferf_data::feature::{FileBuildId, id};
+use ferf_data::{Header, kind};
+use ferf_session::Summary;
+
+use crate::output::{advise, tell, warn};
+
+/// For `-v`, before the first record.
+pub fn describe_header(header: &Header) {
+    header.features.build_ids().iter().for_each(describe_build_id);
+    if let Some(cpuid) = header.features.text(id::CPUID) {
+        describe_cpuid(cpuid);
+    }
+}
+
+pub fn describe_cpuid(cpuid: &[u8]) {
+    tell(format_args!("Using CPUID {}", cpuid.escape_ascii()));
+}
+
+pub fn describe_build_id(entry: &FileBuildId) {
+    let (path, size) = (String::from_utf8_lossy(&entry.path), entry.id.as_bytes().len());
+    tell(format_args!("build id event received for {path}: {} [{size}]", entry.id));
+}
+
+/// After the last record. `shows_lost` is set when the output already has every lost chunk.
+pub fn conclude(summary: &Summary, verbose: bool, shows_lost: bool) {
+    if verbose {
+        describe_sources(summary);
+    }
+    for notice in summary.notices() {
+        if notice.is_warning() {
+            warn(notice);
+        } else if verbose {
+            advise(true, notice);
+        }
+    }
+    summary.warnings.iter().for_each(warn);
+    warn_of_losses(summary, shows_lost);
+}
+
+fn describe_sources(summary: &Summary) {
+    // Newer recorders put build ids in the mappings, not in a table.
+    let listed = summary.header.features.build_ids();
+    let user = summary.dsos.iter().map(|dso| (dso.name(), dso.build_id()));
+    for (path, id) in summary.kernel_build_ids().chain(user) {
+        if let Some(id) =
+            id.filter(|id| summary.count(kind::BUILD_ID) == 0 && listed.iter().all(|entry| entry.id != *id))
+        {
+            describe_build_id(&FileBuildId {
+                path: path.to_vec(),
+                id,
+                mode: ferf_data::CpuMode::Unknown,
+                machine: -1,
+            });
+        }
+    }
+    if let Some(kernel) = summary.kernel() {
+        kernel
+            .data_source()
+            .into_iter()
+            .for_each(|path| tell(format_args!("Using {} for kernel data", path.display())));
+        kernel
+            .symbol_source()
+            .into_iter()
+            .for_each(|path| tell(format_args!("Using {} for symbols", path.display())));
+    }
+    for dso in &summary.dsos {
+        if let Some(path) = dso.binary_if_used().and_then(|binary| binary.symbol_source()) {
+            tell(format_args!(
+                "Using {} for the symbols of {}",
+                path.display(),
+                String::from_utf8_lossy(dso.name())
+            ));
+        }
+    }
+}
+
+fn warn_of_losses(summary: &Summary, shows_lost: bool) {
+    const MORE_ROOM: &str = "record with a larger buffer (-m) or a lower frequency (-F)";
+    let (chunks, lost) = (summary.count(kind::LOST), summary.lost_samples);
+    if chunks != 0 && !shows_lost {
+        warn(format_args!(
+            "the recorder fell behind {chunks} time(s) in {} events; {MORE_ROOM}",
+            summary.total()
+        ));
+    }
+    let share = lost as f64 / (lost as f64 + summary.count(kind::SAMPLE) as f64);
+    if share > 0.05 {
+        warn(format_args!("{lost} samples ({:.2}%) were lost; {MORE_ROOM}", 100.0 * share));
+    }
+    for (kind, count) in summary.unknown_kinds() {
+        warn(format_args!("skipped {count} record(s) of type {kind}, which is newer than this ferf"));
+    }
+    if summary.unknown_ids != 0 {
+        warn(format_args!(
+            "skipped {} record(s) of events that the header does not list",
+            summary.unknown_ids
+        ));
+    }
+    // An overwriting buffer is read backwards, so its records are late by design.
+    if summary.late_records != 0
+        && !summary.header.events.iter().any(|event| event.attr.has(flag::WRITE_BACKWARD))
+    {
+        warn(format_args!("{} event(s) were recorded out of order, and are shown so", summary.late_records));
+    }
+    if summary.map_timeouts != 0 {
+        let count = summary.map_timeouts;
+        warn(format_args!(
+            "the mappings of {count} process(es) are incomplete; record with a longer --proc-map-timeout"
+        ));
+    }
+}

@@ -1,0 +1,76 @@
+//! Lists of names on the command line.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use foldhash::HashSet;
+
+use crate::args::Value;
+
+/// Names separated by commas. An entry `file://PATH` stands for the lines of that file.
+#[derive(Default, Clone)]
+pub struct Names(HashSet<Vec<u8>>);
+
+impl Names {
+    pub fn parse(value: Value) -> Result<Names, String> {
+        let mut names = HashSet::default();
+        for entry in value.bytes().split(|&byte| byte == b',').filter(|entry| !entry.is_empty()) {
+            match entry.strip_prefix(b"file://").map(OsStr::from_bytes) {
+                Some(path) => {
+                    let text = std::fs::read(path).map_err(|error| error.to_string());
+                    names.extend(
+                        text.and_then(|text| lines(&text))
+                            .map_err(|why| format!("{}: {why}", path.display()))?,
+                    );
+                }
+                None => names.extend([entry.to_vec()]),
+            }
+        }
+        Ok(Names(names))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, name: &[u8]) -> bool {
+        self.0.contains(name)
+    }
+
+    /// The entries that can be read as hexadecimal numbers.
+    pub fn as_addresses(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().filter_map(|name| {
+            let text = std::str::from_utf8(name).ok()?.trim().to_ascii_lowercase();
+            u64::from_str_radix(text.strip_prefix("0x").unwrap_or(&text), 16).ok()
+        })
+    }
+}
+
+/// The names in a file as people save it: with a byte order mark, any line ending, blank lines or padding.
+fn lines(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+    if text.contains(&0) {
+        return Err("it is UTF-16 or not text; save it as UTF-8, with one name on each line".to_owned());
+    }
+    let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split(|byte| b"\r\n".contains(byte));
+    // A thread's name may really end in a space, so both forms count.
+    Ok(lines
+        .flat_map(|line| [line, line.trim_ascii()])
+        .filter(|line| !line.is_empty())
+        .map(<[u8]>::to_vec)
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::lines;
+
+    #[test]
+    fn a_list_reads_the_same_however_it_was_saved() {
+        for text in ["main\nfoo bar\n", "\u{feff}main\r\n\r\nfoo bar", "main \r\tfoo bar\r"] {
+            let names = lines(text.as_bytes()).unwrap();
+            assert!(names.contains(&b"main".to_vec()) && names.contains(&b"foo bar".to_vec()), "{text:?}");
+            assert!(!names.contains(&Vec::new()));
+        }
+        assert!(lines(b"\xff\xfem\0a\0").unwrap_err().contains("UTF-16"));
+    }
+}

@@ -1,0 +1,149 @@
+//! The options that say which recording to read and where its binaries are, and the opening of it.
+
+use std::num::NonZeroUsize;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use ferf_data::Recording;
+use ferf_session::{Options, Session};
+
+use crate::args::{Applied, Opt, Value};
+use crate::{Failure, shrinking};
+
+/// What the commands that read a recording have in common.
+#[derive(Default)]
+pub struct Input {
+    path: Option<PathBuf>,
+    force: bool,
+    pub session: Options,
+}
+
+impl Input {
+    /// `-i`, `-f` and `--jobs`.
+    pub const fn file_options<C: AsMut<Input>>() -> [Opt<C>; 3] {
+        [
+            Opt::value(
+                "input",
+                "file",
+                "the recording: a file, a directory, or - for a pipe (default: perf.data)",
+                |c: &mut C, v| {
+                    c.as_mut().path = Some(v.path()).filter(|path| !path.as_os_str().is_empty());
+                    Ok(())
+                },
+            )
+            .short('i')
+            .or_unset(|c| c.as_mut().path = None),
+            Opt::flag("force", "read a recording that another user owns", |c: &mut C, on| {
+                c.as_mut().force = on
+            })
+            .short('f'),
+            Opt::value("jobs", "n", "use this many threads (default: one for each core)", |c: &mut C, v| {
+                const MOST: usize = 1024;
+                let jobs = NonZeroUsize::new(v.number()?).filter(|jobs| jobs.get() <= MOST);
+                c.as_mut().session.jobs = jobs.ok_or(format!("expects a number from 1 to {MOST}"))?;
+                Ok(())
+            })
+            .ours(),
+        ]
+    }
+
+    /// The options that say where symbols come from and how they are spelt.
+    pub const fn symbol_options<C: AsMut<Input>>() -> [Opt<C>; 5] {
+        [
+            Opt::value("vmlinux", "file", "take the kernel's symbols from this image", |c: &mut C, v| {
+                c.as_mut().session.search.vmlinux = Some(v.path());
+                Ok(())
+            })
+            .short('k')
+            .or_unset(|c| c.as_mut().session.search.vmlinux = None),
+            Opt::value(
+                "kallsyms",
+                "file",
+                "take the kernel's symbols from this copy of /proc/kallsyms",
+                |c: &mut C, v| {
+                    c.as_mut().session.search.kallsyms = Some(v.path());
+                    Ok(())
+                },
+            )
+            .or_unset(|c| c.as_mut().session.search.kallsyms = None),
+            Opt::value(
+                "symfs",
+                "dir[,layout]",
+                "look for binaries under this folder; layout: hierarchy or flat",
+                |c, v| c.as_mut().set_symfs(v),
+            ),
+            Opt::flag("demangle", "demangle the names of user symbols (default)", |c, on| {
+                c.as_mut().session.search.demangle = on;
+            }),
+            Opt::flag("demangle-kernel", "demangle the names of kernel symbols", |c, on| {
+                c.as_mut().session.search.demangle_kernel = on;
+            }),
+        ]
+    }
+
+    fn set_symfs(&mut self, value: Value) -> Applied {
+        let flat = value.bytes().strip_suffix(b",flat");
+        let folder = flat.or(value.bytes().strip_suffix(b",hierarchy")).unwrap_or(value.bytes());
+        self.session.search.symfs = Some(std::ffi::OsStr::from_bytes(folder).into());
+        self.session.search.symfs_is_flat = flat.is_some();
+        Ok(())
+    }
+
+    /// What `-i` named; without it, standard input if that is a pipe, and otherwise `perf.data`.
+    pub fn path(&self) -> &Path {
+        let input =
+            || std::fs::File::from(std::io::stdin().as_fd().try_clone_to_owned().ok()?).metadata().ok();
+        self.path.as_deref().unwrap_or_else(|| {
+            Path::new(if input().is_some_and(|input| input.file_type().is_fifo()) {
+                "-"
+            } else {
+                "perf.data"
+            })
+        })
+    }
+
+    pub fn open(&self) -> Result<Recording, Failure> {
+        let (path, search) = (self.path(), &self.session.search);
+        for (option, file) in [("vmlinux", &search.vmlinux), ("kallsyms", &search.kallsyms)] {
+            if let Some(file) = file
+                && let Err(error) = std::fs::File::open(file)
+            {
+                return Err(Failure::new(format_args!("--{option} {}: {error}", file.display())));
+            }
+        }
+        if path != Path::new("-") {
+            self.check_file(path)?;
+        }
+        shrinking::report_bus_errors();
+        Ok(Recording::open(path)?)
+    }
+
+    fn check_file(&self, path: &Path) -> Result<(), Failure> {
+        let metadata = path.metadata().map_err(|error| {
+            let advice = if self.path.is_none() {
+                "; make one with `ferf record`, or name another with -i"
+            } else {
+                ""
+            };
+            Failure::with_errno(
+                error.raw_os_error().unwrap_or(1),
+                format_args!("{}: {error}{advice}", path.display()),
+            )
+        })?;
+        // SAFETY: `geteuid` takes no arguments and cannot fail.
+        let user = unsafe { libc::geteuid() };
+        if !self.force && metadata.uid() != 0 && metadata.uid() != user {
+            let path = path.display();
+            return Err(Failure::new(format_args!(
+                "{path} is owned by neither you nor root; pass -f if you trust it"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn start(&self, recording: Recording) -> Result<Session, Failure> {
+        Ok(Session::new(recording, self.session.clone())?)
+    }
+}

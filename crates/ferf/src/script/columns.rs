@@ -1,0 +1,95 @@
+//! `-F`, compiled for one event into the list of columns that follow the start of its line.
+
+use ferf_data::attr::{event_type, sample_type, software};
+use ferf_data::{Attr, Event};
+
+use super::fields::Field;
+use super::select::Layout;
+use crate::text::Put;
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Column {
+    Period,
+    /// The same for every sample, such as the event's name.
+    Text(Vec<u8>),
+    Trace,
+    /// `named` when the address is one that a symbol may cover.
+    Addr {
+        named: bool,
+    },
+    DataSource,
+    Weight,
+    InstructionLatency,
+    RetireLatency,
+    Cgroup,
+    /// The sampled address, or its stack.
+    Code,
+    InterruptRegs,
+    UserRegs,
+    /// One of the three `brstack` fields.
+    Branches(Field),
+    BpfOutput,
+    PhysicalAddr,
+    DataPageSize,
+    CodePageSize,
+}
+
+/// Sampling every branch, as Intel's branch trace store does, gives lines of `from => to`.
+/// perf tests the config as a mask, so branch misses and a few more events count too.
+fn samples_every_branch(attr: &Attr) -> bool {
+    const BRANCHES: u64 = 4;
+    attr.kind == event_type::HARDWARE && attr.config & BRANCHES != 0 && attr.sample_period == 1
+}
+
+fn is_page_fault(attr: &Attr) -> bool {
+    [software::PAGE_FAULTS, software::MINOR_FAULTS, software::MAJOR_FAULTS]
+        .iter()
+        .any(|&config| attr.is_software(config))
+}
+
+pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
+    const FLAGS_WIDTH: usize = 24;
+    let (attr, has) = (&event.attr, |field| layout.fields.has(field));
+    let mut label = Vec::new();
+    label.put_right(name, layout.name_width.into());
+    label.put(b": ");
+    let mut columns = vec![
+        (has(Field::Period), Column::Period),
+        (has(Field::Event), Column::Text(label)),
+        // Only samples decoded from a trace have flags.
+        (has(Field::Flags), Column::Text(vec![b' '; FLAGS_WIDTH])),
+    ];
+    if samples_every_branch(attr) {
+        let has_target = has(Field::Addr) || (attr.samples(sample_type::ADDR) && !layout.is_customised);
+        columns.extend([
+            (has(Field::Ip), Column::Code),
+            (has_target, Column::Text(b" => ".to_vec())),
+            (has_target, Column::Addr { named: true }),
+        ]);
+    } else {
+        let branches = [Field::Branches, Field::BranchSymbols, Field::BranchOffsets]
+            .into_iter()
+            .find(|&field| has(field));
+        columns.extend([
+            (has(Field::Trace), Column::Trace),
+            (has(Field::Addr), Column::Addr { named: is_page_fault(attr) }),
+            (has(Field::DataSource), Column::DataSource),
+            (has(Field::Weight), Column::Weight),
+            (has(Field::InstructionLatency), Column::InstructionLatency),
+            (has(Field::RetireLatency), Column::RetireLatency),
+            (has(Field::Cgroup), Column::Cgroup),
+            (has(Field::Ip), Column::Code),
+            (has(Field::InterruptRegs), Column::InterruptRegs),
+            (has(Field::UserRegs), Column::UserRegs),
+            (branches.is_some(), Column::Branches(branches.unwrap_or(Field::Branches))),
+            (
+                has(Field::BpfOutput) && attr.is_software(software::BPF_OUTPUT) && !event.is_off_cpu(),
+                Column::BpfOutput,
+            ),
+            (has(Field::PhysicalAddr), Column::PhysicalAddr),
+            (has(Field::DataPageSize), Column::DataPageSize),
+            (has(Field::CodePageSize), Column::CodePageSize),
+        ]);
+    }
+    columns.into_iter().filter_map(|(wanted, column)| wanted.then_some(column)).collect()
+}

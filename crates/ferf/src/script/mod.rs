@@ -1,0 +1,129 @@
+//! `ferf script`: every sample as text.
+
+mod columns;
+mod dump;
+mod fields;
+mod frames;
+mod options;
+mod plan;
+mod render;
+mod select;
+mod start;
+mod stat;
+mod values;
+
+use std::ffi::OsString;
+
+use ferf_data::attr::{event_type, flag};
+use ferf_data::kind;
+use ferf_session::{Session, Summary};
+
+use crate::output::{self, Stdout};
+use crate::text::event;
+use crate::text::header::Described;
+use crate::{Failure, diagnostics};
+use options::{COMMAND, Options};
+use plan::Plan;
+use render::Renderer;
+use select::Selector;
+
+pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut options = parse(arguments)?;
+    let recording = options.input.open()?;
+    let modified = recording.modified;
+    let session = options.input.start(recording)?;
+    if options.verbose {
+        diagnostics::describe_header(session.header());
+    }
+
+    let mut stdout = Stdout::open()?;
+    stdout.write(&preamble(&session, &options, modified))?;
+    if options.header_only {
+        return Ok(());
+    }
+    let plan = plan(&session, &mut options)?;
+
+    let Options { verbose, ignores_traces, sideband, .. } = options;
+    let (style, joins_deferred_frames) = (options.style.clone(), options.input.session.joins_deferred_frames);
+    let (_, summary, result) = session.run(
+        Selector::new(options, plan),
+        || Renderer::new(&style, joins_deferred_frames),
+        |text: &mut Vec<u8>| stdout.write(text).map(|()| text.clear()),
+    );
+    if !result.as_ref().is_err_and(|failure| failure.message.is_empty()) {
+        diagnostics::conclude(&summary, verbose, sideband.shows(kind::LOST));
+        warn_of_undecoded_trace(&summary, ignores_traces);
+    }
+    // Freeing every symbol table one by one would only delay the exit.
+    std::mem::forget(summary);
+    result
+}
+
+fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
+    let mut options = Options::default();
+    COMMAND.parse_all(arguments, &mut options)?;
+    if options.relative_time && options.delta_time {
+        return Err(Failure::new("--reltime and --deltatime exclude each other; choose one"));
+    }
+    options.style.dump |= options.style.dump_unsorted;
+    options.input.session.is_ordered =
+        !options.style.dump_unsorted && (options.sideband.all || !options.sideband.round);
+    Ok(options)
+}
+
+/// What comes before the first record.
+fn preamble(session: &Session, options: &Options, modified: Option<std::time::SystemTime>) -> Vec<u8> {
+    let (header, mut text) = (session.header(), Vec::new());
+    let has_no_times = header.events.first().is_some_and(|event| !event.attr.has(flag::SAMPLE_ID_ALL));
+    if options.style.dump && !options.style.dump_unsorted && has_no_times {
+        text.extend(b"WARNING: No sample_id_all support, falling back to unordered processing\n");
+    }
+    if options.header || options.header_only {
+        let described = Described { header, tracepoint: &|index| session.tracepoint(index) };
+        described.put_all(&mut text, modified, options.style.full_header);
+    }
+    text
+}
+
+/// Checks the options against the recording.
+fn plan(session: &Session, options: &mut Options) -> Result<Plan, Failure> {
+    let header = session.header();
+    let name = |index: usize| event::name(&header.events[index], session.tracepoint(index));
+    let mut plan = Plan::new(options.choices.clone(), options.style.shows_stacks, options.verbose);
+    options.filter.prepare(header, options.relative_time)?;
+    if header.file.is_none() {
+        return Ok(plan);
+    }
+    plan.fit_file(header, &name)?;
+
+    let names: Vec<Vec<u8>> = (0..header.events.len()).map(name).collect();
+    if let Some(missing) =
+        [&options.switch_on, &options.switch_off].into_iter().flatten().find(|name| !names.contains(name))
+    {
+        let missing = missing.escape_ascii();
+        return Err(Failure::with_errno(
+            libc::ENOENT,
+            format_args!("there is no event `{missing}`; `ferf evlist` lists them"),
+        ));
+    }
+    for (index, event) in header.events.iter().enumerate() {
+        if event.attr.kind == event_type::TRACEPOINT && session.tracepoint(index).is_none() {
+            output::warn(format_args!(
+                "the recording lacks the format of `{}`, so its fields are left out",
+                names[index].escape_ascii()
+            ));
+        }
+    }
+    if options.stitches_lbr && !header.events.iter().any(|event| event.attr.has_branch_call_stack()) {
+        output::warn("--stitch-lbr has nothing to stitch; record with --call-graph lbr");
+    }
+    Ok(plan)
+}
+
+fn warn_of_undecoded_trace(summary: &Summary, is_wanted: bool) {
+    if !is_wanted && summary.count(kind::AUXTRACE_INFO) != 0 {
+        output::warn(
+            "the recording has a hardware trace, which ferf does not decode; --no-itrace silences this",
+        );
+    }
+}

@@ -1,0 +1,254 @@
+//! The command line of `ferf script`.
+
+use ferf_data::kind;
+use ferf_session::stack;
+
+use super::fields::Choices;
+use crate::args::{Command, Opt};
+use crate::filter::{Filter, Names};
+use crate::input::Input;
+
+pub struct Options {
+    pub input: Input,
+    pub filter: Filter,
+    pub choices: Choices,
+    pub style: Style,
+    pub sideband: Sideband,
+    pub switch_on: Option<Vec<u8>>,
+    pub switch_off: Option<Vec<u8>>,
+    pub shows_switching_events: bool,
+    pub header: bool,
+    pub header_only: bool,
+    pub relative_time: bool,
+    pub delta_time: bool,
+    pub stitches_lbr: bool,
+    pub ignores_traces: bool,
+    pub verbose: bool,
+}
+
+/// The options that rendering needs. They do not change once the first record is read.
+#[derive(Clone)]
+pub struct Style {
+    pub nanoseconds: bool,
+    pub latency: bool,
+    pub shows_stacks: bool,
+    pub max_stack: usize,
+    pub stop_at: Names,
+    pub inlines: bool,
+    pub kernel_path: bool,
+    pub full_header: bool,
+    pub dump: bool,
+    pub dump_unsorted: bool,
+}
+
+/// Which `--show-*-events` flags are on.
+#[derive(Default, Clone, Copy)]
+pub struct Sideband {
+    pub all: bool,
+    task: bool,
+    mmap: bool,
+    switch: bool,
+    namespace: bool,
+    cgroup: bool,
+    lost: bool,
+    pub round: bool,
+    bpf: bool,
+    text_poke: bool,
+}
+
+impl Sideband {
+    pub fn shows(&self, kind: u32) -> bool {
+        let by_own_flag = match kind {
+            kind::COMM | kind::FORK | kind::EXIT => self.task,
+            kind::MMAP | kind::MMAP2 => self.mmap,
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => self.switch,
+            kind::NAMESPACES => self.namespace,
+            kind::CGROUP => self.cgroup,
+            kind::LOST => self.lost,
+            kind::FINISHED_ROUND => self.round,
+            kind::KSYMBOL => self.bpf || self.text_poke,
+            kind::BPF_EVENT | kind::BPF_METADATA => self.bpf,
+            kind::TEXT_POKE => self.text_poke,
+            kind::SAMPLE | kind::ATTR.. => return false,
+            _ => false,
+        };
+        by_own_flag || self.all
+    }
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            input: Input::default(),
+            filter: Filter::default(),
+            choices: Choices::default(),
+            style: Style {
+                nanoseconds: false,
+                latency: false,
+                shows_stacks: true,
+                max_stack: stack::DEFAULT_LIMIT,
+                stop_at: Names::default(),
+                inlines: true,
+                kernel_path: false,
+                full_header: false,
+                dump: false,
+                dump_unsorted: false,
+            },
+            sideband: Sideband::default(),
+            switch_on: None,
+            switch_off: None,
+            shows_switching_events: false,
+            header: false,
+            header_only: false,
+            relative_time: false,
+            delta_time: false,
+            stitches_lbr: false,
+            ignores_traces: false,
+            verbose: false,
+        }
+    }
+}
+
+impl AsMut<Input> for Options {
+    fn as_mut(&mut self) -> &mut Input {
+        &mut self.input
+    }
+}
+
+impl AsMut<Filter> for Options {
+    fn as_mut(&mut self) -> &mut Filter {
+        &mut self.filter
+    }
+}
+
+type O = Opt<Options>;
+
+static PRINTING: &[O] = &[
+    O::value("fields", "list", "the fields to print: [hw|sw|trace|raw|break:]a,b or +a,-b", |o, v| {
+        o.choices.apply(v.text()?)
+    })
+    .short('F'),
+    O::flag("header", "print the recording's header first", |o, on| o.header = on),
+    O::flag("header-only", "print only the header", |o, on| o.header_only = on),
+    O::flag("show-info", "add the machine's topology to the header", |o, on| o.style.full_header = on)
+        .short('I'),
+    O::flag("ns", "print times to the nanosecond", |o, on| o.style.nanoseconds = on),
+    O::flag("reltime", "count times from the first event", |o, on| o.relative_time = on),
+    O::flag("deltatime", "count times from the previous event", |o, on| o.delta_time = on),
+    O::flag("Latency", "narrow the name and CPU columns", |o, on| o.style.latency = on).short('L'),
+    O::flag("show-kernel-path", "print the file behind [kernel.kallsyms]", |o, on| o.style.kernel_path = on),
+    O::flag("dump-raw-trace", "also dump every record", |o, on| o.style.dump = on).short('D'),
+    O::flag("dump-unsorted-raw-trace", "the same, in the order of the file", |o, on| {
+        o.style.dump_unsorted = on
+    }),
+    O::flag("verbose", "say on standard error where build ids and symbols came from", |o, on| o.verbose = on)
+        .short('v'),
+];
+
+static STACKS: &[O] = &[
+    O::flag("hide-call-graph", "print only the sampled address, not its stack", |o, on| {
+        o.style.shows_stacks = !on
+    })
+    .short('G'),
+    O::value("max-stack", "n", "print at most this many frames (default: 127)", |o, v| {
+        v.number().map(|n| o.style.max_stack = n)
+    })
+    .or_unset(|o| o.style.max_stack = 0),
+    O::value("stop-bt", "list", "end each stack at these symbols", |o, v| {
+        Names::parse(v).map(|names| o.style.stop_at = names)
+    })
+    .or_unset(|o| o.style.stop_at = Names::default()),
+    O::flag("inline", "print inlined functions as frames (default)", |o, on| o.style.inlines = on),
+    O::flag("stitch-lbr", "deepen LBR call stacks with those of earlier samples", |o, on| {
+        o.stitches_lbr = on
+    }),
+    O::flag("merge-callchains", "join deferred user frames to their samples (default)", |o, on| {
+        o.input.session.joins_deferred_frames = on;
+    }),
+];
+
+static EVENTS: &[O] = &[
+    O::flag("show-task-events", "print forks, exits and name changes", |o, on| o.sideband.task = on),
+    O::flag("show-mmap-events", "print mappings", |o, on| o.sideband.mmap = on),
+    O::flag("show-switch-events", "print context switches", |o, on| o.sideband.switch = on),
+    O::flag("show-namespace-events", "print namespaces", |o, on| o.sideband.namespace = on),
+    O::flag("show-cgroup-events", "print cgroups", |o, on| o.sideband.cgroup = on),
+    O::flag("show-lost-events", "print where the recorder fell behind", |o, on| o.sideband.lost = on),
+    O::flag(
+        "show-round-events",
+        "print the recorder's rounds, and all else in the order of the file",
+        |o, on| {
+            o.sideband.round = on;
+        },
+    ),
+    O::flag("show-bpf-events", "print BPF programs and their symbols", |o, on| o.sideband.bpf = on),
+    O::flag("show-text-poke-events", "print changes to kernel code", |o, on| o.sideband.text_poke = on),
+    O::flag("show-all-events", "print every side-band event, in time order", |o, on| o.sideband.all = on)
+        .ours(),
+    O::value("switch-on", "event", "print samples only after this event", |o, v| {
+        o.switch_on = Some(v.bytes().to_vec());
+        Ok(())
+    })
+    .or_unset(|o| o.switch_on = None),
+    O::value("switch-off", "event", "print no samples after this event", |o, v| {
+        o.switch_off = Some(v.bytes().to_vec());
+        Ok(())
+    })
+    .or_unset(|o| o.switch_off = None),
+    O::flag("show-on-off-events", "print those two events as well", |o, on| o.shows_switching_events = on),
+    O::optional("itrace", "options", "only --no-itrace: pass over hardware traces", |_, _| {
+        Err(NO_TRACES.to_owned())
+    })
+    .or_unset(|o| o.ignores_traces = true),
+];
+
+const NO_TRACES: &str = "ferf does not decode hardware traces";
+const NO_SCRIPTS: &str = "ferf does not run Python or Perl scripts";
+const NO_FILTERS: &str = "ferf does not load filter libraries";
+const NO_GUESTS: &str = "ferf does not resolve samples of guest machines";
+
+static LACKING: &[O] = &[
+    O::lacking("list", NO_SCRIPTS).short('l'),
+    O::lacking("script", NO_SCRIPTS).short('s'),
+    O::lacking("gen-script", NO_SCRIPTS).short('g'),
+    O::lacking("all-cpus", NO_SCRIPTS).short('a'),
+    O::lacking("list-dlfilters", NO_FILTERS),
+    O::lacking("dlfilter", NO_FILTERS),
+    O::lacking("dlarg", NO_FILTERS),
+    O::lacking("insn-trace", NO_TRACES),
+    O::lacking("xed", NO_TRACES),
+    O::lacking("call-trace", NO_TRACES),
+    O::lacking("call-ret-trace", NO_TRACES),
+    O::lacking("graph-function", NO_TRACES),
+    O::lacking("max-blocks", "ferf does not disassemble branch stacks"),
+    O::lacking("debug-mode", "ferf reports events out of order without being asked").short('d'),
+    O::lacking("per-event-dump", "run once for each type of event, with -F to silence the others"),
+    O::lacking("full-source-path", "ferf does not print source lines"),
+    O::lacking("unwind-style", "ferf has one unwinder, its own"),
+    O::lacking("addr2line", "ferf runs no other program to read debug data"),
+    O::lacking("guestmount", NO_GUESTS),
+    O::lacking("guestvmlinux", NO_GUESTS),
+    O::lacking("guestkallsyms", NO_GUESTS),
+    O::lacking("guestmodules", NO_GUESTS),
+    O::lacking("guest-code", NO_GUESTS),
+];
+
+pub static COMMAND: Command<Options> = Command {
+    name: "script",
+    usage: "[<options>]",
+    options: &[
+        &Input::file_options(),
+        PRINTING,
+        STACKS,
+        &Filter::options(),
+        EVENTS,
+        &Input::symbol_options(),
+        LACKING,
+    ],
+    examples: &[
+        ("ferf script", "print every sample in perf.data"),
+        ("ferf script -i run.data -F comm,pid,time,ip,sym", "choose the fields"),
+        ("ferf script --time 10%/2 -c nginx", "only nginx, in the second tenth of the recording"),
+        ("ferf script --show-all-events", "also print forks, mappings, lost samples and the like"),
+    ],
+};

@@ -1,0 +1,207 @@
+//! The part of `script` that runs on every core: from a selected item to its text.
+
+use ferf_data::sideband::Body;
+use ferf_data::{Sample, kind};
+use ferf_session::stack::{self, Frame};
+use ferf_session::{Item, Render};
+
+use super::columns::{self, Column};
+use super::dump;
+use super::fields::Field;
+use super::frames::FrameWriter;
+use super::options::Style;
+use super::select::{Layout, Note, Outcome, Selector, event_name};
+use super::start::{put_start, shown_stamp};
+use super::values::{put_bpf_output, put_branches, put_registers};
+use crate::Failure;
+use crate::text::header::{Described, has_text};
+use crate::text::{Put, memory, padded_hex, page_size, put, sideband};
+
+/// An event's columns, and what they were compiled from. A pipe can rename an event at any time.
+struct Compiled {
+    layout: Layout,
+    recorded_name: Option<Vec<u8>>,
+    columns: Vec<Column>,
+}
+
+pub struct Renderer<'a> {
+    /// By event index.
+    compiled: Vec<Option<Compiled>>,
+    writer: SampleWriter<'a>,
+    joins_deferred_frames: bool,
+}
+
+struct SampleWriter<'a> {
+    style: &'a Style,
+    frames: FrameWriter,
+    stack: Vec<Frame>,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(style: &'a Style, joins_deferred_frames: bool) -> Self {
+        let writer = SampleWriter { style, frames: FrameWriter::default(), stack: Vec::new() };
+        Renderer { compiled: Vec::new(), writer, joins_deferred_frames }
+    }
+
+    #[inline]
+    fn put_sample(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Failure> {
+        let sample = item.sample()?;
+        let index = item.event_index().unwrap_or_default();
+        let event = &item.header().events[index];
+        if self.compiled.len() <= index {
+            self.compiled.resize_with(index + 1, || None);
+        }
+        let compiled = match &mut self.compiled[index] {
+            Some(compiled) if compiled.layout == note.layout && compiled.recorded_name == event.name => {
+                compiled
+            }
+            stale => stale.insert(Compiled {
+                layout: note.layout,
+                recorded_name: event.name.clone(),
+                columns: columns::compile(event, &event_name(item, index), note.layout),
+            }),
+        };
+        put_start(out, item, &sample.stamp, note, self.writer.style);
+        for column in &compiled.columns {
+            self.writer.put_column(out, column, item, &sample, note);
+        }
+        out.push(b'\n');
+        Ok(())
+    }
+
+    fn put_sideband(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Failure> {
+        let (style, body) = (self.writer.style, item.sideband()?);
+        if item.record.is_from_kernel() {
+            put_start(out, item, &shown_stamp(item, &body)?, note, style);
+        }
+        match (&body, &note.rare) {
+            (&Body::DeferredCallchain { cookie, frames }, _) if !self.joins_deferred_frames => {
+                put!(out, "DEFERRED CALLCHAIN [cookie: {cookie:x}]");
+                if note.layout.fields.has(Field::Ip) {
+                    self.writer.stack.clear();
+                    stack::walk(frames.iter(), style.max_stack, &mut self.writer.stack);
+                    self.writer.put_code(out, item, 0, true, None, note);
+                }
+                out.push(b'\n');
+            }
+            (&Body::Feature { id, .. }, _) if !style.dump && has_text(id as u32) => {
+                let described =
+                    Described { header: item.header(), tracepoint: &|index| item.tracepoint(index) };
+                described.put_feature_or_hint(out, id as u32, style.full_header);
+            }
+            (Body::Feature { .. }, _) => {}
+            (Body::StatRound { .. }, Some(rare)) => out.put(&rare.text),
+            _ => sideband::put_record(out, item, &body),
+        }
+        Ok(())
+    }
+}
+
+impl SampleWriter<'_> {
+    #[inline]
+    fn put_column(&mut self, out: &mut Vec<u8>, column: &Column, item: &Item, sample: &Sample, note: &Note) {
+        let (fields, task) = (note.layout.fields, &item.task);
+        match *column {
+            Column::Period => {
+                out.put_unsigned(sample.period, 10, b' ');
+                out.push(b' ');
+            }
+            Column::Text(ref text) => out.put(text),
+            Column::Trace => {
+                if let Some((raw, format)) =
+                    sample.raw.zip(item.event_index().and_then(|index| item.tracepoint(index)))
+                {
+                    format.render(raw, task, out);
+                }
+            }
+            Column::Addr { named: false } => out.put(&padded_hex(sample.addr)),
+            Column::Addr { named: true } => {
+                let spot = task.spot_on_either_side(item.record.cpu_mode(), sample.addr);
+                self.frames.put_address(out, &spot, fields, self.style);
+            }
+            Column::DataSource => {
+                let end = out.len() + usize::from(note.data_source_width);
+                memory::put_data_source(out, sample.data_source.unwrap_or(memory::UNKNOWN_SOURCE));
+                out.put_spaces(end.saturating_sub(out.len()));
+            }
+            Column::Weight => out.put_unsigned(sample.weight, 16, b' '),
+            Column::InstructionLatency => out.put_unsigned(sample.instruction_latency.into(), 16, b' '),
+            Column::RetireLatency => out.put_unsigned(sample.weight3.into(), 16, b' '),
+            Column::Cgroup => {
+                out.push(b' ');
+                out.put(item.cgroup().unwrap_or(b"unknown"));
+            }
+            Column::Code => {
+                if self.style.shows_stacks {
+                    let stitched = note.rare.as_ref().map_or(&[][..], |rare| &rare.stitched);
+                    item.stack(sample, self.style.max_stack, stitched, &mut self.stack);
+                }
+                self.put_code(
+                    out,
+                    item,
+                    sample.ip,
+                    sample.callchain.is_some(),
+                    item.pending_cookie(sample),
+                    note,
+                );
+            }
+            Column::InterruptRegs => {
+                sample.interrupt_registers.iter().for_each(|dump| put_registers(out, dump, task.arch()))
+            }
+            Column::UserRegs => {
+                sample.user_registers.iter().for_each(|dump| put_registers(out, dump, task.arch()))
+            }
+            Column::Branches(form) => {
+                sample
+                    .branches
+                    .iter()
+                    .for_each(|stack| put_branches(out, item, stack, form, fields, self.style));
+            }
+            Column::BpfOutput => put_bpf_output(out, sample.raw.unwrap_or_default()),
+            Column::PhysicalAddr => out.put(&padded_hex(sample.physical_addr)),
+            Column::DataPageSize => put!(out, " {}", page_size(sample.data_page_size)),
+            Column::CodePageSize => put!(out, " {}", page_size(sample.code_page_size)),
+        }
+    }
+
+    /// The frames in `self.stack`, each on a line, or else `ip` within this line.
+    #[inline]
+    fn put_code(
+        &mut self,
+        out: &mut Vec<u8>,
+        item: &Item,
+        ip: u64,
+        has_stack: bool,
+        cookie: Option<u64>,
+        note: &Note,
+    ) {
+        if has_stack && self.style.shows_stacks {
+            out.push(b'\n');
+            self.frames.put_stack(out, &item.task, &self.stack, cookie, note.layout.fields, self.style);
+        } else {
+            out.push(b' ');
+            self.frames.put_address(
+                out,
+                &item.task.spot(item.record.cpu_mode(), ip),
+                note.layout.fields,
+                self.style,
+            );
+        }
+    }
+}
+
+impl Render<Selector> for Renderer<'_> {
+    type Output = Vec<u8>;
+
+    #[inline]
+    fn render(&mut self, item: &Item, note: &Note, out: &mut Vec<u8>) -> Result<(), Failure> {
+        if self.writer.style.dump {
+            dump::put_item(out, item, note.outcome, self.writer.style)?;
+        }
+        match note.outcome {
+            Outcome::Shown if item.record.kind == kind::SAMPLE => self.put_sample(out, item, note),
+            Outcome::Shown => self.put_sideband(out, item, note),
+            _ => Ok(()),
+        }
+    }
+}

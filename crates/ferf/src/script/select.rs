@@ -1,0 +1,267 @@
+//! The part of `script` that runs in order: filters, and all that depends on earlier events.
+
+use ferf_data::feature::{Feature, id};
+use ferf_data::sideband::Body;
+use ferf_data::{Header, Sample, kind};
+use ferf_session::stack::Stitcher;
+use ferf_session::{Item, Select};
+
+use super::fields::{Field, Fields};
+use super::options::{Options, Sideband};
+use super::plan::Plan;
+use super::start::shown_stamp;
+use super::stat::StatTable;
+use crate::filter::Filter;
+use crate::text::{event, memory};
+use crate::{Failure, diagnostics};
+
+/// What the renderer needs to know of an item beyond the item itself.
+#[derive(Default)]
+pub struct Note {
+    pub layout: Layout,
+    /// Subtracted from the time.
+    pub time_base: u64,
+    /// The `data_src` column is as wide as its widest value so far.
+    pub data_source_width: u8,
+    pub outcome: Outcome,
+    pub rare: Option<Box<Rare>>,
+}
+
+/// What decides an event's columns.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub struct Layout {
+    pub fields: Fields,
+    pub is_customised: bool,
+    pub name_width: u16,
+}
+
+/// How far an item got. `-D` shows more of those that got further.
+#[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    #[default]
+    Dropped,
+    /// It passed the time and CPU filters, but not the others.
+    Resolved,
+    Shown,
+}
+
+#[derive(Default)]
+pub struct Rare {
+    /// Callers beyond the end of an LBR call stack.
+    pub stitched: Vec<u64>,
+    /// Lines that are ready to print.
+    pub text: Vec<u8>,
+}
+
+/// `--switch-on` and `--switch-off`.
+struct Switch {
+    on: Option<Vec<u8>>,
+    off: Option<Vec<u8>>,
+    shows_both: bool,
+    is_off: bool,
+}
+
+impl Switch {
+    fn passes(&mut self, item: &Item, index: usize) -> bool {
+        let awaited = if self.is_off { &self.on } else { &self.off };
+        if awaited.as_ref().is_some_and(|awaited| *awaited == event_name(item, index)) {
+            self.is_off = !self.is_off;
+            return self.shows_both;
+        }
+        // Without an event to turn it on again, perf never really turns it off.
+        !self.is_off || self.on.is_none()
+    }
+}
+
+enum Clock {
+    Absolute,
+    FromFirst(u64),
+    FromPrevious(u64),
+}
+
+pub struct Selector {
+    plan: Plan,
+    filter: Filter,
+    sideband: Sideband,
+    switch: Option<Switch>,
+    clock: Clock,
+    stitcher: Option<Stitcher>,
+    stat: StatTable,
+    /// Fixed when the first sample prints, even if a pipe declares longer names later.
+    name_width: Option<u16>,
+    data_source_width: u8,
+    /// Whether nothing here needs more of a sample than its thread.
+    is_plain: bool,
+    shows_features: bool,
+    shows_deferred_frames: bool,
+    dumps: bool,
+    verbose: bool,
+}
+
+pub fn event_name(item: &Item, index: usize) -> Vec<u8> {
+    event::name(&item.header().events[index], item.tracepoint(index))
+}
+
+impl Selector {
+    pub fn new(options: Options, plan: Plan) -> Selector {
+        let clock = match (options.relative_time, options.delta_time) {
+            (true, _) => Clock::FromFirst(0),
+            (_, true) => Clock::FromPrevious(0),
+            _ => Clock::Absolute,
+        };
+        let (on, off) = (options.switch_on, options.switch_off);
+        let switch = (on.is_some() || off.is_some()).then(|| Switch {
+            is_off: on.is_some(),
+            on,
+            off,
+            shows_both: options.shows_switching_events,
+        });
+        Selector {
+            is_plain: !options.filter.needs_sample()
+                && matches!(clock, Clock::Absolute)
+                && !options.stitches_lbr,
+            plan,
+            filter: options.filter,
+            sideband: options.sideband,
+            switch,
+            clock,
+            stitcher: options.stitches_lbr.then(Stitcher::default),
+            stat: StatTable::default(),
+            name_width: None,
+            data_source_width: 0,
+            shows_features: options.header || options.style.full_header,
+            shows_deferred_frames: !options.input.session.joins_deferred_frames,
+            dumps: options.style.dump,
+            verbose: options.verbose,
+        }
+    }
+
+    #[inline]
+    fn sample(&mut self, item: &Item, index: usize, note: &mut Note) -> Result<Outcome, Failure> {
+        let fields = note.layout.fields;
+        let sample =
+            if self.is_plain && !fields.has(Field::DataSource) { None } else { Some(self.parse(item)?) };
+        if sample
+            .as_ref()
+            .is_some_and(|sample| !self.filter.passes_stamp(sample.stamp.time, sample.stamp.cpu))
+        {
+            return Ok(Outcome::Dropped);
+        }
+        if !self.filter.passes_thread(item)
+            || sample.as_ref().is_some_and(|sample| !self.filter.passes_code(item, sample.ip))
+            || self.switch.as_mut().is_some_and(|switch| !switch.passes(item, index))
+            || fields.is_empty()
+        {
+            return Ok(Outcome::Resolved);
+        }
+        if fields.has(Field::Event) {
+            note.layout.name_width = *self.name_width.get_or_insert_with(|| {
+                let widths = (0..item.header().events.len()).map(|index| event_name(item, index).len());
+                widths.max().unwrap_or(0).min(u16::MAX.into()) as u16
+            });
+        }
+        if let Some(sample) = &sample {
+            self.follow(item, sample, note);
+        }
+        Ok(Outcome::Shown)
+    }
+
+    /// A record of deferred frames passes for a sample with no address.
+    fn parse<'a>(&self, item: &Item<'a>) -> Result<Sample<'a>, Failure> {
+        if item.record.kind == kind::SAMPLE {
+            return Ok(item.sample()?);
+        }
+        let mut sample = Sample::default();
+        sample.stamp = item.stamp()?;
+        Ok(sample)
+    }
+
+    /// Updates what later samples depend on.
+    fn follow(&mut self, item: &Item, sample: &Sample, note: &mut Note) {
+        self.tick(sample.stamp.time, note);
+        if note.layout.fields.has(Field::DataSource) {
+            let mut text = Vec::new();
+            memory::put_data_source(&mut text, sample.data_source.unwrap_or(memory::UNKNOWN_SOURCE));
+            self.data_source_width = self.data_source_width.max(text.len() as u8);
+            note.data_source_width = self.data_source_width;
+        }
+        if let Some(stitcher) = &mut self.stitcher {
+            note.rare = Some(Box::new(Rare { stitched: stitcher.stitch(item, sample), ..Rare::default() }));
+        }
+    }
+
+    /// A time of 0 does not start either clock.
+    fn tick(&mut self, time: u64, note: &mut Note) {
+        if !note.layout.fields.has(Field::Time) {
+            return;
+        }
+        note.time_base = match &mut self.clock {
+            Clock::Absolute => 0,
+            Clock::FromFirst(first) => {
+                *first = if *first == 0 { time } else { *first };
+                *first
+            }
+            Clock::FromPrevious(previous) => {
+                Some(std::mem::replace(previous, time)).filter(|&base| base != 0).unwrap_or(time)
+            }
+        };
+    }
+
+    fn sideband(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Failure> {
+        let kind = item.record.kind;
+        if !item.record.is_from_kernel() {
+            return self.recorders_own(item, note);
+        }
+        if !self.sideband.shows(kind) {
+            return Ok(Outcome::Dropped);
+        }
+        let stamp = shown_stamp(item, &item.sideband()?)?;
+        if !self.filter.passes_cpu(stamp.cpu) {
+            return Ok(Outcome::Dropped);
+        }
+        self.tick(stamp.time, note);
+        Ok(Outcome::Shown)
+    }
+
+    fn recorders_own(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Failure> {
+        let (header, body): (&Header, _) = (item.header(), item.sideband()?);
+        match body {
+            Body::Attr { .. } => self.plan.fit_latest(header, &|index| event_name(item, index))?,
+            Body::BuildId(ref entry) if self.verbose => diagnostics::describe_build_id(entry),
+            Body::Feature { id: number, .. } => {
+                if let (true, Some(Feature::Text(cpuid))) =
+                    (self.verbose && number == id::CPUID.into(), header.features.get(id::CPUID))
+                {
+                    diagnostics::describe_cpuid(cpuid);
+                }
+                return Ok(if self.shows_features { Outcome::Shown } else { Outcome::Dropped });
+            }
+            _ => {}
+        }
+        if let Some(text) = self.stat.take_in(item, &body) {
+            note.rare = Some(Box::new(Rare { text, ..Rare::default() }));
+            return Ok(Outcome::Shown);
+        }
+        Ok(if self.sideband.shows(item.record.kind) { Outcome::Shown } else { Outcome::Dropped })
+    }
+}
+
+impl Select for Selector {
+    type Note = Note;
+    type Error = Failure;
+
+    #[inline]
+    fn select(&mut self, item: &Item) -> Result<Option<Note>, Failure> {
+        let index = item.event_index().unwrap_or_default();
+        let (fields, is_customised) = self.plan.fields(index);
+        let mut note = Note { layout: Layout { fields, is_customised, name_width: 0 }, ..Note::default() };
+        note.outcome = if item.is_sample()
+            || (item.record.kind == kind::CALLCHAIN_DEFERRED && self.shows_deferred_frames)
+        {
+            self.sample(item, index, &mut note)?
+        } else {
+            self.sideband(item, &mut note)?
+        };
+        Ok((note.outcome == Outcome::Shown || self.dumps).then_some(note))
+    }
+}

@@ -1,0 +1,109 @@
+//! The columns that start the line of a sample and of a side-band record alike: who, where and when.
+
+use ferf_data::attr::{flag, sample_type};
+use ferf_data::sideband::Body;
+use ferf_data::{Error, Record, Stamp, kind, misc};
+use ferf_session::Item;
+
+use super::fields::Field;
+use super::options::Style;
+use super::select::Note;
+use crate::text::clock::{put_seconds, put_wall_time};
+use crate::text::{Put, put};
+
+/// A side-band record's stamp. Without `sample_id_all` it has none, and its own fields stand in.
+pub fn shown_stamp(item: &Item, body: &Body) -> Result<Stamp, Error> {
+    if item.event().is_some_and(|event| event.attr.has(flag::SAMPLE_ID_ALL)) {
+        return item.stamp();
+    }
+    let (pid, tid, time) = match *body {
+        Body::Mmap(mmap) => (mmap.pid, mmap.tid, 0),
+        Body::Comm { pid, tid, .. } | Body::Namespaces { pid, tid, .. } => (pid, tid, 0),
+        Body::Fork(task) | Body::Exit(task) => (task.pid, task.tid, task.time),
+        _ => (-1, -1, 0),
+    };
+    Ok(Stamp { pid, tid, time, cpu: 0, ..Stamp::default() })
+}
+
+#[inline]
+pub fn put_start(out: &mut Vec<u8>, item: &Item, stamp: &Stamp, note: &Note, style: &Style) {
+    let fields = note.layout.fields;
+    if fields.has(Field::Comm) {
+        let comm = item.task.comm;
+        let has_stack = || item.event().is_some_and(|event| event.attr.samples(sample_type::CALLCHAIN));
+        if style.latency {
+            out.put_right(&comm[..comm.len().min(8)], 8);
+        } else if fields.has(Field::Ip) && style.shows_stacks && has_stack() {
+            out.put(comm);
+        } else {
+            out.put_right(comm, 16);
+        }
+        out.push(b' ');
+    }
+    match (fields.has(Field::Pid), fields.has(Field::Tid)) {
+        (false, false) => {}
+        (true, true) => {
+            out.put_signed(stamp.pid, 7);
+            out.push(b'/');
+            let start = out.len();
+            out.put_signed(stamp.tid, 0);
+            out.put_spaces(7usize.saturating_sub(out.len() - start) + 1);
+        }
+        (is_pid, _) => {
+            out.put_signed(if is_pid { stamp.pid } else { stamp.tid }, 7);
+            out.push(b' ');
+        }
+    }
+    if fields.has(Field::Cpu) {
+        put_cpu(out, stamp.cpu as i32, style.latency);
+    }
+    if fields.has(Field::Misc) {
+        put_misc(out, &item.record);
+    }
+    if fields.has(Field::TimeOfDay) {
+        match item.header().features.clock() {
+            Some(clock) => {
+                put_wall_time(
+                    out,
+                    clock.wall_time.wrapping_add(stamp.time).wrapping_sub(clock.clock_time),
+                    style.nanoseconds,
+                );
+            }
+            None => out.put(b"disabled"),
+        }
+        out.push(b' ');
+    }
+    if fields.has(Field::Time) {
+        put_seconds(out, stamp.time.wrapping_sub(note.time_base), 5, style.nanoseconds);
+        out.put(b": ");
+    }
+}
+
+#[inline]
+fn put_cpu(out: &mut Vec<u8>, cpu: i32, latency: bool) {
+    match u64::try_from(cpu) {
+        _ if latency => put!(out, "{cpu:3} "),
+        Ok(cpu) => {
+            out.push(b'[');
+            out.put_unsigned(cpu, 3, b'0');
+            out.put(b"] ");
+        }
+        Err(_) => put!(out, "[{cpu:03}] "),
+    }
+}
+
+/// The mode is a number, but perf tests it as if it were bits: the hypervisor shows as `KUH`.
+fn put_misc(out: &mut Vec<u8>, record: &Record) {
+    let has = |bits: u16| record.misc & bits == bits;
+    let mut letters: Vec<u8> =
+        b"KUHGg".iter().zip(1..).filter(|&(_, mode)| has(mode)).map(|(&letter, _)| letter).collect();
+    letters.put(match record.kind {
+        kind::MMAP | kind::MMAP2 if has(misc::MMAP_DATA) => b"M",
+        kind::COMM if has(misc::COMM_EXEC) => b"E",
+        kind::SWITCH | kind::SWITCH_CPU_WIDE if has(misc::SWITCH_OUT | misc::SWITCH_OUT_PREEMPT) => b"Sp",
+        kind::SWITCH | kind::SWITCH_CPU_WIDE if has(misc::SWITCH_OUT) => b"S",
+        _ => b"",
+    });
+    letters.push(b' ');
+    out.put_left(&letters, 6);
+}

@@ -1,0 +1,59 @@
+//! The table that `script` prints for a file from `perf stat record`.
+
+use ferf_data::CpuSet;
+use ferf_data::sideband::{Body, EventUpdate};
+use ferf_session::Item;
+use foldhash::HashMap;
+
+use super::select::event_name;
+use crate::text::{Put, put};
+
+#[derive(Default)]
+pub struct StatTable {
+    cpus: CpuSet,
+    /// For events that count on fewer CPUs than the rest, by event index.
+    own_cpus: HashMap<usize, CpuSet>,
+    threads: Vec<i64>,
+    /// The value and the times enabled and running, by event index, CPU and thread index.
+    counts: HashMap<(usize, i32, u32), [u64; 3]>,
+    has_heading: bool,
+}
+
+impl StatTable {
+    /// Returns the rows when a round of readings is complete.
+    pub fn take_in(&mut self, item: &Item, body: &Body) -> Option<Vec<u8>> {
+        let events = &item.header().events;
+        let index_of = |id: u64| events.index_of_id(id).or((events.len() == 1).then_some(0));
+        match *body {
+            Body::CpuMap(ref cpus) => self.cpus = cpus.clone(),
+            Body::ThreadMap(ref threads) => self.threads = threads.iter().map(|&(tid, _)| tid).collect(),
+            Body::EventUpdate { id, update: EventUpdate::Cpus(ref cpus) } => {
+                self.own_cpus.insert(index_of(id)?, cpus.clone());
+            }
+            Body::Stat { id, cpu, thread, value, enabled, running } => {
+                self.counts.insert((index_of(id)?, cpu as i32, thread), [value, enabled, running]);
+            }
+            Body::StatRound { time, .. } => return Some(self.rows(item, time)),
+            _ => {}
+        }
+        None
+    }
+
+    fn rows(&mut self, item: &Item, time: u64) -> Vec<u8> {
+        let mut out = Vec::new();
+        if !std::mem::replace(&mut self.has_heading, true) {
+            put!(&mut out, "CPU   THREAD {:>15} {:>15} {:>15} {:>15} EVENT\n", "VAL", "ENA", "RUN", "TIME");
+        }
+        let mut read: Vec<_> = self.counts.iter().collect();
+        read.sort_by_key(|&(&(event, cpu, thread), _)| (event, thread, cpu));
+        for (&(event, cpu, thread), [value, enabled, running]) in read {
+            let Some(tid) = self.threads.get(thread as usize) else { continue };
+            if self.cpus.contains(cpu) || self.own_cpus.get(&event).is_some_and(|cpus| cpus.contains(cpu)) {
+                put!(&mut out, "{cpu:3} {tid:8} {value:15} {enabled:15} {running:15} {time:15} ");
+                out.put(&event_name(item, event));
+                out.push(b'\n');
+            }
+        }
+        out
+    }
+}

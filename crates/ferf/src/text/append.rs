@@ -1,0 +1,125 @@
+//! Numbers and padding without `core::fmt`, which would cost more than all the rest of a line.
+
+use std::fmt;
+
+pub(super) const DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+/// C's `%#x`, which gives 0 no prefix.
+#[derive(Clone, Copy)]
+pub struct Hex(pub u64);
+
+impl fmt::Display for Hex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 == 0 { f.write_str("0") } else { write!(f, "{:#x}", self.0) }
+    }
+}
+
+/// C's `%16x`, without a loop or a branch: it starts every line of a stack.
+#[inline]
+pub fn padded_hex(value: u64) -> [u8; 16] {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let digits = |half: u32| {
+        let mut nibbles = u64::from(half);
+        nibbles = (nibbles | nibbles << 16) & 0x0000_ffff_0000_ffff;
+        nibbles = (nibbles | nibbles << 8) & 0x00ff_00ff_00ff_00ff;
+        nibbles = (nibbles | nibbles << 4) & (0x0f * ONES);
+        let is_letter = (nibbles + 6 * ONES) >> 4 & ONES;
+        nibbles + u64::from(b'0') * ONES + is_letter * u64::from(b'a' - b'0' - 10)
+    };
+    let text = u128::from(digits((value >> 32) as u32)) << 64 | u128::from(digits(value as u32));
+    // A zero and a space differ in one bit.
+    let leading = !(u128::MAX >> ((value | 1).leading_zeros() / 4 * 8));
+    (text ^ leading & u128::from_ne_bytes([b'0' ^ b' '; 16])).to_be_bytes()
+}
+
+/// Appends text in the ways of C's `printf`.
+pub trait Put {
+    fn put(&mut self, bytes: &[u8]);
+    fn put_spaces(&mut self, count: usize);
+    /// `%*s`
+    fn put_right(&mut self, bytes: &[u8], width: usize);
+    /// `%-*s`
+    fn put_left(&mut self, bytes: &[u8], width: usize);
+    /// `%x`
+    fn put_hex(&mut self, value: u64);
+    /// `%*u`, padded with `fill`.
+    fn put_unsigned(&mut self, value: u64, width: usize, fill: u8);
+    /// `%*d`
+    fn put_signed(&mut self, value: i32, width: usize);
+}
+
+impl Put for Vec<u8> {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    fn put_spaces(&mut self, count: usize) {
+        self.resize(self.len() + count, b' ');
+    }
+
+    #[inline]
+    fn put_right(&mut self, bytes: &[u8], width: usize) {
+        self.put_spaces(width.saturating_sub(bytes.len()));
+        self.put(bytes);
+    }
+
+    #[inline]
+    fn put_left(&mut self, bytes: &[u8], width: usize) {
+        self.put(bytes);
+        self.put_spaces(width.saturating_sub(bytes.len()));
+    }
+
+    #[inline]
+    fn put_hex(&mut self, value: u64) {
+        self.put(&padded_hex(value)[(value | 1).leading_zeros() as usize / 4..]);
+    }
+
+    #[inline]
+    fn put_unsigned(&mut self, mut value: u64, width: usize, fill: u8) {
+        // A copy of fixed length needs no call; what is too much is cut off again.
+        const ROOM: usize = 24;
+        let digits = value.checked_ilog10().unwrap_or(0) as usize + 1;
+        let (start, length) = (self.len(), digits.max(width).min(ROOM));
+        self.extend_from_slice(&[fill; ROOM]);
+        self.truncate(start + length);
+        for digit in self[start + length - digits..].iter_mut().rev() {
+            *digit = b'0' + (value % 10) as u8;
+            value /= 10;
+        }
+    }
+
+    #[inline]
+    fn put_signed(&mut self, value: i32, width: usize) {
+        match u64::try_from(value) {
+            Ok(value) => self.put_unsigned(value, width, b' '),
+            Err(_) => self.put_right(value.to_string().as_bytes(), width),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn numbers_come_out_as_the_standard_library_writes_them(bits: u64, shift in 0..=64u32, width in 0..20usize) {
+            let value = bits.checked_shr(shift).unwrap_or(0);
+            let mut out = padded_hex(value).to_vec();
+            out.put_hex(value);
+            out.put_unsigned(value, width, b'0');
+            out.put_signed(value as i32, width);
+            prop_assert_eq!(
+                String::from_utf8(out).unwrap(),
+                format!("{value:16x}{value:x}{value:0width$}{:width$}", value as i32)
+            );
+        }
+    }
+}

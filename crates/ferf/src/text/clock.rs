@@ -1,0 +1,56 @@
+//! Times, on the recording's clock and on the wall.
+
+use super::Put;
+
+pub const NANOSECONDS: u64 = 1_000_000_000;
+
+/// Seconds in at least `width` columns, then six decimals or nine.
+#[inline]
+pub fn put_seconds(out: &mut Vec<u8>, time: u64, width: usize, nanoseconds: bool) {
+    out.put_unsigned(time / NANOSECONDS, width, b' ');
+    put_fraction(out, time, nanoseconds);
+}
+
+#[inline]
+fn put_fraction(out: &mut Vec<u8>, time: u64, nanoseconds: bool) {
+    out.push(b'.');
+    if nanoseconds {
+        out.put_unsigned(time % NANOSECONDS, 9, b'0');
+    } else {
+        out.put_unsigned(time % NANOSECONDS / 1000, 6, b'0');
+    }
+}
+
+/// `2026-01-31 23:59:59.123456`, in the local time zone.
+pub fn put_wall_time(out: &mut Vec<u8>, time: u64, nanoseconds: bool) {
+    out.put(&local_time(time / NANOSECONDS, c"%F %T"));
+    put_fraction(out, time, nanoseconds);
+}
+
+/// Seconds since 1970 in the local time zone, laid out by `strftime`.
+pub fn local_time(seconds: u64, format: &std::ffi::CStr) -> Vec<u8> {
+    let mut text = vec![0u8; 64];
+    let mut parts = std::mem::MaybeUninit::<libc::tm>::zeroed();
+    // SAFETY: each pointer is to a live value of the type that the call expects, `strftime` is told the
+    // buffer's length, and it reads `parts` only after `localtime_r` has filled it.
+    let length = unsafe {
+        match libc::localtime_r(&(seconds as _), parts.as_mut_ptr()).is_null() {
+            true => 0,
+            false => libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), parts.as_ptr()),
+        }
+    };
+    text.truncate(length);
+    text
+}
+
+/// The name that `record -k` takes for a clock id.
+pub fn clock_name(id: u32) -> &'static str {
+    match id {
+        0 => "realtime",
+        1 => "monotonic",
+        4 => "monotonic_raw",
+        7 => "boottime",
+        11 => "tai",
+        _ => "(not found)",
+    }
+}
