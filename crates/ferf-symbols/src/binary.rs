@@ -1,12 +1,16 @@
 //! A program, library, vdso or JIT map of user space.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use crate::dwarf::{DebugInfo, InlinedCall, SourceLine};
 use crate::elf::{self, Elf};
 use crate::files::Files;
+use crate::finder::Finder;
 use crate::table::{Spelling, Symbol, Table};
 use crate::text::as_path;
+use crate::unwind::CallFrameTables;
 use crate::{Notice, Search, bytes, perf_map};
 
 /// A binary as a recording names it.
@@ -26,6 +30,12 @@ pub struct Binary {
     source: Option<PathBuf>,
     demangle: bool,
     table: OnceLock<Table>,
+    /// Unique in this process, unlike an address.
+    id: u64,
+    finder: Arc<Finder>,
+    debug_file: OnceLock<Option<Arc<Elf>>>,
+    debug_info: OnceLock<Option<DebugInfo>>,
+    call_frame_tables: CallFrameTables,
 }
 
 impl Binary {
@@ -38,14 +48,20 @@ impl Binary {
 
     /// Finds the binary's files, and leaves its symbols until one is asked for.
     pub fn open(search: &Search, wanted: &Wanted) -> Binary {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let mut binary = Binary {
             files: Files::default(),
             source: None,
             demangle: search.demangle,
             table: OnceLock::new(),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            finder: Arc::new(Finder::new(search, as_path(wanted.path), wanted.root)),
+            debug_file: OnceLock::new(),
+            debug_info: OnceLock::new(),
+            call_frame_tables: CallFrameTables::default(),
         };
         if perf_map::is_perf_map(wanted.path) {
-            binary.read_perf_map(as_path(wanted.path), wanted.root);
+            binary.read_perf_map(search, as_path(wanted.path), wanted.root);
         } else {
             binary.files = Files::find(search, wanted);
             binary.source =
@@ -54,8 +70,8 @@ impl Binary {
         binary
     }
 
-    fn read_perf_map(&mut self, path: &Path, root: Option<&Path>) {
-        let Some(file) = perf_map::locate(path, root) else {
+    fn read_perf_map(&mut self, search: &Search, path: &Path, root: Option<&Path>) {
+        let Some(file) = perf_map::locate(search, path, root) else {
             return self.files.notices.push(Notice::NotFound { path: path.to_owned() });
         };
         match bytes::read_regular(&file) {
@@ -71,6 +87,27 @@ impl Binary {
     /// The symbol at an offset into the mapped file; in a JIT map, at a virtual address.
     pub fn symbol_at(&self, file_offset: u64) -> Option<Symbol<'_>> {
         self.table().find(file_offset)
+    }
+
+    /// The line that the instruction at `file_offset` comes from, in the innermost inlined function.
+    pub fn source_line(&self, file_offset: u64) -> Option<SourceLine<'_>> {
+        self.debug_info()?.source_line(self.link_address(file_offset)?)
+    }
+
+    /// The inlined calls that the instruction at `file_offset` is in, innermost first.
+    pub fn inlined_calls(&self, file_offset: u64) -> Vec<InlinedCall<'_>> {
+        let found = self.debug_info().zip(self.link_address(file_offset));
+        found.map(|(info, address)| info.inlined_calls(address)).unwrap_or_default()
+    }
+
+    /// The address that the linker gave to `file_offset`, as `objdump` shows it.
+    pub fn link_address(&self, file_offset: u64) -> Option<u64> {
+        self.layout()?.address_of(file_offset)
+    }
+
+    /// Whether there is more than the symbols that the binary exports.
+    pub fn has_full_symbols(&self) -> bool {
+        self.files.names.is_some() || self.layout().is_none() && self.symbol_count() > 0
     }
 
     /// One more than the highest [`Symbol::index`].
@@ -104,8 +141,34 @@ impl Binary {
     }
 
     /// The file that best tells where things are in the mapped one.
-    fn layout(&self) -> Option<&Elf> {
+    pub(crate) fn layout(&self) -> Option<&Elf> {
         self.files.code.as_deref().or(self.files.names.as_deref())
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub(crate) fn call_frame_tables(&self) -> &CallFrameTables {
+        &self.call_frame_tables
+    }
+
+    /// The file with the DWARF, which need not be the one with the symbols.
+    pub(crate) fn debug_file(&self) -> Option<&Elf> {
+        let find = || {
+            let at_hand = [&self.files.names, &self.files.code]
+                .into_iter()
+                .flatten()
+                .find(|file| file.has_debug_info());
+            at_hand.cloned().or_else(|| self.finder.debug_file(self.layout()?).map(Arc::new))
+        };
+        self.debug_file.get_or_init(find).as_deref()
+    }
+
+    fn debug_info(&self) -> Option<&DebugInfo> {
+        self.debug_info
+            .get_or_init(|| Some(DebugInfo::read(self.debug_file()?, self.finder.clone(), self.demangle)))
+            .as_ref()
     }
 
     fn table(&self) -> &Table {

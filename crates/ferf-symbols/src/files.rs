@@ -61,6 +61,17 @@ impl Files {
             path.strip_prefix("/usr/lib").ok().map(|rest| Path::new(DEBUG_FOLDER).join("lib").join(rest));
         files.try_all(beside.into_iter().chain(unmerged).flat_map(local), None);
 
+        if let Some((servers, build_id)) = search.debuginfod.as_ref().zip(build_id) {
+            for (kind, is_missing) in
+                [("executable", files.code.is_none()), ("debuginfo", files.names.is_none())]
+            {
+                match is_missing.then(|| servers.fetch(build_id, kind, path)) {
+                    Some(Ok(file)) => files.consider(Arc::new(file)),
+                    Some(Err(notice)) => files.notices.extend(notice),
+                    None => {}
+                }
+            }
+        }
         if files.code.is_none() && files.names.is_none() {
             files.notices.extend(original.err());
         }

@@ -5,8 +5,11 @@
 
 mod binary;
 mod bytes;
+mod debuginfod;
+mod dwarf;
 mod elf;
 mod files;
+mod finder;
 mod kernel;
 mod lazy;
 mod notice;
@@ -14,11 +17,15 @@ mod perf_map;
 mod search;
 mod table;
 mod text;
+mod unwind;
 mod vdso;
 
 pub use binary::{Binary, Wanted, build_id_of};
+pub use debuginfod::{Debuginfod, Download};
+pub use dwarf::{InlinedCall, SourceLine};
 pub use kernel::{Kernel, KernelPlace, KernelWanted, ModuleWanted, running_kernel_build_id};
 pub use notice::Notice;
 pub use search::Search;
 pub use table::Symbol;
+pub use unwind::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
 pub use vdso::own_vdso;

@@ -19,6 +19,9 @@ pub enum Notice {
     #[error("{path} is not an ELF file, so it has no symbols")]
     NotElf { path: PathBuf },
 
+    #[error("cannot download {url}: {cause}; check DEBUGINFOD_URLS, or unset it to do without")]
+    DownloadFailed { url: String, cause: String },
+
     #[error("cannot use {path}: {cause}")]
     Unusable { path: PathBuf, cause: String },
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::notice::{Malformed, Notice};
-use crate::search::beneath;
+use crate::search::{Search, beneath};
 use crate::table::{Builder, Entry, Spelling, Table};
 use crate::{bytes, text};
 
@@ -13,12 +13,12 @@ pub(crate) fn is_perf_map(path: &[u8]) -> bool {
 }
 
 /// A process in a container writes to its own /tmp, under the pid that it believes it has.
-pub(crate) fn locate(path: &Path, root: Option<&Path>) -> Option<PathBuf> {
+pub(crate) fn locate(search: &Search, path: &Path, root: Option<&Path>) -> Option<PathBuf> {
     let inside = root.into_iter().flat_map(|root| {
         let renamed = innermost_pid(root).map(|pid| root.join(format!("tmp/perf-{pid}.map")));
         renamed.into_iter().chain([beneath(root, path)])
     });
-    inside.chain([path.to_owned()]).find(|file| file.is_file())
+    search.bundled(path).chain(inside).chain([path.to_owned()]).find(|file| file.is_file())
 }
 
 /// For a `root` of the form /proc/PID/root.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::Debuginfod;
 use crate::elf::{Elf, same_build_id};
 use crate::notice::Notice;
 use crate::text::{as_path, hex};
@@ -15,7 +16,8 @@ pub struct Search {
     pub symfs_is_flat: bool,
     /// perf's build-id cache; by default `$PERF_BUILDID_DIR` or `~/.debug`.
     pub build_id_cache: Option<PathBuf>,
-    /// More folders laid out like the build-id cache, tried before it.
+    /// Folders that travel with a recording, tried before anything else. They hold
+    /// `.build-id/ab/cdef…/{elf,debug,vdso,kallsyms}`, and `root/PATH` for files without a build id.
     pub bundles: Vec<PathBuf>,
     /// Demangle names in user space; on by default.
     pub demangle: bool,
@@ -32,6 +34,8 @@ pub struct Search {
     /// The recording comes from another architecture or kernel release. The running kernel's
     /// kallsyms and vdso then serve only if a build id proves them right.
     pub foreign: bool,
+    /// Asked for what is not on this machine; by default as the environment says.
+    pub debuginfod: Option<Debuginfod>,
 }
 
 impl Default for Search {
@@ -49,6 +53,7 @@ impl Default for Search {
             ignore_vmlinux: false,
             kcore_dir: None,
             foreign: false,
+            debuginfod: Debuginfod::from_environment(),
         }
     }
 }
@@ -68,10 +73,14 @@ impl Search {
         }
     }
 
-    /// The same, and first as seen from a process with another `root`.
+    /// The same, but first in the bundles and as seen from a process with another `root`.
     pub(crate) fn local_places(&self, path: &Path, root: Option<&Path>) -> Vec<PathBuf> {
         let inside = root.filter(|_| self.symfs.is_none()).map(|root| beneath(root, path));
-        inside.into_iter().chain([self.local(path)]).collect()
+        self.bundled(path).chain(inside).chain([self.local(path)]).collect()
+    }
+
+    pub(crate) fn bundled(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+        self.bundles.iter().map(move |bundle| beneath(&bundle.join("root"), path))
     }
 
     pub(crate) fn caches(&self) -> impl Iterator<Item = PathBuf> {
@@ -90,7 +99,7 @@ impl Search {
 }
 
 /// `ab/cdef…`
-fn build_id_name(build_id: &[u8]) -> Option<String> {
+pub(crate) fn build_id_name(build_id: &[u8]) -> Option<String> {
     let (first, rest) = build_id.split_at_checked(1)?;
     Some(format!("{}/{}", hex(first), hex(rest)))
 }

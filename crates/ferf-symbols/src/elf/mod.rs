@@ -5,11 +5,12 @@ pub(crate) mod symbols;
 
 use std::path::{Path, PathBuf};
 
+use flate2::bufread::ZlibDecoder;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Endian, Endianness};
 
-use crate::bytes::{Bytes, string_at};
+use crate::bytes::{Bytes, read_all, string_at};
 use crate::notice::Notice;
 
 /// Recordings keep no more of a build id than this.
@@ -61,6 +62,8 @@ pub(crate) struct Elf {
     pub endian: Endianness,
     pub is_64: bool,
     pub machine: u16,
+    /// The address at which a program starts.
+    pub entry: u64,
     pub sections: Vec<Section>,
     pub segments: Vec<Segment>,
     section_names: Bytes,
@@ -117,6 +120,7 @@ impl Elf {
             path: path.to_owned(),
             endian,
             is_64: header.is_class_64(),
+            entry: header.e_entry(endian).into(),
             machine: header.e_machine(endian),
             section_names: names.and_then(|names| bytes.part(names.offset, names.size)).unwrap_or_default(),
             sections,
@@ -171,6 +175,50 @@ impl Elf {
             let within = address.checked_sub(segment.address)?;
             (within < segment.memory_size.max(segment.file_size)).then(|| segment.offset.wrapping_add(within))
         })
+    }
+
+    /// The link-time address of what is at `offset` in the file.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        let within = |start: u64, size: u64, address: u64| {
+            offset
+                .checked_sub(start)
+                .filter(|&distance| distance < size)
+                .map(|distance| address.wrapping_add(distance))
+        };
+        let by_segment =
+            self.loaded_segments().find_map(|each| within(each.offset, each.file_size, each.address));
+        // The files made from a jitdump have no segments.
+        by_segment.or_else(|| {
+            self.sections
+                .iter()
+                .filter(|each| each.is_code())
+                .find_map(|each| within(each.offset, each.size, each.address))
+        })
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        [".debug_info", ".zdebug_info"].iter().any(|name| self.contents_of(name).is_some())
+    }
+
+    /// The contents of a `.debug_*` section, however it is compressed.
+    pub fn debug_section(&self, name: &str) -> Option<Bytes> {
+        let Some(section) = self.section(name) else {
+            // GNU's older form: another name, `ZLIB`, and a big-endian size.
+            let stored = self.contents_of(&name.replacen('.', ".z", 1))?;
+            let (size, stream) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
+            return read_all(ZlibDecoder::new(stream), u64::from_be_bytes(*size)).ok();
+        };
+        let stored = self.contents(section)?;
+        if section.flags & u64::from(elf::SHF_COMPRESSED) == 0 {
+            return Some(stored);
+        }
+        let (size, stream) =
+            (self.word(stored.get(self.word_size()..)?)?, stored.get(3 * self.word_size()..)?);
+        match self.endian.read_u32_bytes(*stored.first_chunk()?) {
+            elf::ELFCOMPRESS_ZLIB => read_all(ZlibDecoder::new(stream), size).ok(),
+            elf::ELFCOMPRESS_ZSTD => read_all(zstd::Decoder::with_buffer(stream).ok()?, size).ok(),
+            _ => None,
+        }
     }
 
     pub fn build_id(&self) -> Option<Vec<u8>> {

@@ -7,11 +7,14 @@ mod sources;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashMapExt};
 
 use crate::bytes::string_at;
+use crate::dwarf::{DebugInfo, InlinedCall, SourceLine};
 use crate::elf::{Elf, Section, symbols};
+use crate::finder::Finder;
 use crate::table::{Builder, Entry, Names, Spelling, Symbol, Table};
 use crate::text::base_name;
 use crate::{Notice, Search};
@@ -120,6 +123,9 @@ pub struct Kernel {
     modules: Vec<Module>,
     long_name: Vec<u8>,
     backing: Backing,
+    /// The image, and how far above its link-time addresses it was loaded.
+    vmlinux: Option<(Elf, u64)>,
+    debug_info: OnceLock<Option<DebugInfo>>,
     symbol_source: Option<PathBuf>,
     notices: Vec<Notice>,
 }
@@ -144,6 +150,8 @@ impl Kernel {
             modules: wanted.modules.iter().map(Module::new).collect(),
             long_name: name.to_vec(),
             backing: Backing::None,
+            vmlinux: None,
+            debug_info: OnceLock::new(),
             symbol_source: None,
             notices: Vec::new(),
         };
@@ -181,6 +189,34 @@ impl Kernel {
                 symbol: part.table.find(offset),
             })
         })
+    }
+
+    /// The line that the instruction at `address` comes from, if there is a `vmlinux` with DWARF.
+    pub fn source_line(&self, address: u64) -> Option<SourceLine<'_>> {
+        self.debug_info()?.source_line(self.link_address(address)?)
+    }
+
+    /// The inlined calls that the instruction at `address` is in, innermost first.
+    pub fn inlined_calls(&self, address: u64) -> Vec<InlinedCall<'_>> {
+        let found = self.debug_info().zip(self.link_address(address));
+        found.map(|(info, address)| info.inlined_calls(address)).unwrap_or_default()
+    }
+
+    /// What `address` is in `vmlinux`, if it is in there.
+    pub fn link_address(&self, address: u64) -> Option<u64> {
+        let is_in_image = |part: &Part| part.spans.iter().any(|span| span.offset_of(address).is_some());
+        let (_, shift) = self.vmlinux.as_ref().filter(|_| self.parts.iter().any(is_in_image))?;
+        Some(address.wrapping_sub(*shift))
+    }
+
+    fn debug_info(&self) -> Option<&DebugInfo> {
+        let read = || {
+            let (image, _) = self.vmlinux.as_ref()?;
+            let finder = Arc::new(Finder::new(&self.search, &image.path, None));
+            let separate = if image.has_debug_info() { None } else { Some(finder.debug_file(image)?) };
+            Some(DebugInfo::read(separate.as_ref().unwrap_or(image), finder, self.search.demangle_kernel))
+        };
+        self.debug_info.get_or_init(read).as_ref()
     }
 
     /// The file that the image's symbols come from.
@@ -297,7 +333,8 @@ impl Kernel {
             }
         }
         (self.long_name, self.backing) = (file.path.as_os_str().as_bytes().to_vec(), Backing::Vmlinux);
-        self.symbol_source = Some(file.path);
+        self.symbol_source = Some(file.path.clone());
+        self.vmlinux = Some((file, shift.unwrap_or(0)));
     }
 }
 

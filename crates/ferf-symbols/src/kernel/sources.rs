@@ -38,14 +38,27 @@ pub(super) fn choose(search: &Search, wanted: &KernelWanted, notices: &mut Vec<N
             .ok()
             .map(Source::Vmlinux);
     }
+    let entry = build_id.and_then(search::build_id_name);
+    let bundled = search
+        .bundles
+        .iter()
+        .filter_map(|bundle| Some(bundle.join(".build-id").join(entry.as_ref()?).join("kallsyms")));
+    let bundled = bundled.chain(search.bundled(Path::new(RUNNING))).find(|path| path.is_file());
     let mut places = search.cached(build_id, "elf");
     if !search.ignore_vmlinux {
         places.extend(usual_vmlinux_places(search, wanted, build_id.is_some()));
     }
     let vmlinux = places.iter().find_map(|place| open_vmlinux(place, build_id).ok());
-    vmlinux
-        .map(Source::Vmlinux)
-        .or_else(|| find_kallsyms(search, wanted, build_id, notices).map(Source::Kallsyms))
+    if let Some(file) = vmlinux {
+        return Some(Source::Vmlinux(file));
+    }
+    let list = match bundled {
+        Some(path) => Kallsyms::read(&path, notices),
+        // What is under --symfs stands in for this machine.
+        None if search.has_symfs() => None,
+        None => find_kallsyms(search, wanted, build_id, notices),
+    };
+    list.map(Source::Kallsyms)
 }
 
 fn open_vmlinux(path: &Path, build_id: Option<&[u8]>) -> Result<Elf, Notice> {
@@ -94,10 +107,6 @@ fn find_kallsyms(
         let mut entries = in_caches("[kernel.kallsyms]");
         entries.find_map(|entry| read_quietly(&entry.join("kallsyms")).or_else(|| read_quietly(&entry)))
     };
-    if search.has_symfs() {
-        // What is under --symfs stands in for this machine, so only a bundle can still help.
-        return (!search.bundles.is_empty()).then(cached_copy).flatten();
-    }
 
     let running = running_kernel_build_id();
     let is_running = match build_id.zip(running) {

@@ -1,0 +1,137 @@
+//! Source lines and inlined calls, from DWARF 2 to 5.
+//!
+//! Work is put off in three steps: a unit is found through `.debug_aranges`; its line table and its
+//! list of functions are read when it is first hit; a function's inlined calls, when it is.
+
+mod functions;
+mod lines;
+mod sections;
+mod units;
+
+use std::sync::{Arc, OnceLock};
+
+use crate::elf::Elf;
+use crate::finder::Finder;
+use functions::Functions;
+use lines::{Files, Lines};
+use sections::{Keeper, Reader};
+use units::{Module, Split, UnitIndex};
+
+/// A line of a source file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SourceLine<'a> {
+    /// The path as the compiler wrote it, which may be relative.
+    pub file: &'a [u8],
+    /// From 1; 0 for code that belongs to no line.
+    pub line: u32,
+}
+
+/// A call that the compiler replaced with the body of the function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InlinedCall<'a> {
+    /// The function that was called, demangled if that was asked for; `??` if it has no name.
+    pub name: &'a [u8],
+    /// Where its caller calls it.
+    pub call_site: Option<SourceLine<'a>>,
+}
+
+/// What has been read so far of one compilation unit.
+#[derive(Default)]
+struct Details {
+    files: OnceLock<Files>,
+    lines: OnceLock<Lines>,
+    functions: OnceLock<Functions>,
+    split: OnceLock<Option<Box<Split>>>,
+}
+
+pub(crate) struct DebugInfo {
+    module: Module,
+    index: UnitIndex,
+    details: crate::lazy::LazySlots<Details>,
+    package: OnceLock<Option<gimli::DwarfPackage<Reader>>>,
+    /// Linkers move what they discard to address 0 or so, which is below this.
+    lowest_code: u64,
+    demangle: bool,
+    finder: Arc<Finder>,
+    /// Owns what every `Reader` above points into, so it comes last and is dropped last.
+    keeper: Keeper,
+}
+
+impl DebugInfo {
+    pub fn read(file: &Elf, finder: Arc<Finder>, demangle: bool) -> DebugInfo {
+        let keeper = Keeper::default();
+        let mut dwarf = keeper.dwarf(file, sections::Kind::Main);
+        if let Some(shared) = finder.supplement_of(file) {
+            dwarf.set_sup(keeper.dwarf(&shared, sections::Kind::Main));
+        }
+        let module = Module::new(Arc::new(dwarf));
+        let lowest_code = file
+            .sections
+            .iter()
+            .filter(|section| section.is_code())
+            .map(|section| section.address)
+            .min()
+            .unwrap_or(0);
+        DebugInfo {
+            index: UnitIndex::new(&module, lowest_code),
+            details: crate::lazy::LazySlots::new(module.unit_count()),
+            module,
+            package: OnceLock::new(),
+            lowest_code,
+            demangle,
+            finder,
+            keeper,
+        }
+    }
+
+    pub fn source_line(&self, address: u64) -> Option<SourceLine<'_>> {
+        let (unit, details) = self.unit_at(address)?;
+        let (file, line) = details.lines.get_or_init(|| Lines::read(unit, self.lowest_code)).find(address)?;
+        Some(SourceLine { file: self.file(unit, details, file.into())?, line })
+    }
+
+    /// Innermost first.
+    pub fn inlined_calls(&self, address: u64) -> Vec<InlinedCall<'_>> {
+        let Some((skeleton, details)) = self.unit_at(address) else { return Vec::new() };
+        let split = details.split.get_or_init(|| self.find_split(skeleton).map(Box::new));
+        let (module, unit) =
+            split.as_ref().map_or((&self.module, skeleton), |split| (&split.module, &split.unit));
+        let functions = details.functions.get_or_init(|| Functions::read(module, unit, self.lowest_code));
+        let mut calls: Vec<InlinedCall> = (functions.calls_at(module, unit, address))
+            .map(|call| InlinedCall {
+                name: call.name(module, unit, self.demangle),
+                call_site: (call.file.and_then(|file| self.file(skeleton, details, file.into())))
+                    .map(|file| SourceLine { file, line: call.line }),
+            })
+            .collect();
+        calls.reverse();
+        calls
+    }
+
+    fn unit_at(&self, address: u64) -> Option<(&gimli::Unit<Reader>, &Details)> {
+        let index = self.index.find(&self.module, address)?;
+        Some((self.module.unit(index)?, self.details.get_or_init(index, Details::default)))
+    }
+
+    fn file<'a>(&'a self, unit: &gimli::Unit<Reader>, details: &'a Details, index: u64) -> Option<&'a [u8]> {
+        details.files.get_or_init(|| Files::read(&self.module.dwarf, unit)).get(index)
+    }
+
+    /// With `-gsplit-dwarf` the binary keeps only line tables; the rest is in a `.dwp` or in `.dwo` files.
+    fn find_split(&self, skeleton: &gimli::Unit<Reader>) -> Option<Split> {
+        let (id, parent) = (skeleton.dwo_id?, &*self.module.dwarf);
+        let package =
+            self.package.get_or_init(|| self.finder.packages().find_map(|file| self.keeper.package(&file)));
+        let packaged =
+            package.as_ref().and_then(|package| Split::new(package.find_cu(id, parent).ok()??, skeleton));
+        packaged.or_else(|| {
+            let name = parent.attr_string(skeleton, skeleton.dwo_name().ok()??).ok()?;
+            let folder = skeleton.comp_dir.map(|folder| folder.slice()).unwrap_or_default();
+            self.finder.split_units(folder, &name).find_map(|file| {
+                let mut dwarf = self.keeper.dwarf(&file, sections::Kind::Split);
+                dwarf.make_dwo(parent);
+                Split::new(dwarf, skeleton)
+            })
+        })
+    }
+}

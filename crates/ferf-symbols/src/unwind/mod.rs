@@ -1,0 +1,194 @@
+//! Walks a copy of a user stack from its innermost frame to its root.
+//!
+//! Call-frame information is slow to interpret, and a profile asks about the same few thousand
+//! addresses again and again. So each address's row of it is reduced once to a small `Rule`.
+
+mod cfi;
+mod guess;
+mod registers;
+mod rule;
+
+use foldhash::HashMap;
+
+use crate::Binary;
+pub(crate) use cfi::CallFrameTables;
+pub use registers::{Architecture, Registers};
+use rule::{Rule, RuleParts};
+
+/// The cache starts afresh when it holds this many rules, at some 150 bytes each.
+const MOST_RULES: usize = 1 << 17;
+
+/// What a process had mapped at an address.
+#[derive(Clone, Copy)]
+pub enum Mapped<'a> {
+    /// Nothing: the address is no code.
+    Nothing,
+    /// Memory that no file describes.
+    Anonymous,
+    /// This offset of a file.
+    File(&'a Binary, u64),
+}
+
+/// One frame of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackFrame {
+    /// Where the frame will resume.
+    pub pc: u64,
+    /// True if `pc` follows a call; false if the frame was interrupted there, or is a signal's.
+    pub follows_call: bool,
+}
+
+impl StackFrame {
+    /// An address inside the instruction that the frame is executing. This is what perf prints.
+    pub fn address(&self) -> u64 {
+        self.pc.wrapping_sub(self.follows_call.into())
+    }
+}
+
+/// Why a stack has no more frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ending {
+    /// The last frame is the thread's first: the stack is whole.
+    Root,
+    /// The next frame lies beyond the copy of the stack.
+    CopyTooShort,
+    /// The last frame's code has no unwind data, and no frame pointer led on from it.
+    NoUnwindData,
+    /// The unwind data led nowhere: it is wrong, or the stack was being switched.
+    BadUnwindData,
+    /// The caller asked for no more frames.
+    FrameLimit,
+}
+
+/// The memory that unwinding can read.
+struct Memory<'s, F> {
+    /// The address of the copy's first byte.
+    start: u64,
+    copy: &'s [u8],
+    mapped_at: F,
+}
+
+impl<'a, F: Fn(u64) -> Mapped<'a>> Memory<'_, F> {
+    #[inline]
+    fn word(&self, address: u64) -> Result<u64, Ending> {
+        match word_at(self.copy, address.wrapping_sub(self.start)) {
+            Some(word) => Ok(word),
+            None => self.word_outside_copy(address),
+        }
+    }
+
+    #[cold]
+    fn word_outside_copy(&self, address: u64) -> Result<u64, Ending> {
+        /// No stack is larger.
+        const STACK_REACH: u64 = 1 << 30;
+        let word = match (self.mapped_at)(address) {
+            Mapped::File(binary, offset) => binary.image().and_then(|image| word_at(image, offset)),
+            _ => None,
+        };
+        let is_on_stack = address.wrapping_sub(self.start) < STACK_REACH;
+        word.ok_or(if is_on_stack { Ending::CopyTooShort } else { Ending::BadUnwindData })
+    }
+}
+
+#[inline]
+fn word_at(bytes: &[u8], offset: u64) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(usize::try_from(offset).ok()?..)?.first_chunk()?))
+}
+
+/// Unwinds stacks, and remembers what it learns of each address. Each thread needs its own.
+#[derive(Default)]
+pub struct Unwinder {
+    /// By binary and file offset; `None` where nothing is known.
+    rules: HashMap<(u64, u64), Option<Rule>>,
+    parts: RuleParts,
+}
+
+impl Unwinder {
+    /// Appends at most `limit` frames to `frames`, innermost first.
+    ///
+    /// `stack` is a copy of the memory from the stack pointer up. Where there is no unwind data,
+    /// frame pointers are followed.
+    pub fn unwind<'a>(
+        &mut self,
+        mut registers: Registers,
+        stack: &[u8],
+        mapped_at: impl Fn(u64) -> Mapped<'a>,
+        limit: usize,
+        frames: &mut Vec<StackFrame>,
+    ) -> Ending {
+        let Some(start) = registers.stack_pointer() else { return Ending::BadUnwindData };
+        let memory = Memory { start, copy: stack, mapped_at };
+        let mut frame = StackFrame { pc: registers.pc(), follows_call: false };
+        let mut followed_frame_pointer = false;
+        for depth in 0..limit {
+            let mapped = (memory.mapped_at)(frame.address());
+            let rule = match mapped {
+                Mapped::File(binary, offset) => self.rule(binary, offset, frame, registers.architecture()),
+                // A guess that leads out of all code was wrong, and its frame is not worth showing.
+                Mapped::Nothing if followed_frame_pointer => return Ending::NoUnwindData,
+                _ => None,
+            };
+            let is_signal = rule.is_some_and(|rule| rule.is_signal_frame);
+            frames.push(StackFrame { follows_call: frame.follows_call && !is_signal, ..frame });
+
+            let below = registers.stack_pointer();
+            let step = match (rule, mapped) {
+                (Some(rule), _) => rule.apply(&self.parts, &mut registers, &memory, depth == 0),
+                (None, Mapped::File(binary, offset)) if guess::is_entry_code(binary, offset) => {
+                    Err(Ending::Root)
+                }
+                (None, Mapped::Nothing) if depth > 0 => Err(Ending::BadUnwindData),
+                (None, _) => guess::follow_frame_pointer(&mut registers, &memory, followed_frame_pointer),
+            };
+            if let Err(ending) = step {
+                return ending;
+            }
+            if (registers.pc(), registers.stack_pointer()) == (frame.pc, below) {
+                return Ending::BadUnwindData;
+            }
+            frame = StackFrame { pc: registers.pc(), follows_call: !is_signal };
+            followed_frame_pointer = rule.is_none();
+        }
+        Ending::FrameLimit
+    }
+
+    #[inline]
+    fn rule(
+        &mut self,
+        binary: &Binary,
+        offset: u64,
+        frame: StackFrame,
+        architecture: Architecture,
+    ) -> Option<Rule> {
+        // What can be guessed from an instruction depends on whether it is the next one to run.
+        let key = (binary.id() << 2 | (architecture as u64) << 1 | u64::from(frame.follows_call), offset);
+        if let Some(&rule) = self.rules.get(&key) {
+            return rule;
+        }
+        if self.rules.len() >= MOST_RULES {
+            *self = Unwinder::default();
+        }
+        let parts = &mut self.parts;
+        let rule = binary.layout().filter(|file| architecture.runs(file)).and_then(|file| {
+            let pc_offset = offset.wrapping_add(frame.follows_call.into());
+            guess::signal_return(file, pc_offset, parts)
+                .or_else(|| binary.call_frame_rule(offset, architecture, parts))
+                .or_else(|| {
+                    guess::from_instruction(file, offset, architecture).filter(|_| !frame.follows_call)
+                })
+        });
+        self.rules.insert(key, rule);
+        rule
+    }
+}
+
+impl Binary {
+    fn call_frame_rule(
+        &self,
+        offset: u64,
+        architecture: Architecture,
+        parts: &mut RuleParts,
+    ) -> Option<Rule> {
+        self.call_frame_tables().rule(self, self.layout()?.address_of(offset)?, architecture, parts)
+    }
+}
