@@ -142,6 +142,17 @@ impl<'a> Spot<'a> {
         }
     }
 
+    /// The offset into the mapped file. The kernel's image counts from its own start, file or no file.
+    pub fn relative_address(&self) -> Option<u64> {
+        let offset = self.place_without_symbol()?.offset;
+        Some(match self.within {
+            Within::Kernel(image) if offset == self.address => {
+                offset.wrapping_sub(image.start().unwrap_or(0))
+            }
+            _ => offset,
+        })
+    }
+
     fn is_mapped(&self) -> bool {
         self.dso().is_some() || self.place_without_symbol().is_some()
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use ferf_data::attr::{event_type, flag};
-use ferf_data::{Header, Recording, kind};
+use ferf_data::{Recording, kind};
 
 use crate::args::{Command, Opt};
 use crate::input::Input;
@@ -61,12 +61,13 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     output::print(&list(&described, &options))
 }
 
-/// A pipe declares its events, their names and their formats before the kernel's first record.
+/// A pipe declares its events and their formats before the kernel's first record. It has their names too,
+/// but perf does not wait for those.
 fn read_pipe_header(recording: &mut Recording) -> Result<(), Failure> {
     while let Some(found) = recording.records.next_record()?.filter(|found| !found.record.is_from_kernel()) {
         if found.record.kind == kind::FINISHED_INIT {
             break;
-        } else if Header::is_changed_by(found.record.kind) {
+        } else if matches!(found.record.kind, kind::ATTR | kind::TRACING_DATA) {
             let absorbed = recording.header.absorb(&found.record, found.payload);
             absorbed.map_err(|fault| found.chunk.error(found.position, fault))?;
         }

@@ -45,6 +45,7 @@ struct Description {
 #[derive(Clone)]
 struct Module {
     path: Vec<u8>,
+    is_listed: bool,
     start: u64,
     end: u64,
     build_id: Option<BuildId>,
@@ -56,6 +57,7 @@ impl Image {
             let description = &self.description;
             let modules = description.modules.iter().map(|module| ModuleWanted {
                 path: &module.path,
+                is_listed: module.is_listed,
                 start: module.start,
                 end: module.end,
                 build_id: module.build_id.as_ref().map(BuildId::as_bytes),
@@ -145,7 +147,9 @@ impl KernelSpace {
             let entry = listed().find(|entry| name.is_some() && module_name(&entry.path) == name);
             let build_id = own_id.or(entry.map(|entry| entry.id)).or(dsos.listed_id(mmap.path));
             let path = entry.map_or(mmap.path, |entry| &entry.path).to_vec();
-            self.change(dsos, |description| description.modules.push(Module { path, start, end, build_id }));
+            self.change(dsos, |description| {
+                description.modules.push(Module { path, is_listed: entry.is_some(), start, end, build_id })
+            });
         }
     }
 

@@ -50,6 +50,8 @@ pub struct KernelWanted<'a> {
 pub struct ModuleWanted<'a> {
     /// A path or `[name]`.
     pub path: &'a [u8],
+    /// Whether the recording's list of build ids has it. Only then does perf call it by its path.
+    pub is_listed: bool,
     /// The address of its `.text`.
     pub start: u64,
     /// One past its last address.

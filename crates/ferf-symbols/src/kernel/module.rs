@@ -14,6 +14,7 @@ pub(super) struct Module {
     pub start: u64,
     pub end: u64,
     path: Vec<u8>,
+    is_listed: bool,
     pub short_name: Vec<u8>,
     build_id: Option<Vec<u8>>,
     /// What kallsyms says of it, by offset from `start`.
@@ -33,6 +34,7 @@ impl Module {
             start: wanted.start,
             end: wanted.end,
             path: wanted.path.to_vec(),
+            is_listed: wanted.is_listed,
             short_name: short_name(wanted.path),
             build_id: search::meaningful(wanted.build_id).map(<[u8]>::to_vec),
             listed: Table::default(),
@@ -46,7 +48,7 @@ impl Module {
             Err(_) => (&self.listed, address - self.start),
         };
         KernelPlace {
-            name: &self.path,
+            name: if self.is_listed { &self.path } else { &self.short_name },
             long_name: &self.path,
             short_name: &self.short_name,
             is_object_file: true,

@@ -228,7 +228,7 @@ impl Selector {
         match body {
             Body::Attr { .. } => self.plan.fit_latest(header, &|index| event_name(item, index))?,
             Body::BuildId(ref entry) if self.verbose => diagnostics::describe_build_id(entry),
-            Body::Feature { id: number, .. } => {
+            Body::Feature { id: number, bytes } if !bytes.is_empty() => {
                 if let (true, Some(Feature::Text(cpuid))) =
                     (self.verbose && number == id::CPUID.into(), header.features.get(id::CPUID))
                 {

@@ -39,9 +39,9 @@ pub fn put_branches(
                 put_symbol(out, place.as_ref(), true);
             } else {
                 out.put(if is_source { b" 0x" } else { b"/0x" });
-                out.put_hex(
-                    place.filter(|_| form == Field::BranchOffsets).map_or(address, |place| place.offset),
-                );
+                let relative =
+                    spot.filter(|_| form == Field::BranchOffsets).and_then(|spot| spot.relative_address());
+                out.put_hex(relative.unwrap_or(address));
             }
             put_dso(out, place.as_ref(), fields, style);
         }
