@@ -1,7 +1,7 @@
 //! A program, library, vdso or JIT map of user space.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::dwarf::{DebugInfo, InlinedCall, SourceLine};
@@ -30,6 +30,7 @@ pub struct Binary {
     source: Option<PathBuf>,
     demangle: bool,
     table: OnceLock<Table>,
+    has_missed_a_symbol: AtomicBool,
     /// Unique in this process, unlike an address.
     id: u64,
     finder: Arc<Finder>,
@@ -54,6 +55,7 @@ impl Binary {
             source: None,
             demangle: search.demangle,
             table: OnceLock::new(),
+            has_missed_a_symbol: AtomicBool::new(false),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             finder: Arc::new(Finder::new(search, as_path(wanted.path), wanted.root)),
             debug_file: OnceLock::new(),
@@ -86,7 +88,32 @@ impl Binary {
 
     /// The symbol at an offset into the mapped file; in a JIT map, at a virtual address.
     pub fn symbol_at(&self, file_offset: u64) -> Option<Symbol<'_>> {
-        self.table().find(file_offset)
+        let symbol = self.table().find(file_offset);
+        if symbol.is_none() {
+            self.has_missed_a_symbol.store(true, Ordering::Relaxed);
+        }
+        symbol
+    }
+
+    /// Whether [`Binary::symbol_at`] has ever found nothing.
+    pub fn has_missed_a_symbol(&self) -> bool {
+        self.has_missed_a_symbol.load(Ordering::Relaxed)
+    }
+
+    /// The files besides the mapped one that hold its symbols and debug data: a debug file, `dwz`'s
+    /// shared file, and the `.dwp` or `.dwo` files of split DWARF.
+    pub fn companions(&self) -> Vec<PathBuf> {
+        let separate = [self.files.names.as_deref(), self.debug_file()].into_iter().flatten();
+        let mut paths: Vec<PathBuf> = separate.map(|file| file.path.clone()).collect();
+        paths
+            .extend(self.debug_file().and_then(|file| self.finder.supplement_of(file)).map(|file| file.path));
+        // Split DWARF always has a table of addresses, and looking for that decompresses nothing.
+        if self.debug_file().is_some_and(|file| file.section(".debug_addr").is_some()) {
+            paths.extend(self.debug_info().map(DebugInfo::split_files).unwrap_or_default());
+        }
+        paths.retain(|path| self.files.code.as_ref().is_none_or(|code| code.path != *path));
+        paths.dedup();
+        paths
     }
 
     /// The line that the instruction at `file_offset` comes from, in the innermost inlined function.

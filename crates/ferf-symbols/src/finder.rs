@@ -68,7 +68,7 @@ impl Finder {
     }
 
     /// Candidates for the `.dwo` that the compiler, running in `folder`, wrote to `name`.
-    pub fn split_units(&self, folder: &[u8], name: &[u8]) -> impl Iterator<Item = Elf> {
+    pub fn split_units(&self, folder: &[u8], name: &[u8]) -> impl Iterator<Item = Elf> + use<'_> {
         let (name, home) = (as_path(name), self.path.with_file_name(""));
         let beside = name.file_name().map(|name| home.join(name));
         self.open_all([home.join(as_path(folder)).join(name), home.join(name)].into_iter().chain(beside))

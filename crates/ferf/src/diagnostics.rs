@@ -5,7 +5,7 @@ use ferf_data::feature::{FileBuildId, id};
 use ferf_data::{Header, kind};
 use ferf_session::Summary;
 
-use crate::output::{advise, tell, warn};
+use crate::output::{tell, warn};
 
 /// For `-v`, before the first record.
 pub fn describe_header(header: &Header) {
@@ -29,13 +29,7 @@ pub fn conclude(summary: &Summary, verbose: bool, shows_lost: bool) {
     if verbose {
         describe_sources(summary);
     }
-    for notice in summary.notices() {
-        if notice.is_warning() {
-            warn(notice);
-        } else if verbose {
-            advise(true, notice);
-        }
-    }
+    summary.notices().into_iter().filter(|notice| notice.is_warning()).for_each(warn);
     summary.warnings.iter().for_each(warn);
     warn_of_losses(summary, shows_lost);
 }

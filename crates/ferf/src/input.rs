@@ -144,6 +144,10 @@ impl Input {
     }
 
     pub fn start(&self, recording: Recording) -> Result<Session, Failure> {
-        Ok(Session::new(recording, self.session.clone())?)
+        let mut options = self.session.clone();
+        if let Some(servers) = &mut options.search.debuginfod {
+            servers.progress = crate::gaps::show_download;
+        }
+        Ok(Session::new(recording, options)?)
     }
 }

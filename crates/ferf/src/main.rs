@@ -6,6 +6,7 @@ mod diagnostics;
 mod evlist;
 mod failure;
 mod filter;
+mod gaps;
 mod input;
 mod local_pmus;
 mod output;

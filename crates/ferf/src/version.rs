@@ -11,9 +11,9 @@ const PERF_RELEASE: &str = "7.3";
 /// What tools look for in `perf version --build-options`, under perf's names, and whether we have it.
 const BUILD_OPTIONS: &[(&str, bool)] = &[
     ("aio", false),
-    ("debuginfod", false),
-    ("dwarf", false),
-    ("dwarf-unwind", false),
+    ("debuginfod", true),
+    ("dwarf", true),
+    ("dwarf-unwind", true),
     ("libelf", true),
     ("libperl", false),
     ("libpython", false),

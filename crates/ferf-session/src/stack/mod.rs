@@ -1,10 +1,16 @@
 //! From a sample to the addresses of its stack, leaf first.
 
+mod source;
 mod stitch;
+#[cfg(test)]
+mod tests;
+mod unwind;
 
 use ferf_data::{CpuMode, Sample, context};
 
+pub use source::Function;
 pub use stitch::Stitcher;
+pub use unwind::{Tally, Walker};
 
 use crate::Item;
 
@@ -19,7 +25,7 @@ pub struct Frame {
 }
 
 impl Item<'_> {
-    /// Replaces `frames` with the stack of `sample`, leaf first.
+    /// Replaces `frames` with the frames that `sample` lists, leaf first. A [`Walker`] unwinds the others too.
     ///
     /// `stitched` is what a [`Stitcher`] found beyond the end of an LBR call stack.
     pub fn stack(&self, sample: &Sample, limit: usize, stitched: &[u64], frames: &mut Vec<Frame>) {

@@ -8,10 +8,12 @@ mod lines;
 mod sections;
 mod units;
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use crate::elf::Elf;
 use crate::finder::Finder;
+use crate::lazy::LazySlots;
 use functions::Functions;
 use lines::{Files, Lines};
 use sections::{Keeper, Reader};
@@ -47,7 +49,7 @@ struct Details {
 pub(crate) struct DebugInfo {
     module: Module,
     index: UnitIndex,
-    details: crate::lazy::LazySlots<Details>,
+    details: LazySlots<Details>,
     package: OnceLock<Option<gimli::DwarfPackage<Reader>>>,
     /// Linkers move what they discard to address 0 or so, which is below this.
     lowest_code: u64,
@@ -74,7 +76,7 @@ impl DebugInfo {
             .unwrap_or(0);
         DebugInfo {
             index: UnitIndex::new(&module, lowest_code),
-            details: crate::lazy::LazySlots::new(module.unit_count()),
+            details: LazySlots::new(module.unit_count()),
             module,
             package: OnceLock::new(),
             lowest_code,
@@ -125,13 +127,33 @@ impl DebugInfo {
         let packaged =
             package.as_ref().and_then(|package| Split::new(package.find_cu(id, parent).ok()??, skeleton));
         packaged.or_else(|| {
-            let name = parent.attr_string(skeleton, skeleton.dwo_name().ok()??).ok()?;
-            let folder = skeleton.comp_dir.map(|folder| folder.slice()).unwrap_or_default();
-            self.finder.split_units(folder, &name).find_map(|file| {
+            self.split_candidates(skeleton)?.find_map(|file| {
                 let mut dwarf = self.keeper.dwarf(&file, sections::Kind::Split);
                 dwarf.make_dwo(parent);
                 Split::new(dwarf, skeleton)
             })
         })
+    }
+
+    fn split_candidates(
+        &self,
+        skeleton: &gimli::Unit<Reader>,
+    ) -> Option<impl Iterator<Item = Elf> + use<'_>> {
+        let name = self.module.dwarf.attr_string(skeleton, skeleton.dwo_name().ok()??).ok()?;
+        Some(
+            self.finder.split_units(
+                skeleton.comp_dir.map(|folder| folder.slice()).unwrap_or_default(),
+                name.slice(),
+            ),
+        )
+    }
+
+    /// The package if there is one, or else each unit's own file.
+    pub fn split_files(&self) -> Vec<PathBuf> {
+        let own_file = |index| Some(self.split_candidates(&self.module.unit_uncached(index)?)?.next()?.path);
+        match self.finder.packages().next() {
+            Some(package) => vec![package.path],
+            None => (0..self.module.unit_count()).filter_map(own_file).collect(),
+        }
     }
 }

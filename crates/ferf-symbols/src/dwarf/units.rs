@@ -29,7 +29,12 @@ impl Module {
     }
 
     pub fn unit(&self, index: usize) -> Option<&Unit<Reader>> {
-        self.units.get_or_init(index, || self.dwarf.unit(self.headers[index]).ok().map(Box::new)).as_deref()
+        self.units.get_or_init(index, || self.unit_uncached(index).map(Box::new)).as_deref()
+    }
+
+    /// For a pass over all units, which should not keep every one's abbreviations for good.
+    pub fn unit_uncached(&self, index: usize) -> Option<Unit<Reader>> {
+        self.dwarf.unit(self.headers[index]).ok()
     }
 
     /// The entry at an offset into `.debug_info`.
@@ -120,10 +125,9 @@ impl UnitIndex {
 
     fn ask_unlisted(&self, module: &Module) -> Vec<Cover> {
         let mut covers = Vec::new();
-        for (index, header) in module.headers.iter().enumerate().filter(|&(index, _)| !self.is_listed[index])
-        {
-            // Not through `Module::unit`, which would keep every unit's abbreviations for good.
-            let Ok(mut ranges) = module.dwarf.unit(*header).and_then(|unit| module.dwarf.unit_ranges(&unit))
+        for index in (0..module.unit_count()).filter(|&index| !self.is_listed[index]) {
+            let Some(mut ranges) =
+                module.unit_uncached(index).and_then(|unit| module.dwarf.unit_ranges(&unit).ok())
             else {
                 continue;
             };

@@ -195,17 +195,23 @@ impl Kernel {
 
     /// The line that the instruction at `address` comes from, if there is a `vmlinux` with DWARF.
     pub fn source_line(&self, address: u64) -> Option<SourceLine<'_>> {
-        self.debug_info()?.source_line(self.link_address(address)?)
+        self.debug_info()?.source_line(self.image_address(address)?)
     }
 
     /// The inlined calls that the instruction at `address` is in, innermost first.
     pub fn inlined_calls(&self, address: u64) -> Vec<InlinedCall<'_>> {
-        let found = self.debug_info().zip(self.link_address(address));
+        let found = self.debug_info().zip(self.image_address(address));
         found.map(|(info, address)| info.inlined_calls(address)).unwrap_or_default()
     }
 
+    /// The address as `objdump` shows it in the module or in `vmlinux`; without those, itself.
+    pub fn link_address(&self, address: u64) -> u64 {
+        let module = self.modules.iter().rfind(|module| (module.start..module.end).contains(&address));
+        module.map(|module| address - module.start).or(self.image_address(address)).unwrap_or(address)
+    }
+
     /// What `address` is in `vmlinux`, if it is in there.
-    pub fn link_address(&self, address: u64) -> Option<u64> {
+    fn image_address(&self, address: u64) -> Option<u64> {
         let is_in_image = |part: &Part| part.spans.iter().any(|span| span.offset_of(address).is_some());
         let (_, shift) = self.vmlinux.as_ref().filter(|_| self.parts.iter().any(is_in_image))?;
         Some(address.wrapping_sub(*shift))

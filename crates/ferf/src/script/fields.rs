@@ -24,12 +24,11 @@ fields! {
     DataSource "data_src", Weight "weight", BpfOutput "bpf-output", Synth "synth", PhysicalAddr "phys_addr",
     Misc "misc", Ipc "ipc", TimeOfDay "tod", DataPageSize "data_page_size", CodePageSize "code_page_size",
     InstructionLatency "ins_lat", Cgroup "cgroup", RetireLatency "retire_lat", Flags "flags",
+    SourceLine "srcline", SourceCode "srccode",
 }
 
 /// perf's other fields. They may be removed, but not asked for.
 const LACKING: &[&str] = &[
-    "srcline",
-    "srccode",
     "callindent",
     "insn",
     "insnlen",

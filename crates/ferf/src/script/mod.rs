@@ -8,6 +8,7 @@ mod options;
 mod plan;
 mod render;
 mod select;
+mod source;
 mod start;
 mod stat;
 mod values;
@@ -16,12 +17,13 @@ use std::ffi::OsString;
 
 use ferf_data::attr::{event_type, flag};
 use ferf_data::kind;
+use ferf_session::stack::Tally;
 use ferf_session::{Session, Summary};
 
 use crate::output::{self, Stdout};
 use crate::text::event;
 use crate::text::header::Described;
-use crate::{Failure, diagnostics};
+use crate::{Failure, diagnostics, gaps};
 use options::{COMMAND, Options};
 use plan::Plan;
 use render::Renderer;
@@ -45,13 +47,15 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 
     let Options { verbose, ignores_traces, sideband, .. } = options;
     let (style, joins_deferred_frames) = (options.style.clone(), options.input.session.joins_deferred_frames);
+    let stacks = Tally::default();
     let (_, summary, result) = session.run(
         Selector::new(options, plan),
-        || Renderer::new(&style, joins_deferred_frames),
+        || Renderer::new(&style, &stacks, joins_deferred_frames),
         |text: &mut Vec<u8>| stdout.write(text).map(|()| text.clear()),
     );
     if !result.as_ref().is_err_and(|failure| failure.message.is_empty()) {
         diagnostics::conclude(&summary, verbose, sideband.shows(kind::LOST));
+        gaps::describe(&summary, &stacks, verbose);
         warn_of_undecoded_trace(&summary, ignores_traces);
     }
     // Freeing every symbol table one by one would only delay the exit.

@@ -35,6 +35,7 @@ pub struct Style {
     pub max_stack: usize,
     pub stop_at: Names,
     pub inlines: bool,
+    pub full_source_path: bool,
     pub kernel_path: bool,
     pub full_header: bool,
     pub dump: bool,
@@ -89,6 +90,7 @@ impl Default for Options {
                 max_stack: stack::DEFAULT_LIMIT,
                 stop_at: Names::default(),
                 inlines: true,
+                full_source_path: false,
                 kernel_path: false,
                 full_header: false,
                 dump: false,
@@ -159,6 +161,9 @@ static STACKS: &[O] = &[
     })
     .or_unset(|o| o.style.stop_at = Names::default()),
     O::flag("inline", "print inlined functions as frames (default)", |o, on| o.style.inlines = on),
+    O::flag("full-source-path", "print the whole path of a source file", |o, on| {
+        o.style.full_source_path = on
+    }),
     O::flag("stitch-lbr", "deepen LBR call stacks with those of earlier samples", |o, on| {
         o.stitches_lbr = on
     }),
@@ -223,7 +228,6 @@ static LACKING: &[O] = &[
     O::lacking("max-blocks", "ferf does not disassemble branch stacks"),
     O::lacking("debug-mode", "ferf reports events out of order without being asked").short('d'),
     O::lacking("per-event-dump", "run once for each type of event, with -F to silence the others"),
-    O::lacking("full-source-path", "ferf does not print source lines"),
     O::lacking("unwind-style", "ferf has one unwinder, its own"),
     O::lacking("addr2line", "ferf runs no other program to read debug data"),
     O::lacking("guestmount", NO_GUESTS),

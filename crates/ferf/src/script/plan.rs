@@ -148,6 +148,9 @@ impl Plan {
                 "the samples have no address to look up; choose fields without sym and dso",
             ));
         }
+        if (fields.has(Field::SourceLine) || fields.has(Field::SourceCode)) && !fields.has(Field::Ip) {
+            return Err(Failure::new("`srcline` and `srccode` need `ip`; add that field"));
+        }
         if fields.has(Field::DsoOffset) {
             fields.set(Field::Dso, true);
         }

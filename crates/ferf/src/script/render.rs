@@ -2,7 +2,7 @@
 
 use ferf_data::sideband::Body;
 use ferf_data::{Sample, kind};
-use ferf_session::stack::{self, Frame};
+use ferf_session::stack::{self, Frame, Tally, Walker};
 use ferf_session::{Item, Render};
 
 use super::columns::{self, Column};
@@ -34,12 +34,18 @@ pub struct Renderer<'a> {
 struct SampleWriter<'a> {
     style: &'a Style,
     frames: FrameWriter,
+    walker: Walker<'a>,
     stack: Vec<Frame>,
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(style: &'a Style, joins_deferred_frames: bool) -> Self {
-        let writer = SampleWriter { style, frames: FrameWriter::default(), stack: Vec::new() };
+    pub fn new(style: &'a Style, stacks: &'a Tally, joins_deferred_frames: bool) -> Self {
+        let writer = SampleWriter {
+            style,
+            frames: FrameWriter::default(),
+            walker: Walker::new(stacks),
+            stack: Vec::new(),
+        };
         Renderer { compiled: Vec::new(), writer, joins_deferred_frames }
     }
 
@@ -66,6 +72,9 @@ impl<'a> Renderer<'a> {
             self.writer.put_column(out, column, item, &sample, note);
         }
         out.push(b'\n');
+        if let Some(rare) = &note.rare {
+            out.put(&rare.text);
+        }
         Ok(())
     }
 
@@ -117,6 +126,8 @@ impl SampleWriter<'_> {
             Column::Addr { named: false } => out.put(&padded_hex(sample.addr)),
             Column::Addr { named: true } => {
                 let spot = task.spot_on_either_side(item.record.cpu_mode(), sample.addr);
+                let mut fields = fields;
+                fields.set(Field::SourceLine, false);
                 self.frames.put_address(out, &spot, fields, self.style);
             }
             Column::DataSource => {
@@ -134,7 +145,7 @@ impl SampleWriter<'_> {
             Column::Code => {
                 if self.style.shows_stacks {
                     let stitched = note.rare.as_ref().map_or(&[][..], |rare| &rare.stitched);
-                    item.stack(sample, self.style.max_stack, stitched, &mut self.stack);
+                    self.walker.stack(item, sample, self.style.max_stack, stitched, &mut self.stack);
                 }
                 self.put_code(
                     out,

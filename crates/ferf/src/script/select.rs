@@ -9,6 +9,7 @@ use ferf_session::{Item, Select};
 use super::fields::{Field, Fields};
 use super::options::{Options, Sideband};
 use super::plan::Plan;
+use super::source::SourceCode;
 use super::start::shown_stamp;
 use super::stat::StatTable;
 use crate::filter::Filter;
@@ -86,6 +87,7 @@ pub struct Selector {
     switch: Option<Switch>,
     clock: Clock,
     stitcher: Option<Stitcher>,
+    source_code: SourceCode,
     stat: StatTable,
     /// Fixed when the first sample prints, even if a pipe declares longer names later.
     name_width: Option<u16>,
@@ -126,6 +128,7 @@ impl Selector {
             switch,
             clock,
             stitcher: options.stitches_lbr.then(Stitcher::default),
+            source_code: SourceCode::default(),
             stat: StatTable::default(),
             name_width: None,
             data_source_width: 0,
@@ -139,8 +142,11 @@ impl Selector {
     #[inline]
     fn sample(&mut self, item: &Item, index: usize, note: &mut Note) -> Result<Outcome, Failure> {
         let fields = note.layout.fields;
-        let sample =
-            if self.is_plain && !fields.has(Field::DataSource) { None } else { Some(self.parse(item)?) };
+        let sample = if self.is_plain && !fields.has(Field::DataSource) && !fields.has(Field::SourceCode) {
+            None
+        } else {
+            Some(self.parse(item)?)
+        };
         if sample
             .as_ref()
             .is_some_and(|sample| !self.filter.passes_stamp(sample.stamp.time, sample.stamp.cpu))
@@ -187,6 +193,11 @@ impl Selector {
         }
         if let Some(stitcher) = &mut self.stitcher {
             note.rare = Some(Box::new(Rare { stitched: stitcher.stitch(item, sample), ..Rare::default() }));
+        }
+        if note.layout.fields.has(Field::SourceCode)
+            && let Some(text) = self.source_code.line_after(item, sample.ip)
+        {
+            note.rare.get_or_insert_default().text = text;
         }
     }
 

@@ -1,0 +1,174 @@
+//! Adds the user frames that a sample holds only as registers and a copy of the stack.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use ferf_data::{CpuMode, Sample};
+use ferf_symbols::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
+use foldhash::HashMap;
+
+use super::Frame;
+use crate::machine::Kind;
+use crate::{Arch, Item, Task};
+
+/// `PERF_SAMPLE_REGS_ABI_64`
+const ABI_64: u64 = 2;
+
+/// How the unwound stacks of a run ended. Every thread's [`Walker`] adds to one.
+#[derive(Default)]
+pub struct Tally {
+    endings: [AtomicU64; 5],
+    unsupported: AtomicU64,
+    /// The size of the largest stack copy that was too short.
+    copy_size: AtomicU64,
+    /// By the name of the binary in which unwinding got stuck.
+    stuck_in: Mutex<HashMap<Vec<u8>, u64>>,
+}
+
+impl Tally {
+    /// How many stacks ended this way.
+    pub fn count(&self, ending: Ending) -> u64 {
+        self.endings[ending as usize].load(Ordering::Relaxed)
+    }
+
+    /// How many stacks were unwound.
+    pub fn total(&self) -> u64 {
+        self.endings.iter().map(|count| count.load(Ordering::Relaxed)).sum()
+    }
+
+    /// How many stacks were not unwound, because they are from neither x86-64 nor AArch64.
+    pub fn unsupported(&self) -> u64 {
+        self.unsupported.load(Ordering::Relaxed)
+    }
+
+    /// The size of the copies that were too short, in bytes.
+    pub fn copy_size(&self) -> u64 {
+        self.copy_size.load(Ordering::Relaxed)
+    }
+
+    /// The binaries in which stacks ended for want of good unwind data, each with how many did; most first.
+    pub fn stuck_in(&self) -> Vec<(Vec<u8>, u64)> {
+        let mut binaries =
+            Vec::from_iter(self.stuck_in.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        binaries.sort_by(|one, other| other.1.cmp(&one.1).then(one.0.cmp(&other.0)));
+        binaries
+    }
+}
+
+/// One thread's maker of complete stacks.
+pub struct Walker<'a> {
+    unwinder: Unwinder,
+    unwound: Vec<StackFrame>,
+    tally: &'a Tally,
+}
+
+impl<'a> Walker<'a> {
+    /// A walker that counts its stacks in `tally`.
+    pub fn new(tally: &'a Tally) -> Walker<'a> {
+        Walker { unwinder: Unwinder::default(), unwound: Vec::new(), tally }
+    }
+
+    /// As [`Item::stack`], followed by at most `limit` unwound frames.
+    ///
+    /// Returns how the unwinding ended; `None` if the sample has no copy of a stack.
+    #[inline]
+    pub fn stack(
+        &mut self,
+        item: &Item,
+        sample: &Sample,
+        limit: usize,
+        stitched: &[u64],
+        frames: &mut Vec<Frame>,
+    ) -> Option<Ending> {
+        item.stack(sample, limit, stitched, frames);
+        sample.user_registers.as_ref().and_then(|_| self.add_user_frames(&item.task, sample, limit, frames))
+    }
+
+    fn add_user_frames(
+        &mut self,
+        task: &Task,
+        sample: &Sample,
+        limit: usize,
+        frames: &mut Vec<Frame>,
+    ) -> Option<Ending> {
+        let dump = sample.user_registers.as_ref()?;
+        let architecture = match (task.arch(), dump.abi) {
+            (Arch::X86_64, ABI_64) => Some(Architecture::X86_64),
+            (Arch::AArch64, ABI_64) => Some(Architecture::Aarch64),
+            _ => None,
+        };
+        let Some(copy) = sample.user_stack else {
+            if architecture == Some(Architecture::Aarch64) {
+                self.add_caller_of_leaf(task, dump.get(30)?, frames);
+            }
+            return None;
+        };
+        // A process that is exiting or calling exec has no stack, and its registers mean nothing.
+        if copy.bytes.is_empty() {
+            return None;
+        }
+        let Some(architecture) = architecture else {
+            self.tally.unsupported.fetch_add(1, Ordering::Relaxed);
+            return None;
+        };
+        let registers = Registers::from_sample(architecture, dump.mask, dump.iter().map(|(_, value)| value))?;
+        let ending = self.unwind(task, registers, copy.bytes, limit);
+        frames
+            .extend(self.unwound.iter().map(|frame| Frame { address: frame.address(), mode: CpuMode::User }));
+        self.count(task, ending, copy.capacity);
+        Some(ending)
+    }
+
+    /// An AArch64 function that calls nothing leaves its return address in the link register, so a chain
+    /// of frame pointers skips its caller. Only unwind data can tell that this is the case.
+    fn add_caller_of_leaf(&mut self, task: &Task, link: u64, frames: &mut Vec<Frame>) -> Option<()> {
+        const LINK_SP_PC: u64 = 0b111 << 30;
+        let leaf = frames.iter().position(|frame| frame.mode == CpuMode::User)?;
+        let next = frames.get(leaf + 1)?.address;
+        let registers =
+            Registers::from_sample(Architecture::Aarch64, LINK_SP_PC, [link, 0, frames[leaf].address])?;
+        self.unwind(task, registers, &[], 2);
+        let caller = self.unwound.get(1).filter(|caller| caller.pc != next)?;
+        frames.insert(leaf + 1, Frame { address: caller.address(), mode: CpuMode::User });
+        Some(())
+    }
+
+    fn unwind(&mut self, task: &Task, registers: Registers, stack: &[u8], limit: usize) -> Ending {
+        let nearest = std::cell::Cell::new(task.spot(CpuMode::Unknown, 0));
+        let mapped_at = |address| {
+            let spot = task.spot_near(CpuMode::User, address, &nearest.get());
+            nearest.set(spot);
+            match spot.dso() {
+                Some(dso) if dso.kind == Kind::Jit => Mapped::Anonymous,
+                dso => dso
+                    .and_then(|dso| dso.binary())
+                    .map_or(Mapped::Nothing, |binary| Mapped::File(binary, spot.key().offset)),
+            }
+        };
+        self.unwound.clear();
+        self.unwinder.unwind(registers, stack, mapped_at, limit, &mut self.unwound)
+    }
+
+    fn count(&self, task: &Task, ending: Ending, copy_size: usize) {
+        self.tally.endings[ending as usize].fetch_add(1, Ordering::Relaxed);
+        match ending {
+            Ending::CopyTooShort => drop(self.tally.copy_size.fetch_max(copy_size as u64, Ordering::Relaxed)),
+            Ending::NoUnwindData | Ending::BadUnwindData => {
+                let last = self
+                    .unwound
+                    .iter()
+                    .rev()
+                    .find_map(|frame| task.spot(CpuMode::User, frame.address()).dso());
+                let name = last.map_or(&b"[unknown]"[..], |dso| dso.name());
+                *self
+                    .tally
+                    .stuck_in
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .entry(name.to_vec())
+                    .or_default() += 1;
+            }
+            Ending::Root | Ending::FrameLimit => {}
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The summary at the end of a run of what its stacks lack, and what would fill each gap.
+
+use std::io::{IsTerminal, Write};
+
+use ferf_session::Summary;
+use ferf_session::stack::Tally;
+use ferf_symbols::{Binary, Download, Ending};
+
+use crate::output::{advise, warn};
+
+/// How many binaries a line names, unless `-v` asks for all.
+const MOST_NAMED: usize = 5;
+/// The kernel's limit on a stack copy.
+const LARGEST_COPY: u64 = 65528;
+
+pub fn describe(summary: &Summary, stacks: &Tally, verbose: bool) {
+    if stacks.unsupported() != 0 {
+        let count = stacks.unsupported();
+        warn(format_args!(
+            "{count} stack(s) lack their user frames: only x86-64 and AArch64 are unwound; record with --call-graph fp"
+        ));
+    }
+    let mut lines = unnamed(summary, verbose);
+    lines.extend(cut_short(stacks, verbose));
+    if !lines.is_empty() {
+        advise(verbose, format_args!("some detail is missing\n  {}", lines.join("\n  ")));
+    }
+}
+
+fn unnamed(summary: &Summary, verbose: bool) -> Vec<String> {
+    let (mut absent, mut stripped, mut compiled) = (Vec::new(), Vec::new(), Vec::new());
+    for dso in &summary.dsos {
+        let lacks_names = |binary: &&Binary| binary.has_missed_a_symbol() && !binary.has_full_symbols();
+        let Some(binary) = dso.binary_if_used().filter(lacks_names) else { continue };
+        let names = match (dso.name(), binary.symbol_source()) {
+            // No package has its symbols.
+            (b"[vdso]", Some(_)) => continue,
+            (name, _) if name.starts_with(b"/tmp/perf-") => &mut compiled,
+            (_, None) => &mut absent,
+            (_, Some(_)) => &mut stripped,
+        };
+        let name = String::from_utf8_lossy(dso.name()).into_owned();
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    let gaps = [
+        (
+            absent,
+            "not found",
+            "pass --symfs with a copy of the recording machine's files, or set DEBUGINFOD_URLS",
+        ),
+        (
+            stripped,
+            "no symbols",
+            "install their debug packages (-dbgsym, -debuginfo), or set DEBUGINFOD_URLS",
+        ),
+        (
+            compiled,
+            "no JIT map",
+            "run node with --perf-basic-prof, java with -XX:+DumpPerfMapAtExit, python with -X perf",
+        ),
+    ];
+    let gaps = gaps.into_iter().filter(|(names, ..)| !names.is_empty());
+    gaps.map(|(names, what, remedy)| format!("{what}: {}; {remedy}", list(&names, verbose))).collect()
+}
+
+fn cut_short(stacks: &Tally, verbose: bool) -> Vec<String> {
+    let (total, short) = (stacks.total(), stacks.total() - stacks.count(Ending::Root));
+    if short == 0 {
+        return Vec::new();
+    }
+    let share = |count: u64| format!("{count} ({:.1}%)", 100.0 * count as f64 / total as f64);
+    let mut lines = vec![format!("{} of {total} stacks were cut short:", share(short))];
+    let mut add =
+        |count, why: String| lines.extend((count != 0).then(|| format!("  {} {why}", share(count))));
+
+    let larger =
+        if stacks.copy_size() < LARGEST_COPY { format!("dwarf,{LARGEST_COPY}") } else { "fp".to_owned() };
+    add(
+        stacks.count(Ending::CopyTooShort),
+        format!(
+            "by the {}-byte stack copy; record with --call-graph unwind or --call-graph {larger}",
+            stacks.copy_size()
+        ),
+    );
+    let stuck_in = stacks.stuck_in().into_iter().map(|(name, _)| String::from_utf8_lossy(&name).into_owned());
+    add(
+        stacks.count(Ending::NoUnwindData) + stacks.count(Ending::BadUnwindData),
+        format!(
+            "by missing or wrong unwind data in {}; install the debug files, or build with -fasynchronous-unwind-tables",
+            list(&stuck_in.collect::<Vec<_>>(), verbose)
+        ),
+    );
+    add(stacks.count(Ending::FrameLimit), "by the limit on frames; pass a larger --max-stack".to_owned());
+    lines
+}
+
+fn list(names: &[String], verbose: bool) -> String {
+    match names.split_at_checked(MOST_NAMED).filter(|(_, rest)| !verbose && !rest.is_empty()) {
+        Some((named, rest)) => format!("{} and {} more (-v names them)", named.join(", "), rest.len()),
+        None => names.join(", "),
+    }
+}
+
+/// Keeps one line of a terminal up to date while debuginfod sends a file.
+pub fn show_download(download: &Download) {
+    let mut terminal = std::io::stderr();
+    if !terminal.is_terminal() {
+        return;
+    }
+    let megabytes = |bytes: u64| format!("{:.1}", bytes as f64 / 1e6);
+    let mut line = "\r\x1b[K".to_owned();
+    if !download.is_over {
+        let name = download.binary.file_name().unwrap_or_default().display();
+        let total = download.total.map(|total| format!(" of {}", megabytes(total))).unwrap_or_default();
+        line += &format!("ferf: downloading files for {name}: {}{total} MB", megabytes(download.received));
+    }
+    let _ = terminal.write_all(line.as_bytes());
+}
