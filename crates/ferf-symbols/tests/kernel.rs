@@ -9,8 +9,13 @@ const TEXT: u64 = 0xffff_ffff_8100_0000;
 const MODULE: u64 = 0xffff_ffff_c000_0000;
 const KALLSYMS: &str = "ffffffff81000000 T _text\nffffffff81000100 T schedule\nffffffff82000000 D jiffies\n\
                         ffffffffc0000000 t probe\t[snd_hda]\nffffffffc0000040 t remove\t[snd_hda]\n";
-const MODULES: &[ModuleWanted] =
-    &[ModuleWanted { path: b"/lib/snd-hda.ko.xz", start: MODULE, end: MODULE + 0x1000, build_id: None }];
+const MODULES: &[ModuleWanted] = &[ModuleWanted {
+    path: b"/lib/snd-hda.ko.xz",
+    is_listed: true,
+    start: MODULE,
+    end: MODULE + 0x1000,
+    build_id: None,
+}];
 
 fn recorded(text: u64) -> KernelWanted<'static> {
     let anchor = Some((&b"_text"[..], text));
