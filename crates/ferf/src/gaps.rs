@@ -78,11 +78,16 @@ fn cut_short(stacks: &Tally, verbose: bool) -> Vec<String> {
     let larger =
         if stacks.copy_size() < LARGEST_COPY { format!("dwarf,{LARGEST_COPY}") } else { "fp".to_owned() };
     add(
-        stacks.count(Ending::CopyTooShort),
+        stacks.count(Ending::CopyTooShort) - stacks.at_absent_page(),
         format!(
             "by the {}-byte stack copy; record with --call-graph unwind or --call-graph {larger}",
             stacks.copy_size()
         ),
+    );
+    add(
+        stacks.at_absent_page(),
+        "at a stack page that was not in memory; build with -fstack-clash-protection, which touches each one"
+            .to_owned(),
     );
     let stuck_in = stacks.stuck_in().into_iter().map(|(name, _)| String::from_utf8_lossy(&name).into_owned());
     add(

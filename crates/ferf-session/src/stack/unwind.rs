@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use ferf_data::{CpuMode, Sample};
+use ferf_data::{CpuMode, Sample, UserStack};
 use ferf_symbols::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
 use foldhash::HashMap;
 
@@ -19,6 +19,7 @@ const ABI_64: u64 = 2;
 pub struct Tally {
     endings: [AtomicU64; 5],
     unsupported: AtomicU64,
+    at_absent_page: AtomicU64,
     /// The size of the largest stack copy that was too short.
     copy_size: AtomicU64,
     /// By the name of the binary in which unwinding got stuck.
@@ -39,6 +40,12 @@ impl Tally {
     /// How many stacks were not unwound, because they are from neither x86-64 nor AArch64.
     pub fn unsupported(&self) -> u64 {
         self.unsupported.load(Ordering::Relaxed)
+    }
+
+    /// How many of the copies that were too short had room to spare. The kernel stops copying at a page
+    /// that has never been touched, or has been swapped out.
+    pub fn at_absent_page(&self) -> u64 {
+        self.at_absent_page.load(Ordering::Relaxed)
     }
 
     /// The size of the copies that were too short, in bytes.
@@ -115,7 +122,7 @@ impl<'a> Walker<'a> {
         let ending = self.unwind(task, registers, copy.bytes, limit);
         frames
             .extend(self.unwound.iter().map(|frame| Frame { address: frame.address(), mode: CpuMode::User }));
-        self.count(task, ending, copy.capacity);
+        self.count(task, ending, &copy);
         Some(ending)
     }
 
@@ -149,10 +156,15 @@ impl<'a> Walker<'a> {
         self.unwinder.unwind(registers, stack, mapped_at, limit, &mut self.unwound)
     }
 
-    fn count(&self, task: &Task, ending: Ending, copy_size: usize) {
+    fn count(&self, task: &Task, ending: Ending, copy: &UserStack) {
         self.tally.endings[ending as usize].fetch_add(1, Ordering::Relaxed);
         match ending {
-            Ending::CopyTooShort => drop(self.tally.copy_size.fetch_max(copy_size as u64, Ordering::Relaxed)),
+            Ending::CopyTooShort if copy.bytes.len() < copy.capacity => {
+                drop(self.tally.at_absent_page.fetch_add(1, Ordering::Relaxed))
+            }
+            Ending::CopyTooShort => {
+                drop(self.tally.copy_size.fetch_max(copy.capacity as u64, Ordering::Relaxed))
+            }
             Ending::NoUnwindData | Ending::BadUnwindData => {
                 let last = self
                     .unwound

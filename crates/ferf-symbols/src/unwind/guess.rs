@@ -8,6 +8,9 @@ use super::{Ending, Mapped, Memory};
 use crate::Binary;
 use crate::elf::Elf;
 
+/// A register that points further up than this is taken to hold something other than a frame pointer.
+const LARGEST_FRAME: u64 = 1 << 20;
+
 /// On both architectures a frame pointer points at the caller's, with the return address above it.
 pub(super) fn follow_frame_pointer<'a>(
     registers: &mut Registers,
@@ -20,7 +23,8 @@ pub(super) fn follow_frame_pointer<'a>(
     if record == 0 && is_from_chain {
         return Err(Ending::Root);
     }
-    if record % 8 != 0 || registers.stack_pointer().is_none_or(|top| record < top) {
+    if record % 8 != 0 || registers.stack_pointer().is_none_or(|top| record.wrapping_sub(top) > LARGEST_FRAME)
+    {
         return Err(Ending::NoUnwindData);
     }
     let blame = |ending| if ending == Ending::CopyTooShort { ending } else { Ending::NoUnwindData };
