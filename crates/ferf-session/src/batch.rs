@@ -10,7 +10,7 @@ use crate::{Item, Task};
 
 /// A batch is full at this many items or bytes of records: enough to outweigh the handing over, and little
 /// enough for its output to stay in the cache.
-const ITEM_LIMIT: usize = 512;
+const ITEM_LIMIT: usize = 256;
 const BYTE_LIMIT: usize = 1 << 20;
 
 /// A copy of a [`Task`]. Its parts are shared, so it costs three reference counts.

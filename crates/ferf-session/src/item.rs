@@ -134,6 +134,7 @@ impl<'a> Item<'a> {
     }
 
     /// The cookie that ends the call chain of a sample whose user frames are still to come.
+    #[inline]
     pub fn pending_cookie(&self, sample: &Sample) -> Option<u64> {
         let is_pending = self.extra.is_none_or(|extra| matches!(extra.user_frames, UserFrames::AsRecorded));
         self.writer().filter(|event| is_pending && event.attr.has(flag::DEFER_CALLCHAIN))?;

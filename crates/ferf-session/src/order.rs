@@ -53,6 +53,12 @@ impl<T> RoundQueue<T> {
         waiting.last().map(|&(time, _)| time)
     }
 
+    /// The item that is `ahead` places behind the next.
+    #[inline]
+    pub fn peek(&self, ahead: usize) -> Option<&T> {
+        self.items.get(ahead).map(|(_, item)| item)
+    }
+
     #[inline]
     pub fn pop(&mut self) -> Option<T> {
         self.released = self.released.checked_sub(1)?;

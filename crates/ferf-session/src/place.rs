@@ -32,6 +32,10 @@ pub struct SpotKey {
     pub offset: u64,
 }
 
+/// Equal for two tasks only if every address means the same in both: a key for caches.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct SpaceVersion([u64; 3]);
+
 /// What is at an address.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
@@ -160,7 +164,7 @@ impl<'a> Spot<'a> {
 
 impl<'a> Task<'a> {
     /// Where `address` lies in the address space of `mode`.
-    #[inline]
+    #[inline(always)]
     pub fn spot(&self, mode: CpuMode, address: u64) -> Spot<'a> {
         let kernel = &self.world.kernel;
         let within = match mode {
@@ -210,6 +214,17 @@ impl<'a> Task<'a> {
             .filter(|image| image.get().symbol_source().is_some())
             .and_then(|image| image.start())
             .unwrap_or(1 << 63)
+    }
+
+    /// See [`SpaceVersion`].
+    #[inline]
+    pub fn space_version(&self) -> SpaceVersion {
+        let kernel = &self.world.kernel;
+        SpaceVersion([
+            self.space.version,
+            kernel.generated.version,
+            kernel.image.as_ref().map_or(0, |image| image.id.into()),
+        ])
     }
 
     /// The instruction set of the machine.

@@ -38,11 +38,27 @@ impl Chunk {
     /// The record that [`Found::position`] placed here.
     ///
     /// It is an error only when another program rewrites the file while we read it.
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, position: u32) -> Result<Record<'_>, Error> {
         let record =
             self.bytes().get(position as usize..).and_then(|bytes| Record::parse(bytes, self.endian));
         record.ok_or_else(|| self.error(position, Malformed::new("the file changed while it was being read")))
+    }
+
+    /// Asks the CPU to fetch the start of the record at `position`, which will be read soon.
+    #[inline(always)]
+    pub fn prefetch(&self, position: u32) {
+        #[cfg(target_arch = "x86_64")]
+        for line in [0, 64, 128] {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: SSE is part of x86-64, and a prefetch never faults, wherever it points.
+            unsafe {
+                _mm_prefetch::<_MM_HINT_T0>(
+                    self.bytes().as_ptr().wrapping_add(position as usize + line).cast(),
+                )
+            };
+        }
+        let _ = position;
     }
 
     /// The file that holds these bytes.
@@ -138,15 +154,19 @@ impl Framer {
     }
 
     /// Takes the record that [`Framer::peek`] found whole.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, length: usize) -> Result<Found<'_>, Error> {
         let position = self.position as u32;
         self.position += length;
+        self.chunk.prefetch(position.saturating_add(READ_AHEAD));
         let record = self.chunk.record(position)?;
         let payload = self.chunk.bytes().get(position as usize + record.bytes().len()..self.position);
         Ok(Found { record, payload: payload.unwrap_or_default(), chunk: &self.chunk, position })
     }
 }
+
+/// Each record's place is known only from the one before, so the CPU cannot look ahead by itself.
+const READ_AHEAD: u32 = 1536;
 
 /// The most bytes that can follow one record.
 const PAYLOAD_LIMIT: u64 = 1 << 31;

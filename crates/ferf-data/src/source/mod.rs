@@ -40,15 +40,8 @@ impl Records {
     }
 
     /// The next record, waiting for it if it comes through a pipe. `None` is the end.
-    #[inline]
     pub fn next_record(&mut self) -> Result<Option<Found<'_>>, Error> {
-        self.next(true)
-    }
-
-    /// The next record if it has arrived. After `None`, [`Records::is_finished`] says why.
-    #[inline]
-    pub fn next_record_now(&mut self) -> Result<Option<Found<'_>>, Error> {
-        self.next(false)
+        self.poll_record(true)
     }
 
     /// Whether the end was reached.
@@ -61,8 +54,9 @@ impl Records {
         &self.warnings
     }
 
-    #[inline]
-    fn next(&mut self, may_wait: bool) -> Result<Option<Found<'_>>, Error> {
+    /// Unless `may_wait`, the next record only if it has arrived. After `None`, [`Records::is_finished`] says why.
+    #[inline(always)]
+    pub fn poll_record(&mut self, may_wait: bool) -> Result<Option<Found<'_>>, Error> {
         let next = loop {
             let others = self.streams.len() > 1;
             let Some(stream) = self.streams.front_mut() else { return Ok(None) };

@@ -75,7 +75,7 @@ impl Stream {
     }
 
     /// Moves to the next whole record without taking it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, may_wait: bool, warnings: &mut Vec<Warning>) -> Result<Next, Error> {
         if self.inflater.is_none()
             && let Ok(Frame::Whole { kind: kind::SAMPLE, length }) = self.framer.peek()
@@ -125,7 +125,7 @@ impl Stream {
     }
 
     /// Takes the record that [`Stream::advance`] arrived at.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, next: Next) -> Result<Option<Found<'_>>, Error> {
         match (next, &mut self.inflater) {
             (Next::Plain(length), _) => self.framer.take(length).map(Some),

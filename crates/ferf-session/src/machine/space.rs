@@ -1,6 +1,7 @@
 //! An address space as a value: copies are cheap, and changing one leaves the others alone.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A range of addresses that shows part of `file`.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,11 +23,13 @@ type Leaf<F> = Arc<Vec<Mapping<F>>>;
 pub(crate) struct AddressSpace<F> {
     /// Each leaf with the start of its first mapping.
     leaves: Arc<Vec<(u64, Leaf<F>)>>,
+    /// Shared by copies until one of them changes, and by no other space.
+    pub version: u64,
 }
 
 impl<F> Default for AddressSpace<F> {
     fn default() -> Self {
-        AddressSpace { leaves: Arc::default() }
+        AddressSpace { leaves: Arc::default(), version: 0 }
     }
 }
 
@@ -57,6 +60,8 @@ impl<F: Clone> AddressSpace<F> {
         if start >= end {
             return;
         }
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         let leaves = Arc::make_mut(&mut self.leaves);
         let first = leaves.partition_point(|leaf| leaf.0 <= start).saturating_sub(1);
         let last = leaves.partition_point(|leaf| leaf.0 < end).max(first + 1).min(leaves.len());

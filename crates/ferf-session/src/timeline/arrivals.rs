@@ -59,6 +59,14 @@ impl HeldChunks {
         chunk.as_ref().expect("a chunk is held until its last key is taken")
     }
 
+    /// A large round has left the cache by the time it is released.
+    #[inline]
+    fn prefetch(&self, key: Key) {
+        if let Some((Some(chunk), _)) = self.slots.get(key.chunk.wrapping_sub(self.first) as usize) {
+            chunk.prefetch(key.position);
+        }
+    }
+
     #[inline]
     fn release_spent(&mut self) {
         let Some(index) = self.spent.take() else { return };
@@ -96,7 +104,7 @@ impl Arrivals {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(
         &mut self,
         machine: &mut Machine,
@@ -114,6 +122,9 @@ impl Arrivals {
                 }
                 continue;
             };
+            if let Some(&soon) = self.queue.peek(8) {
+                self.held.prefetch(soon);
+            }
             let chunk = self.held.take(key);
             let record = chunk.record(key.position)?;
             let event = if record.is_from_kernel() {
@@ -132,6 +143,7 @@ impl Arrivals {
     }
 
     /// Queues records up to the first that does not wait. Returns false if a pipe runs dry first.
+    #[inline(never)]
     fn read_on(
         &mut self,
         machine: &mut Machine,
@@ -139,8 +151,7 @@ impl Arrivals {
         may_wait: bool,
     ) -> Result<bool, Error> {
         loop {
-            let found =
-                if may_wait { self.records.next_record()? } else { self.records.next_record_now()? };
+            let found = self.records.poll_record(may_wait)?;
             let Some(found) = found else {
                 if self.records.is_finished() {
                     self.stop_reading();

@@ -21,7 +21,7 @@ struct Located<'a> {
 }
 
 impl<'a> Located<'a> {
-    #[inline]
+    #[inline(always)]
     fn new(chunk: &'a Arc<Chunk>, origin: Origin) -> Result<Self, Error> {
         Ok(Located { chunk, origin, record: chunk.record(origin.position)? })
     }
@@ -91,7 +91,7 @@ impl<S: Select> Delivery<S> {
         self.offer_sample(at, ids, None, batch)
     }
 
-    #[inline]
+    #[inline(always)]
     fn offer_sample(
         &mut self,
         at: Located,
@@ -114,6 +114,7 @@ impl<S: Select> Delivery<S> {
         Ok(())
     }
 
+    #[inline(never)]
     fn deliver_unusual_sample(&mut self, at: Located, batch: &mut Batch<S::Note>) -> Result<(), S::Error> {
         let header = self.machine.world.header.clone();
         let event = &header.events[usize::from(at.origin.event.unwrap_or_default())];
@@ -204,6 +205,7 @@ impl<S: Select> Delivery<S> {
         self.release(rest, None, batch)
     }
 
+    #[inline(never)]
     fn deliver_sideband(&mut self, at: Located, batch: &mut Batch<S::Note>) -> Result<(), S::Error> {
         let fail = |fault| at.chunk.error(at.origin.position, fault);
         let event = at.origin.event.map(|index| &self.machine.world.header.events[usize::from(index)]);

@@ -22,6 +22,7 @@ use tree::Tree;
 const LAYERS: usize = 3;
 /// The layer of entries that are in none.
 const LOOSE: u8 = LAYERS as u8;
+const SIGNPOST_GAP: usize = 16;
 /// perf cuts the names of stubs off here.
 const LONGEST_STUB_NAME: usize = 1023;
 
@@ -144,6 +145,7 @@ impl Builder {
         }
         let mut table =
             Table { names: LazySlots::new(entries.len()), entries, pools: self.pools, ..Table::default() };
+        table.signposts = table.entries.iter().step_by(SIGNPOST_GAP).map(|entry| entry.start).collect();
         table.find_overlaps();
         table
     }
@@ -179,6 +181,8 @@ pub(crate) fn page_after(address: u64) -> u64 {
 pub(crate) struct Table {
     /// By address, and at one address in order of arrival.
     entries: Vec<Entry>,
+    /// The start of every [`SIGNPOST_GAP`]th entry. They fit in the cache, which the entries do not.
+    signposts: Vec<u64>,
     pools: Vec<(Bytes, Spelling)>,
     names: LazySlots<Option<Box<[u8]>>>,
     /// The sorted ranges in which one symbol reaches over the start of another.
@@ -235,7 +239,9 @@ impl Table {
 
     /// The entries at the nearest address that is not above `address`.
     fn aliases_before(&self, address: u64) -> Option<std::ops::Range<usize>> {
-        let end = self.entries.partition_point(|entry| entry.start <= address);
+        let first = self.signposts.partition_point(|&start| start <= address).checked_sub(1)? * SIGNPOST_GAP;
+        let end = first
+            + self.entries[first..].iter().take(SIGNPOST_GAP).filter(|entry| entry.start <= address).count();
         let start = self.entries[..end].last()?.start;
         Some(end - self.entries[..end].iter().rev().take_while(|entry| entry.start == start).count()..end)
     }
@@ -311,20 +317,22 @@ impl Table {
     fn name(&self, index: usize) -> &[u8] {
         let entry = &self.entries[index];
         let (strings, spelling) = &self.pools[usize::from(entry.names.0)];
-        let raw = string_at(strings, entry.name as usize);
+        let raw = || string_at(strings, entry.name as usize);
         let respell = || match *spelling {
             Spelling::Stub { demangled } => {
-                let mut name =
-                    demangled.then(|| ferf_demangle::demangle(raw)).flatten().unwrap_or_else(|| raw.to_vec());
+                let mut name = demangled
+                    .then(|| ferf_demangle::demangle(raw()))
+                    .flatten()
+                    .unwrap_or_else(|| raw().to_vec());
                 name.extend_from_slice(b"@plt");
                 name.truncate(LONGEST_STUB_NAME);
                 Some(name.into())
             }
-            _ => ferf_demangle::demangle(raw).map(Vec::into_boxed_slice),
+            _ => ferf_demangle::demangle(raw()).map(Vec::into_boxed_slice),
         };
         match spelling {
-            Spelling::Verbatim => raw,
-            _ => self.names.get_or_init(index, respell).as_deref().unwrap_or(raw),
+            Spelling::Verbatim => raw(),
+            _ => self.names.get_or_init(index, respell).as_deref().unwrap_or_else(raw),
         }
     }
 }

@@ -53,6 +53,7 @@ impl Field {
 pub struct Fields(u64);
 
 impl Fields {
+    #[inline]
     pub fn of(fields: &[Field]) -> Fields {
         Fields(fields.iter().fold(0, |bits, &field| bits | 1 << field as u32))
     }
@@ -60,6 +61,11 @@ impl Fields {
     #[inline]
     pub fn has(self, field: Field) -> bool {
         self.0 >> field as u32 & 1 == 1
+    }
+
+    #[inline]
+    pub fn among(self, others: Fields) -> Fields {
+        Fields(self.0 & others.0)
     }
 
     pub fn set(&mut self, field: Field, on: bool) {

@@ -3,12 +3,13 @@
 //! A profile repeats itself, so the text after an address is made once for each place in each binary.
 
 use ferf_session::stack::{Frame, Function};
-use ferf_session::{Place, Spot, SpotKey, Task};
+use ferf_session::{Item, Place, Spot, SpotKey};
 use ferf_symbols::{SourceLine, Symbol};
 use foldhash::HashMap;
 
 use super::fields::{Field, Fields};
 use super::options::Style;
+use super::recent::RecentStacks;
 use crate::text::{Put, padded_hex, put};
 
 /// The cache starts afresh when it holds this much text, so that scattered addresses cannot fill memory.
@@ -24,11 +25,9 @@ struct Detail {
 
 impl Detail {
     fn of(wanted: Fields, inlines: bool) -> Detail {
-        let mut fields = Fields::default();
-        for field in [Field::Sym, Field::SymOffset, Field::Dso, Field::DsoOffset, Field::SourceLine] {
-            fields.set(field, wanted.has(field));
-        }
-        Detail { fields, inlines }
+        let relevant =
+            Fields::of(&[Field::Sym, Field::SymOffset, Field::Dso, Field::DsoOffset, Field::SourceLine]);
+        Detail { fields: wanted.among(relevant), inlines }
     }
 }
 
@@ -37,14 +36,15 @@ impl Detail {
 struct Entry {
     start: u32,
     end: u32,
-    /// A run of [`Cache::blanks`].
+    /// A run of [`Places::blanks`].
     first_blank: u32,
     blanks: u16,
     /// The symbol is one of `--stop-bt`.
     ends_stack: bool,
 }
 
-struct Cache {
+/// The text of each place that was seen.
+struct Places {
     detail: Detail,
     entries: HashMap<SpotKey, Entry>,
     text: Vec<u8>,
@@ -53,8 +53,8 @@ struct Cache {
     blanks: Vec<u32>,
 }
 
-impl Cache {
-    #[inline]
+impl Places {
+    #[inline(always)]
     fn get(&mut self, spot: &Spot, style: &Style) -> Entry {
         self.entries.get(&spot.key()).copied().unwrap_or_else(|| self.add(spot, style))
     }
@@ -123,6 +123,11 @@ impl Cache {
     }
 }
 
+struct Cache {
+    places: Places,
+    recent: RecentStacks,
+}
+
 /// One thread's writer of addresses.
 #[derive(Default)]
 pub struct FrameWriter {
@@ -134,13 +139,9 @@ impl FrameWriter {
     #[inline]
     fn cache(&mut self, fields: Fields, inlines: bool) -> &mut Cache {
         let detail = Detail::of(fields, inlines);
-        let index = self.caches.iter().position(|cache| cache.detail == detail).unwrap_or_else(|| {
-            self.caches.push(Cache {
-                detail,
-                entries: HashMap::default(),
-                text: Vec::new(),
-                blanks: Vec::new(),
-            });
+        let index = self.caches.iter().position(|cache| cache.places.detail == detail).unwrap_or_else(|| {
+            let places = Places { detail, entries: HashMap::default(), text: Vec::new(), blanks: Vec::new() };
+            self.caches.push(Cache { places, recent: RecentStacks::default() });
             self.caches.len() - 1
         });
         &mut self.caches[index]
@@ -150,7 +151,7 @@ impl FrameWriter {
     #[inline]
     pub fn put_address(&mut self, out: &mut Vec<u8>, spot: &Spot, fields: Fields, style: &Style) {
         out.put(&padded_hex(spot.address));
-        let cache = self.cache(fields, false);
+        let cache = &mut self.cache(fields, false).places;
         let entry = cache.get(spot, style);
         let text = cache.text(entry);
         out.put(&text[..text.len() - 1]);
@@ -161,35 +162,46 @@ impl FrameWriter {
     pub fn put_stack(
         &mut self,
         out: &mut Vec<u8>,
-        task: &Task,
-        frames: &[Frame],
+        item: &Item,
+        mut frames: &[Frame],
         cookie: Option<u64>,
         fields: Fields,
         style: &Style,
     ) {
-        let cache = self.cache(fields, style.inlines);
+        let (task, cache) = (&item.task, self.cache(fields, style.inlines));
+        if !style.stop_at.is_empty() {
+            let ends =
+                |frame: &Frame| cache.places.get(&task.spot(frame.mode, frame.address), style).ends_stack;
+            frames = frames.iter().position(ends).map_or(frames, |last| &frames[..=last]);
+        }
+        let cookie = cookie.filter(|&cookie| {
+            fields.has(Field::Sym) && frames.last().is_some_and(|last| last.address == cookie)
+        });
+        let frames = &frames[..frames.len() - usize::from(cookie.is_some())];
+
+        let stack = cache.recent.of(task, item.event_index().unwrap_or_default());
         let mut spot = task.spot(ferf_data::CpuMode::Unknown, 0);
-        for frame in frames {
+        for &frame in stack.keep_shared(frames).iter().rev() {
             spot = task.spot_near(frame.mode, frame.address, &spot);
-            out.push(b'\t');
-            let address = padded_hex(frame.address);
-            out.put(&address);
-            if cookie == Some(frame.address) && fields.has(Field::Sym) {
-                out.put(b" (cookie)");
-                put_dso(out, None, fields, style);
-                out.push(b'\n');
-                continue;
-            }
-            let (entry, start) = (cache.get(&spot, style), out.len());
-            out.put(cache.text(entry));
+            let entry = cache.places.get(&spot, style);
+            let (address, text) = (padded_hex(frame.address), cache.places.text(entry));
+            let (start, rest) =
+                stack.prepend(frame, 1 + address.len() + text.len()).split_at_mut(1 + address.len());
+            start[0] = b'\t';
+            start[1..].copy_from_slice(&address);
+            rest.copy_from_slice(text);
             if entry.blanks != 0 {
-                for &blank in &cache.blanks[entry.first_blank as usize..][..entry.blanks.into()] {
-                    out[start + blank as usize..][..address.len()].copy_from_slice(&address);
+                for &blank in &cache.places.blanks[entry.first_blank as usize..][..entry.blanks.into()] {
+                    rest[blank as usize..][..address.len()].copy_from_slice(&address);
                 }
             }
-            if entry.ends_stack {
-                break;
-            }
+        }
+        out.put(stack.text());
+
+        if let Some(cookie) = cookie {
+            put!(out, "\t{cookie:16x} (cookie)");
+            put_dso(out, None, fields, style);
+            out.push(b'\n');
         }
     }
 }

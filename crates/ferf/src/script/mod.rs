@@ -6,6 +6,7 @@ mod fields;
 mod frames;
 mod options;
 mod plan;
+mod recent;
 mod render;
 mod select;
 mod source;

@@ -188,7 +188,7 @@ impl SampleWriter<'_> {
     ) {
         if has_stack && self.style.shows_stacks {
             out.push(b'\n');
-            self.frames.put_stack(out, &item.task, &self.stack, cookie, note.layout.fields, self.style);
+            self.frames.put_stack(out, item, &self.stack, cookie, note.layout.fields, self.style);
         } else {
             out.push(b' ');
             self.frames.put_address(
