@@ -160,10 +160,10 @@ impl<'a> Walker<'a> {
         self.tally.endings[ending as usize].fetch_add(1, Ordering::Relaxed);
         match ending {
             Ending::CopyTooShort if copy.bytes.len() < copy.capacity => {
-                drop(self.tally.at_absent_page.fetch_add(1, Ordering::Relaxed))
+                self.tally.at_absent_page.fetch_add(1, Ordering::Relaxed);
             }
             Ending::CopyTooShort => {
-                drop(self.tally.copy_size.fetch_max(copy.capacity as u64, Ordering::Relaxed))
+                self.tally.copy_size.fetch_max(copy.capacity as u64, Ordering::Relaxed);
             }
             Ending::NoUnwindData | Ending::BadUnwindData => {
                 let last = self

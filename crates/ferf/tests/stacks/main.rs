@@ -83,7 +83,7 @@ fn cxx() {
 #[test]
 fn rust() {
     check("rustc -g -O -Ccodegen-units=1 -Clink-arg=-fuse-ld=bfd @known.rs -o app", true);
-    check("rustc -g -Copt-level=1 -Clink-arg=-fuse-ld=lld @known.rs -o app", false);
+    check("rustc -g -Copt-level=1 -Ccodegen-units=1 -Clink-arg=-fuse-ld=lld @known.rs -o app", false);
 }
 
 #[test]
