@@ -24,6 +24,6 @@ pub use arch::Arch;
 pub use item::Item;
 pub use machine::{Dso, Task};
 pub use pipeline::{Render, Select};
-pub use place::{Place, SpaceVersion, Spot, SpotKey};
+pub use place::{Place, Region, SpaceVersion, Spot, SpotKey};
 pub use session::{Options, Session};
 pub use summary::Summary;

@@ -32,6 +32,32 @@ pub struct SpotKey {
     pub offset: u64,
 }
 
+/// A range of addresses whose keys can be had without another search. It holds for one [`SpaceVersion`].
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Region {
+    mode: Option<CpuMode>,
+    start: u64,
+    length: u64,
+    binary: u32,
+    bias: u64,
+    /// 0 where nothing is mapped, since all such addresses share a key.
+    mask: u64,
+}
+
+impl Region {
+    /// Whether the address lies in it.
+    #[inline]
+    pub fn contains(&self, mode: CpuMode, address: u64) -> bool {
+        (address.wrapping_sub(self.start) < self.length) & (self.mode == Some(mode))
+    }
+
+    /// The key of an address that lies in it.
+    #[inline]
+    pub fn key(&self, address: u64) -> SpotKey {
+        SpotKey { binary: self.binary, offset: address.wrapping_add(self.bias) & self.mask }
+    }
+}
+
 /// Equal for two tasks only if every address means the same in both: a key for caches.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct SpaceVersion([u64; 3]);
@@ -164,7 +190,7 @@ impl<'a> Spot<'a> {
 
 impl<'a> Task<'a> {
     /// Where `address` lies in the address space of `mode`.
-    #[inline(always)]
+    #[inline]
     pub fn spot(&self, mode: CpuMode, address: u64) -> Spot<'a> {
         let kernel = &self.world.kernel;
         let within = match mode {
@@ -179,19 +205,31 @@ impl<'a> Task<'a> {
         Spot { address, within: within.unwrap_or(Within::Nothing) }
     }
 
-    /// As [`Task::spot`], for the first of a run of addresses that often lie in the same mapping as `near`.
+    /// As [`Task::spot`] in user space, for an address that often lies in the same mapping as `near`.
     #[inline]
-    pub fn spot_near(&self, mode: CpuMode, address: u64, near: &Spot<'a>) -> Spot<'a> {
+    pub(crate) fn user_spot_near(&self, address: u64, near: &Spot<'a>) -> Spot<'a> {
         match near.within {
-            Within::Mapping(mapping)
-                if (mapping.start..mapping.end).contains(&address)
-                    && mode == CpuMode::User
-                    && !matches!(mapping.file.kind, Kind::KernelFunction(_)) =>
-            {
-                Spot { address, within: near.within }
+            Within::Mapping(mapping) if (mapping.start..mapping.end).contains(&address) => {
+                Spot { address, ..*near }
             }
-            _ => self.spot(mode, address),
+            _ => self.spot(CpuMode::User, address),
         }
+    }
+
+    /// The mapping, or the gap between mappings, that `address` lies in.
+    pub fn region(&self, mode: CpuMode, address: u64) -> Region {
+        let kernel = &self.world.kernel;
+        let (found, otherwise) = match mode {
+            CpuMode::User => (self.space.find_or_gap(address), None),
+            CpuMode::Kernel => (kernel.generated.find_or_gap(address), kernel.image.as_ref()),
+            _ => (Err(0..u64::MAX), None),
+        };
+        let (range, binary, bias, mask) = match (found, otherwise) {
+            (Ok(mapping), _) => (mapping.start..mapping.end, mapping.file.id, mapping.bias, u64::MAX),
+            (Err(gap), Some(image)) => (gap, image.id, 0, u64::MAX),
+            (Err(gap), None) => (gap, 0, 0, 0),
+        };
+        Region { mode: Some(mode), start: range.start, length: range.end - range.start, binary, bias, mask }
     }
 
     /// As [`Task::spot`], for an address that need not be on the sample's side of the kernel boundary:

@@ -7,6 +7,7 @@ mod evlist;
 mod failure;
 mod filter;
 mod gaps;
+mod huge_pages;
 mod input;
 mod local_pmus;
 mod output;
@@ -19,6 +20,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use failure::Failure;
+
+#[global_allocator]
+static ALLOCATOR: huge_pages::HugePages = huge_pages::HugePages;
 
 type Run = fn(&[OsString]) -> Result<(), Failure>;
 

@@ -1,5 +1,6 @@
 //! An address space as a value: copies are cheap, and changing one leaves the others alone.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -36,11 +37,22 @@ impl<F> Default for AddressSpace<F> {
 impl<F: Clone> AddressSpace<F> {
     #[inline]
     pub fn find(&self, address: u64) -> Option<&Mapping<F>> {
-        let leaf =
-            &self.leaves[self.leaves.partition_point(|&(start, _)| start <= address).checked_sub(1)?].1;
-        leaf[..leaf.partition_point(|mapping| mapping.start <= address)]
-            .last()
-            .filter(|mapping| address < mapping.end)
+        self.find_or_gap(address).ok()
+    }
+
+    /// The mapping at `address`, or else the unmapped range around it.
+    #[inline]
+    pub fn find_or_gap(&self, address: u64) -> Result<&Mapping<F>, Range<u64>> {
+        let (below, above) =
+            self.leaves.split_at(self.leaves.partition_point(|&(start, _)| start <= address));
+        let next_leaf = above.first().map_or(u64::MAX, |&(start, _)| start);
+        let Some((_, leaf)) = below.last() else { return Err(0..next_leaf) };
+        let (below, above) = leaf.split_at(leaf.partition_point(|mapping| mapping.start <= address));
+        match below.last() {
+            Some(mapping) if address < mapping.end => Ok(mapping),
+            last => Err(last.map_or(0, |mapping| mapping.end)
+                ..above.first().map_or(next_leaf, |mapping| mapping.start)),
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Mapping<F>> {
@@ -120,6 +132,10 @@ mod tests {
                 }
             }
             for (space, model) in copies {
+                for (address, gap) in (0..SIZE).filter_map(|address| Some((address, space.find_or_gap(address).err()?))).step_by(50) {
+                    prop_assert!(gap.contains(&address));
+                    prop_assert!(model[gap.start as usize..gap.end.min(SIZE) as usize].iter().all(Option::is_none));
+                }
                 prop_assert_eq!(files(&space), model);
                 prop_assert!(space.leaves.iter().all(|(_, leaf)| (1..=LEAF_LIMIT).contains(&leaf.len())));
             }

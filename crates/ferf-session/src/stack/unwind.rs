@@ -143,7 +143,7 @@ impl<'a> Walker<'a> {
     fn unwind(&mut self, task: &Task, registers: Registers, stack: &[u8], limit: usize) -> Ending {
         let nearest = std::cell::Cell::new(task.spot(CpuMode::Unknown, 0));
         let mapped_at = |address| {
-            let spot = task.spot_near(CpuMode::User, address, &nearest.get());
+            let spot = task.user_spot_near(address, &nearest.get());
             nearest.set(spot);
             match spot.dso() {
                 Some(dso) if dso.kind == Kind::Jit => Mapped::Anonymous,

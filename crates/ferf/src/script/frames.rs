@@ -3,17 +3,14 @@
 //! A profile repeats itself, so the text after an address is made once for each place in each binary.
 
 use ferf_session::stack::{Frame, Function};
-use ferf_session::{Item, Place, Spot, SpotKey};
+use ferf_session::{Item, Place, Spot};
 use ferf_symbols::{SourceLine, Symbol};
-use foldhash::HashMap;
 
 use super::fields::{Field, Fields};
+use super::memo::{Memo, Remembered};
 use super::options::Style;
 use super::recent::RecentStacks;
 use crate::text::{Put, padded_hex, put};
-
-/// The cache starts afresh when it holds this much text, so that scattered addresses cannot fill memory.
-const CACHE_LIMIT: usize = 32 << 20;
 
 /// What decides the text after an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,48 +28,54 @@ impl Detail {
     }
 }
 
-/// Where a place's text lies in the cache. It ends with a newline.
-#[derive(Clone, Copy)]
-struct Entry {
-    start: u32,
-    end: u32,
-    /// A run of [`Places::blanks`].
-    first_blank: u32,
-    blanks: u16,
+/// What few places need beyond their text.
+#[derive(Default)]
+struct Unusual {
+    /// Each further function at a place has a line, whose address differs from process to process.
+    /// These are the offsets, into the place's text, of the room left for it.
+    blanks: Vec<usize>,
     /// The symbol is one of `--stop-bt`.
     ends_stack: bool,
 }
 
-/// The text of each place that was seen.
+/// The text of each place that was seen. It ends with a newline.
 struct Places {
     detail: Detail,
-    entries: HashMap<SpotKey, Entry>,
-    text: Vec<u8>,
-    /// Each further function at a place has a line, whose address differs from process to process.
-    /// These are the offsets, into the place's text, of the room left for it.
-    blanks: Vec<u32>,
+    memo: Memo,
+    /// By a text's tag, less one.
+    unusual: Vec<Unusual>,
 }
 
 impl Places {
-    #[inline(always)]
-    fn get(&mut self, spot: &Spot, style: &Style) -> Entry {
-        self.entries.get(&spot.key()).copied().unwrap_or_else(|| self.add(spot, style))
+    #[inline]
+    fn get(&mut self, spot: &Spot, style: &Style) -> Remembered {
+        self.memo.get(spot.key()).unwrap_or_else(|| self.add(spot, style))
     }
 
     #[inline]
-    fn text(&self, entry: Entry) -> &[u8] {
-        &self.text[entry.start as usize..entry.end as usize]
+    fn unusual(&self, text: Remembered) -> Option<&Unusual> {
+        self.unusual.get((text.tag as usize).wrapping_sub(1))
     }
 
-    #[cold]
-    fn add(&mut self, spot: &Spot, style: &Style) -> Entry {
-        if self.text.len() + size_of::<(SpotKey, Entry)>() * self.entries.len() > CACHE_LIMIT {
-            self.entries.clear();
-            self.text.clear();
-            self.blanks.clear();
+    #[inline(never)]
+    fn add(&mut self, spot: &Spot, style: &Style) -> Remembered {
+        if self.memo.is_full() {
+            self.memo.clear();
+            self.unusual.clear();
         }
-        let (Detail { fields, inlines }, start, first_blank) =
-            (self.detail, self.text.len(), self.blanks.len());
+        self.memo.add(spot.key(), |text| match self.detail.put_place(text, spot, style) {
+            Unusual { blanks, ends_stack: false } if blanks.is_empty() => 0,
+            unusual => {
+                self.unusual.push(unusual);
+                self.unusual.len() as u32
+            }
+        })
+    }
+}
+
+impl Detail {
+    fn put_place(self, text: &mut Vec<u8>, spot: &Spot, style: &Style) -> Unusual {
+        let (Detail { fields, inlines }, start, mut unusual) = (self, text.len(), Unusual::default());
         let place = if fields.has(Field::Sym) || inlines || !style.stop_at.is_empty() {
             spot.place()
         } else {
@@ -82,44 +85,40 @@ impl Places {
         let functions = (inlines && symbol.is_some()).then(|| spot.functions().take(u16::MAX.into()));
         let alone = functions.is_none().then_some(Function { inlined_name: None, call_site: None });
 
-        let mut ends_stack = false;
         for (depth, function) in functions.into_iter().flatten().chain(alone).enumerate() {
             if depth > 0 {
-                self.text.push(b'\t');
-                self.blanks.push((self.text.len() - start) as u32);
-                self.text.put(&padded_hex(0));
+                text.push(b'\t');
+                unusual.blanks.push(text.len() - start);
+                text.put(&padded_hex(0));
             }
             // perf takes a function that was inlined into itself for the real one.
             let inlined = function.inlined_name.zip(symbol).filter(|(name, symbol)| *name != symbol.name);
             let symbol = inlined.map(|(name, symbol)| Symbol { name, ..symbol }).or(symbol);
             if fields.has(Field::Sym) {
-                self.text.push(b' ');
-                put_name(&mut self.text, symbol, fields.has(Field::SymOffset));
+                text.push(b' ');
+                put_name(text, symbol, fields.has(Field::SymOffset));
             }
             if inlined.is_none() {
-                put_dso(&mut self.text, place.as_ref(), fields, style);
+                put_dso(text, place.as_ref(), fields, style);
             }
             if let Some(place) = place.as_ref().filter(|_| fields.has(Field::SourceLine)) {
-                self.text.put(b"\n  ");
+                text.put(b"\n  ");
                 match if depth == 0 { spot.source_line() } else { function.call_site } {
-                    Some(line) => put_source_line(&mut self.text, line, style),
-                    None if depth > 0 => self.text.put(b"??:0"),
+                    Some(line) => put_source_line(text, line, style),
+                    None if depth > 0 => text.put(b"??:0"),
                     None => {
-                        self.text.put(place.short_name);
-                        put!(&mut self.text, "[{:x}]", spot.link_address());
+                        text.put(place.short_name);
+                        put!(text, "[{:x}]", spot.link_address());
                     }
                 }
             }
-            self.text.put(if inlined.is_some() { b" (inlined)\n" } else { b"\n" });
-            ends_stack = symbol.is_some_and(|symbol| style.stop_at.contains(symbol.name));
-            if ends_stack {
+            text.put(if inlined.is_some() { b" (inlined)\n" } else { b"\n" });
+            unusual.ends_stack = symbol.is_some_and(|symbol| style.stop_at.contains(symbol.name));
+            if unusual.ends_stack {
                 break;
             }
         }
-        let (end, blanks) = (self.text.len() as u32, (self.blanks.len() - first_blank) as u16);
-        let entry = Entry { start: start as u32, end, first_blank: first_blank as u32, blanks, ends_stack };
-        self.entries.insert(spot.key(), entry);
-        entry
+        unusual
     }
 }
 
@@ -140,7 +139,7 @@ impl FrameWriter {
     fn cache(&mut self, fields: Fields, inlines: bool) -> &mut Cache {
         let detail = Detail::of(fields, inlines);
         let index = self.caches.iter().position(|cache| cache.places.detail == detail).unwrap_or_else(|| {
-            let places = Places { detail, entries: HashMap::default(), text: Vec::new(), blanks: Vec::new() };
+            let places = Places { detail, memo: Memo::new(), unusual: Vec::new() };
             self.caches.push(Cache { places, recent: RecentStacks::default() });
             self.caches.len() - 1
         });
@@ -152,9 +151,8 @@ impl FrameWriter {
     pub fn put_address(&mut self, out: &mut Vec<u8>, spot: &Spot, fields: Fields, style: &Style) {
         out.put(&padded_hex(spot.address));
         let cache = &mut self.cache(fields, false).places;
-        let entry = cache.get(spot, style);
-        let text = cache.text(entry);
-        out.put(&text[..text.len() - 1]);
+        let text = cache.get(spot, style);
+        out.put(&cache.memo.bytes()[text.start..text.end - 1]);
     }
 
     /// One line for each frame. A frame at `cookie` only stands in for frames that the kernel deferred.
@@ -170,8 +168,10 @@ impl FrameWriter {
     ) {
         let (task, cache) = (&item.task, self.cache(fields, style.inlines));
         if !style.stop_at.is_empty() {
-            let ends =
-                |frame: &Frame| cache.places.get(&task.spot(frame.mode, frame.address), style).ends_stack;
+            let ends = |frame: &Frame| {
+                let text = cache.places.get(&task.spot(frame.mode, frame.address), style);
+                cache.places.unusual(text).is_some_and(|unusual| unusual.ends_stack)
+            };
             frames = frames.iter().position(ends).map_or(frames, |last| &frames[..=last]);
         }
         let cookie = cookie.filter(|&cookie| {
@@ -180,20 +180,14 @@ impl FrameWriter {
         let frames = &frames[..frames.len() - usize::from(cookie.is_some())];
 
         let stack = cache.recent.of(task, item.event_index().unwrap_or_default());
-        let mut spot = task.spot(ferf_data::CpuMode::Unknown, 0);
         for &frame in stack.keep_shared(frames).iter().rev() {
-            spot = task.spot_near(frame.mode, frame.address, &spot);
-            let entry = cache.places.get(&spot, style);
-            let (address, text) = (padded_hex(frame.address), cache.places.text(entry));
-            let (start, rest) =
-                stack.prepend(frame, 1 + address.len() + text.len()).split_at_mut(1 + address.len());
-            start[0] = b'\t';
-            start[1..].copy_from_slice(&address);
-            rest.copy_from_slice(text);
-            if entry.blanks != 0 {
-                for &blank in &cache.places.blanks[entry.first_blank as usize..][..entry.blanks.into()] {
-                    rest[blank as usize..][..address.len()].copy_from_slice(&address);
-                }
+            let known = cache.places.memo.get(stack.key(task, frame));
+            let text =
+                known.unwrap_or_else(|| cache.places.add(&task.spot(frame.mode, frame.address), style));
+            let address = padded_hex(frame.address);
+            let line = stack.prepend(frame, &address, cache.places.memo.bytes(), text);
+            for &blank in cache.places.unusual(text).into_iter().flat_map(|unusual| &unusual.blanks) {
+                line[blank..][..address.len()].copy_from_slice(&address);
             }
         }
         out.put(stack.text());

@@ -4,6 +4,7 @@ mod columns;
 mod dump;
 mod fields;
 mod frames;
+mod memo;
 mod options;
 mod plan;
 mod recent;
