@@ -15,6 +15,7 @@ mod recording;
 mod sample;
 pub mod sideband;
 mod source;
+pub mod write;
 
 pub use attr::Attr;
 pub use bytes::{Endian, Words};
