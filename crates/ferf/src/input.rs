@@ -5,8 +5,10 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use ferf_data::Recording;
+use ferf_record::bundle::{self, Unpacked};
 use ferf_session::{Options, Session};
 
 use crate::args::{Applied, Opt, Value};
@@ -17,6 +19,8 @@ use crate::{Failure, shrinking};
 pub struct Input {
     path: Option<PathBuf>,
     force: bool,
+    /// The directory form of a bundle that is one file.
+    unpacked: OnceLock<Unpacked>,
     pub session: Options,
 }
 
@@ -27,7 +31,7 @@ impl Input {
             Opt::value(
                 "input",
                 "file",
-                "the recording: a file, a directory, or - for a pipe (default: perf.data)",
+                "the recording: a file, a directory, a bundle, or - for a pipe (default: perf.data)",
                 |c: &mut C, v| {
                     c.as_mut().path = Some(v.path()).filter(|path| !path.as_os_str().is_empty());
                     Ok(())
@@ -105,7 +109,7 @@ impl Input {
     }
 
     pub fn open(&self) -> Result<Recording, Failure> {
-        let (path, search) = (self.path(), &self.session.search);
+        let (mut path, search) = (self.path(), &self.session.search);
         for (option, file) in [("vmlinux", &search.vmlinux), ("kallsyms", &search.kallsyms)] {
             if let Some(file) = file
                 && let Err(error) = std::fs::File::open(file)
@@ -115,6 +119,9 @@ impl Input {
         }
         if path != Path::new("-") {
             self.check_file(path)?;
+            if let Some(unpacked) = bundle::unpack(path)? {
+                path = self.unpacked.get_or_init(|| unpacked).path();
+            }
         }
         shrinking::report_bus_errors();
         Ok(Recording::open(path)?)
@@ -147,6 +154,9 @@ impl Input {
         let mut options = self.session.clone();
         if let Some(servers) = &mut options.search.debuginfod {
             servers.progress = crate::gaps::show_download;
+        }
+        if let Some(directory) = &recording.directory {
+            options.search.bundles.extend(bundle::binaries_of(directory)?);
         }
         Ok(Session::new(recording, options)?)
     }

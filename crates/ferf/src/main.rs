@@ -1,5 +1,6 @@
 //! The `ferf` program: arguments, the terminal, and perf's text formats.
 
+mod archive;
 mod args;
 mod buildid_list;
 mod diagnostics;
@@ -9,8 +10,10 @@ mod filter;
 mod gaps;
 mod huge_pages;
 mod input;
+mod list;
 mod local_pmus;
 mod output;
+mod record;
 mod script;
 mod shrinking;
 mod text;
@@ -28,9 +31,12 @@ type Run = fn(&[OsString]) -> Result<(), Failure>;
 
 /// Each command's name, purpose and main function.
 const COMMANDS: &[(&str, &str, Run)] = &[
+    ("record", "record a command, a process or the whole machine", record::run),
     ("script", "print a recording's samples and side-band events", script::run),
     ("evlist", "list a recording's events", evlist::run),
     ("buildid-list", "list a recording's binaries and their build ids", buildid_list::run),
+    ("archive", "put a recording and its binaries in one bundle", archive::run),
+    ("list", "list the events that this machine has", list::run),
     ("version", "print ferf's version", version::run),
 ];
 

@@ -10,7 +10,7 @@ const PERF_RELEASE: &str = "7.3";
 
 /// What tools look for in `perf version --build-options`, under perf's names, and whether we have it.
 const BUILD_OPTIONS: &[(&str, bool)] = &[
-    ("aio", false),
+    ("aio", true),
     ("debuginfod", true),
     ("dwarf", true),
     ("dwarf-unwind", true),

@@ -1,0 +1,288 @@
+//! Finds the files behind the binaries that samples touch, and stores them.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use ferf_data::feature::FileBuildId;
+use ferf_data::sideband::FileIdentity;
+use ferf_data::{BuildId, CpuMode};
+use ferf_symbols::{Search, Wanted};
+
+use super::keeper::{Kept, is_plain_file};
+use super::touched::{Binary, KERNEL_NAME};
+use super::{FORMAT, Keeper, MANIFEST, Store, Summary, Touched};
+use crate::error::{Doing, Result};
+use crate::{files, synthesize, sys};
+
+const KALLSYMS: &str = "/proc/kallsyms";
+
+/// Where files may be found.
+pub struct Gatherer<'a> {
+    pub touched: &'a Touched,
+    pub keeper: Option<&'a Keeper>,
+    /// Stores that may have what is no longer at its path.
+    pub earlier: Vec<Store>,
+}
+
+enum Source {
+    Elf(PathBuf),
+    Vdso(Vec<u8>),
+    Kallsyms(PathBuf),
+    /// Only its debug file or nothing at all can be had.
+    Missing,
+}
+
+/// A binary, and where it is now.
+pub struct Located<'a> {
+    binary: &'a Binary,
+    build_id: Option<BuildId>,
+    source: Source,
+    kept: Kept,
+}
+
+fn build_id_of(path: &Path) -> Option<BuildId> {
+    path.is_file()
+        .then(|| ferf_symbols::build_id_of(path))?
+        .map(|id| BuildId::new(&id))
+        .filter(BuildId::is_defined)
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn locate(&self) -> Vec<Located<'a>> {
+        let locate = |binary: &'a Binary| {
+            let kept = self.keeper.map(|keeper| keeper.get(&binary.name)).unwrap_or_default();
+            let (build_id, source) = match &binary.name.path[..] {
+                KERNEL_NAME => self.kernel(binary.build_id),
+                b"[vdso]" => self.vdso(binary.build_id),
+                _ => self.file(binary, &kept),
+            };
+            Located { binary, build_id: build_id.or(binary.build_id), source, kept }
+        };
+        self.touched.binaries.iter().map(locate).collect()
+    }
+
+    /// Without a build id, this is the best sign that a recording is of the running kernel.
+    fn has_our_release(&self) -> bool {
+        let [_, release, _] = sys::uname();
+        self.touched.release == Some(release)
+    }
+
+    fn kernel(&self, recorded: Option<BuildId>) -> (Option<BuildId>, Source) {
+        let running = ferf_symbols::running_kernel_build_id().map(|id| BuildId::new(&id));
+        let start =
+            synthesize::text_address(Path::new(KALLSYMS)).map(|found| found.1).filter(|&start| start != 0);
+        let is_this_boot = start.is_some() && start == self.touched.kernel_start && self.has_our_release();
+        let Some(id) = recorded.or(running.filter(|_| is_this_boot)) else { return (None, Source::Missing) };
+        let live = (Some(id) == running && start.is_some()).then(|| PathBuf::from(KALLSYMS));
+        let stored = self.earlier.iter().map(|store| store.kallsyms(id)).find(|path| path.is_file());
+        let list = if is_this_boot { live.or(stored) } else { stored.or(live) };
+        (Some(id), list.map_or(Source::Missing, Source::Kallsyms))
+    }
+
+    fn vdso(&self, recorded: Option<BuildId>) -> (Option<BuildId>, Source) {
+        let own = ferf_symbols::own_vdso().and_then(|image| Some((elf_build_id(&image)?, image)));
+        match own.filter(|(id, _)| recorded.map_or(self.has_our_release(), |recorded| recorded == *id)) {
+            Some((id, image)) => (Some(id), Source::Vdso(image)),
+            None => {
+                let stored = |store: &Store| std::fs::read(store.entry(recorded?).join("vdso")).ok();
+                (recorded, self.earlier.iter().find_map(stored).map_or(Source::Missing, Source::Vdso))
+            }
+        }
+    }
+
+    fn file(&self, binary: &Binary, kept: &Kept) -> (Option<BuildId>, Source) {
+        let path = files::path_of(&binary.name.path);
+        let inside =
+            files::contained(path).map(|path| Path::new(&format!("/proc/{}/root", binary.pid)).join(path));
+        let at_path = inside.into_iter().chain([path.to_owned()]).filter(|_| path.is_absolute());
+        let place = match binary.build_id {
+            Some(id) => {
+                let stored = self.earlier.iter().map(|store| store.entry(id).join("elf"));
+                kept.file()
+                    .into_iter()
+                    .chain(at_path)
+                    .chain(stored)
+                    .find(|place| build_id_of(place) == Some(id))
+            }
+            None => {
+                let stored = self
+                    .earlier
+                    .iter()
+                    .filter(|store| !store.is_cache())
+                    .filter_map(|store| store.by_name(path));
+                let mut places = stored
+                    .filter(|place| place.is_file())
+                    .chain(at_path.filter(|place| is_unchanged(binary, place)));
+                kept.file().or_else(|| places.next())
+            }
+        };
+        (binary.build_id.or_else(|| build_id_of(place.as_ref()?)), place.map_or(Source::Missing, Source::Elf))
+    }
+
+    /// The header's table. A path that stands for several files is left to the mappings' own ids.
+    pub fn table(&self, located: &[Located]) -> Vec<FileBuildId> {
+        let mut by_path: BTreeMap<&[u8], Option<FileBuildId>> = BTreeMap::new();
+        for Located { binary, build_id, .. } in located {
+            let path = &binary.name.path;
+            let mode = if binary.is_kernel_code() { CpuMode::Kernel } else { CpuMode::User };
+            let entry = build_id.map(|id| FileBuildId { path: path.clone(), id, mode, machine: -1 });
+            let known = by_path.entry(path).or_insert(entry.clone());
+            if *known != entry || self.touched.ambiguous.contains(path) {
+                *known = None;
+            }
+        }
+        by_path.into_values().flatten().collect()
+    }
+
+    /// Adds to perf's build-id cache what has a build id, and its debug file if a package holds one.
+    pub fn cache(&self, located: &[Located], cache: &Store) -> Result<()> {
+        for one in located {
+            let Some(id) = one.build_id else { continue };
+            let mut added = one.store(cache).map(drop);
+            let hex = id.to_string();
+            let debug = PathBuf::from(format!("/usr/lib/debug/.build-id/{}/{}.debug", &hex[..2], &hex[2..]));
+            if added.is_ok() && cache.entry(id).is_dir() && debug.is_file() {
+                added = cache.add_file(&debug, &cache.entry(id).join("debug")).map(drop);
+            }
+            added.doing(format_args!(
+                "add {} to the build-id cache {}",
+                one.name().display(),
+                cache.root().display()
+            ))?;
+        }
+        Ok(())
+    }
+
+    /// Fills the `bundle` folder of a recording's directory.
+    pub fn bundle(&self, located: &[Located], directory: &Path) -> Result<Summary> {
+        let store = Store::bundle(&directory.join(super::DIRECTORY));
+        files::create_private_folder(store.root()).doing_to("create", store.root())?;
+        let mut summary = Summary::default();
+        let mut manifest = format!("{FORMAT}\n");
+        for one in located {
+            let sizes = one
+                .store(&store)
+                .and_then(|size| Ok([vec![size], self.store_companions(one, &store)?].concat()));
+            for size in sizes
+                .doing(format_args!("add {} to {}", one.name().display(), directory.display()))?
+                .into_iter()
+                .flatten()
+            {
+                (summary.files, summary.size) = (summary.files + 1, summary.size + size);
+            }
+            let is_missing = matches!(one.source, Source::Missing);
+            // Most anonymous code has no map, and `[vsyscall]` and its like have no file.
+            let is_expected =
+                one.name().is_absolute() && !one.binary.name.is_jit_map() || one.build_id.is_some();
+            if is_missing && is_expected {
+                summary.missing.push(one.name().display().to_string());
+            }
+            if is_expected || !is_missing {
+                let id = one.build_id.map_or("-".into(), |id| id.to_string());
+                let state = if is_missing { "missing" } else { "stored" };
+                let _ = writeln!(manifest, "{state} {id} {}", one.binary.name.path.escape_ascii());
+            }
+        }
+        summary.missing.dedup();
+        let path = store.root().join(MANIFEST);
+        files::create_private(&path)
+            .and_then(|mut file| file.write_all(manifest.as_bytes()))
+            .doing_to("write", &path)?;
+        Ok(summary)
+    }
+
+    /// Stores the debug files that a reader on this machine would use.
+    fn store_companions(&self, one: &Located, store: &Store) -> io::Result<Vec<Option<u64>>> {
+        if one.binary.name.is_jit_map()
+            || one.binary.name.is_jit_dump()
+            || matches!(one.source, Source::Kallsyms(_))
+        {
+            return Ok(Vec::new());
+        }
+        let bundles = self.earlier.iter().chain([store]).map(|store| store.root().to_owned()).collect();
+        let search = Search { bundles, build_id_cache: None, debuginfod: None, ..Search::default() };
+        let root = one.kept.root();
+        let build_id = one.build_id.as_ref().map(BuildId::as_bytes);
+        let binary = ferf_symbols::Binary::open(
+            &search,
+            &Wanted { path: &one.binary.name.path, build_id, root: root.as_deref() },
+        );
+        let add = |companion: &Path| {
+            let own_name = self
+                .earlier
+                .iter()
+                .map(|store| store.root().join("root"))
+                .chain(root.clone())
+                .find_map(|root| companion.strip_prefix(root).ok());
+            let place = match build_id_of(companion) {
+                Some(id) => Some(store.entry(id).join("debug")),
+                None => store.by_name(own_name.unwrap_or(companion)),
+            };
+            place.map_or(Ok(None), |place| store.add_file(companion, &place))
+        };
+        binary.companions().iter().map(|path| add(path)).collect()
+    }
+}
+
+impl Located<'_> {
+    fn name(&self) -> &Path {
+        files::path_of(&self.binary.name.path)
+    }
+
+    /// The bytes added, or `None` if nothing was.
+    fn store(&self, store: &Store) -> io::Result<Option<u64>> {
+        let entry = |id| store.make_entry(self.name(), id);
+        match (&self.source, self.build_id) {
+            (Source::Elf(path), Some(id)) => {
+                let place = entry(id)?.join("elf");
+                let size = store.add_file(path, &place)?;
+                // A reader that is told no build id can only look for the name.
+                if let Some(by_name) =
+                    store.by_name(self.name()).filter(|_| !store.is_cache() && self.binary.build_id.is_none())
+                {
+                    files::create_private_folder(by_name.parent().unwrap_or(store.root()))?;
+                    std::fs::hard_link(&place, &by_name)
+                        .or_else(|_| store.add_file(&place, &by_name).map(drop))?;
+                }
+                Ok(size)
+            }
+            (Source::Elf(path), None) => {
+                store.by_name(self.name()).map_or(Ok(None), |place| store.add_file(path, &place))
+            }
+            (Source::Vdso(image), Some(id)) => store.add(&image[..], &entry(id)?.join("vdso")),
+            (Source::Kallsyms(path), Some(id)) => {
+                entry(id).and_then(|_| store.add(File::open(path)?, &store.kallsyms(id)))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// Whether the file at `place` can be the one that was mapped, which has no recorded build id.
+///
+/// A recording may come from anyone, so it must not be able to have any file at all copied.
+fn is_unchanged(binary: &Binary, place: &Path) -> bool {
+    use std::os::unix::fs::{FileExt, MetadataExt};
+
+    if binary.name.is_jit_map() || binary.name.is_jit_dump() {
+        return is_plain_file(place);
+    }
+    let Some(file) = files::open_regular(place) else { return false };
+    let mut magic = [0; 4];
+    let is_elf = file.read_exact_at(&mut magic, 0).is_ok() && magic == object::elf::ELFMAG;
+    // Devices are not compared: overlayfs and btrfs show another to `stat` than to the kernel's records.
+    let has_inode = |inode| file.metadata().is_ok_and(|metadata| metadata.ino() == inode);
+    match binary.name.identity {
+        FileIdentity::Inode { inode, .. } => is_elf && has_inode(inode),
+        _ => is_elf || binary.is_kernel_code() && build_id_of(place).is_some(),
+    }
+}
+
+fn elf_build_id(image: &[u8]) -> Option<BuildId> {
+    use object::Object;
+
+    object::File::parse(image).ok()?.build_id().ok()?.map(BuildId::new)
+}

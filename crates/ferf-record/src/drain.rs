@@ -1,0 +1,147 @@
+//! Moves records from ring buffers to a stream, and counts them on the way.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ferf_data::sideband::Body;
+use ferf_data::write::{Batch, Stream};
+use ferf_data::{Endian, Record, kind};
+
+use crate::bundle::Keeper;
+use crate::kernel::{Ring, each_record};
+use crate::sys;
+use crate::target::ANY;
+
+pub const HOST: Endian = if cfg!(target_endian = "big") { Endian::Big } else { Endian::Little };
+
+/// The longest that records wait in a ring, and so the most that `kill -9` can cost.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The same for a bundle, whose files must be opened before they can be deleted.
+const PATIENCE_FOR_FILES: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Tally {
+    pub samples: u64,
+    pub lost: u64,
+    pub wakeups: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Tally) {
+        self.samples += other.samples;
+        self.lost += other.lost;
+        self.wakeups += other.wakeups;
+    }
+}
+
+/// The rings that one thread reads.
+pub struct Drain {
+    pub rings: Vec<Ring>,
+    pub tally: Tally,
+    keeper: Option<Arc<Mutex<Keeper>>>,
+    follows_threads: bool,
+    descriptors: Vec<libc::pollfd>,
+}
+
+impl Drain {
+    pub fn new(rings: Vec<Ring>, keeper: Option<Arc<Mutex<Keeper>>>) -> Drain {
+        let mut drain =
+            Drain { rings, tally: Tally::default(), keeper, follows_threads: false, descriptors: Vec::new() };
+        drain.follows_threads = drain.has_threads();
+        drain
+    }
+
+    fn has_threads(&self) -> bool {
+        self.rings.iter().flat_map(|ring| &ring.watched).any(|watched| watched.0 != ANY.into())
+    }
+
+    /// Whether the threads that were recorded have all ended.
+    pub fn has_outlived_target(&self) -> bool {
+        self.follows_threads && !self.has_threads()
+    }
+
+    /// Sleeps until a ring is half full, one of `others` is ready or `timeout` has passed.
+    pub fn wait(&mut self, others: &mut [libc::pollfd], timeout: Duration) -> io::Result<()> {
+        self.descriptors.clear();
+        self.descriptors.extend(&*others);
+        for ring in &self.rings {
+            let events = if ring.is_backward() { 0 } else { libc::POLLIN };
+            self.descriptors.extend(
+                ring.watched.iter().map(|(_, file)| libc::pollfd { events, ..sys::readable(&file.0) }),
+            );
+        }
+        let patience = if self.keeper.is_some() { PATIENCE_FOR_FILES } else { PATIENCE };
+        sys::poll(&mut self.descriptors, timeout.min(patience))?;
+
+        let (theirs, ours) = self.descriptors.split_at(others.len());
+        others.copy_from_slice(theirs);
+        self.tally.wakeups += u64::from(self.descriptors.iter().any(|descriptor| descriptor.revents != 0));
+        let mut alive =
+            ours.iter().map(|descriptor| descriptor.revents & (libc::POLLHUP | libc::POLLERR) == 0);
+        self.rings.iter_mut().for_each(|ring| ring.watched.retain(|_| alive.next() == Some(true)));
+        Ok(())
+    }
+
+    /// Empties each forward ring that holds `least` bytes, and says whether anything was written.
+    pub fn sweep(&mut self, stream: &mut Stream, least: usize) -> io::Result<bool> {
+        let before = stream.size();
+        for ring in &mut self.rings {
+            ring.drain(least, |parts| {
+                each_record(parts, |record| note(record, &mut self.tally, self.keeper.as_deref()));
+                parts
+                    .iter()
+                    .filter(|part| !part.is_empty())
+                    .try_for_each(|part| stream.write_compressible(part))
+            })?;
+            let (place, mut trace) = (ring.place, Batch::default());
+            ring.drain_aux(|offset, parts| trace.aux_trace(&place, offset, trace_clock(), parts));
+            if !trace.bytes().is_empty() {
+                stream.write(trace.bytes())?;
+            }
+        }
+        Ok(stream.size() != before)
+    }
+
+    /// Writes what the backward rings hold. All are paused first, so that they end at one moment.
+    pub fn dump(&mut self, stream: &mut Stream) -> io::Result<()> {
+        self.rings.iter().try_for_each(|ring| ring.pause(true))?;
+        let contents: Vec<_> = self.rings.iter_mut().map(Ring::take_backward).collect();
+        self.rings.iter().try_for_each(|ring| ring.pause(false))?;
+        for records in contents {
+            each_record([&records, &[]], |record| note(record, &mut self.tally, self.keeper.as_deref()));
+            stream.write_compressible(&records)?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+pub fn note(bytes: &[u8], tally: &mut Tally, keeper: Option<&Mutex<Keeper>>) {
+    let Some(record) = Record::parse(bytes, HOST) else { return };
+    match record.kind {
+        kind::SAMPLE => tally.samples += 1,
+        kind::LOST | kind::LOST_SAMPLES => {
+            if let Ok(Body::Lost { count, .. } | Body::LostSamples { count }) = record.sideband(None) {
+                tally.lost += count;
+            }
+        }
+        kind::MMAP2 => {
+            if let Some(Ok(mut keeper)) = keeper.map(Mutex::lock)
+                && let Ok(Body::Mmap(map)) = record.sideband(None)
+            {
+                keeper.see(&map);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A time that orders pieces of a trace, on the clock of the trace's own timestamps where we can read it.
+fn trace_clock() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it touches no memory.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    sys::read_clock(libc::CLOCK_MONOTONIC_RAW).map_or(0, |(time, _)| time)
+}

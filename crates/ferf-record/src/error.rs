@@ -1,0 +1,71 @@
+//! What goes wrong, in words for the user.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+/// Why recording or bundling failed. The text names the cause and, where there is one, the way out.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    message: String,
+    is_usage: bool,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub(crate) fn new(message: impl Display) -> Error {
+        Error { message: message.to_string(), is_usage: false }
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Error {
+        Error { is_usage: true, ..Error::new(message) }
+    }
+
+    /// Whether the fault lies in what was asked for, not in the machine.
+    pub fn is_usage(&self) -> bool {
+        self.is_usage
+    }
+}
+
+impl From<ferf_data::Error> for Error {
+    fn from(error: ferf_data::Error) -> Error {
+        Error::new(error)
+    }
+}
+
+/// Adds what was being done to an I/O error.
+pub(crate) trait Doing<T> {
+    /// `action` completes "cannot …".
+    fn doing(self, action: impl Display) -> Result<T>;
+
+    fn doing_to(self, verb: &str, path: &Path) -> Result<T>
+    where
+        Self: Sized,
+    {
+        self.doing(format_args!("{verb} {}", path.display()))
+    }
+}
+
+impl<T> Doing<T> for io::Result<T> {
+    fn doing(self, action: impl Display) -> Result<T> {
+        self.map_err(|error| Error::new(format_args!("cannot {action}: {error}")))
+    }
+}
+
+/// Something to tell the user while work goes on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Notice {
+    /// The result will hold less than was asked for.
+    Warning(String),
+    /// Progress, as perf reports it.
+    Status(String),
+    /// The answer to a control command.
+    Reply(String),
+    /// Of interest with `-v`.
+    Detail(String),
+}
+
+/// Receives notices.
+pub type Notify<'a> = &'a dyn Fn(Notice);

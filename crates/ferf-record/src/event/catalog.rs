@@ -1,0 +1,155 @@
+//! The events that a machine has.
+
+use std::path::{Path, PathBuf};
+
+use ferf_data::Attr;
+use ferf_data::attr::{event_type, flag};
+
+use super::tracefs::Tracefs;
+use super::{Event, Pmu, generic, names};
+use crate::error::Result;
+use crate::sys;
+
+/// A machine's PMUs and tracepoints.
+pub struct Catalog {
+    sysfs: PathBuf,
+    pub(crate) pmus: Vec<Pmu>,
+}
+
+/// The sorts of event.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Hardware,
+    Software,
+    Cache,
+    /// Named by a PMU's driver.
+    Pmu,
+    /// Not an event but the way to write some: raw codes, a PMU's terms, breakpoints.
+    Form,
+    Tracepoint,
+}
+
+/// One line of `ferf list`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listed {
+    pub class: Class,
+    /// What `-e` accepts for it.
+    pub names: Vec<String>,
+    pub pmu: String,
+    /// The terms that a PMU's event stands for.
+    pub encoding: Option<String>,
+}
+
+impl Listed {
+    /// Whether one of its names fits a shell pattern or contains it, in any case.
+    pub fn matches(&self, pattern: &str) -> bool {
+        let pattern = pattern.to_lowercase();
+        let mut names = self.names.iter().map(|name| name.to_lowercase());
+        names.any(|name| {
+            name.contains(&pattern)
+                || name.split(':').chain([&*name]).any(|part| names::matches(&pattern, part))
+        })
+    }
+}
+
+impl Catalog {
+    /// This machine's. As in perf, `SYSFS_PATH` overrides `/sys`.
+    pub fn of_this_machine() -> Catalog {
+        Catalog::at(Path::new(&std::env::var_os("SYSFS_PATH").unwrap_or("/sys".into())))
+    }
+
+    pub(crate) fn at(sysfs: &Path) -> Catalog {
+        Catalog { sysfs: sysfs.to_owned(), pmus: Pmu::all(sysfs) }
+    }
+
+    pub(crate) fn cores(&self) -> impl Iterator<Item = &Pmu> {
+        self.pmus.iter().filter(|pmu| pmu.is_core)
+    }
+
+    /// Whether there are several kinds of core, each with its own PMU.
+    pub(crate) fn is_hybrid(&self) -> bool {
+        self.cores().count() > 1
+    }
+
+    pub(super) fn tracefs(&self) -> Result<Tracefs> {
+        Tracefs::find(&self.sysfs)
+    }
+
+    /// `None` when none of `events` is a tracepoint.
+    pub(crate) fn tracing_data(&self, events: &[Event]) -> Result<Option<Vec<u8>>> {
+        events.iter().any(Event::is_tracepoint).then(|| self.tracefs()?.tracing_data(events)).transpose()
+    }
+
+    /// Every event but the tracepoints. A hardware event is listed only if it can be opened.
+    pub fn events(&self) -> Vec<Listed> {
+        let mut all = self.known_events();
+        all.retain(|event| match generic::find(&event.names[0]) {
+            Some((kind @ (event_type::HARDWARE | event_type::HW_CACHE), config)) => {
+                let attr =
+                    Attr { kind, config, flags: flag::DISABLED | flag::EXCLUDE_KERNEL, ..Attr::default() };
+                sys::open_event(&attr, 0, -1, None, 0).is_ok()
+            }
+            _ => true,
+        });
+        let form = |pmu: &str, form: String| listed(Class::Form, pmu, vec![form]);
+        for pmu in &self.pmus {
+            let terms = pmu.term_names();
+            if pmu.is_core && !terms.is_empty() {
+                all.push(form(&pmu.name, "rNNN".into()));
+            }
+            if pmu.kind == event_type::BREAKPOINT {
+                all.push(form(&pmu.name, "mem:<addr>[/len][:access]".into()));
+            } else if !terms.is_empty() {
+                all.push(form(&pmu.name, format!("{}/{}=N/", pmu.name, terms.join("=N,"))));
+            }
+        }
+        all.sort();
+        all.dedup_by(|a, b| a.names == b.names);
+        all
+    }
+
+    /// Every tracepoint, by name.
+    pub fn tracepoints(&self) -> std::result::Result<Vec<Listed>, crate::Error> {
+        let found = self.tracefs()?.matching("*", "*").into_iter();
+        let mut all: Vec<_> = found
+            .map(|(system, name)| listed(Class::Tracepoint, "tracepoint", vec![format!("{system}:{name}")]))
+            .collect();
+        all.sort();
+        Ok(all)
+    }
+
+    fn known_events(&self) -> Vec<Listed> {
+        let core = self.cores().next().map_or("cpu", |pmu| &pmu.name);
+        let owned = |names: &&[&str]| names.iter().map(|&name| name.to_owned()).collect();
+        let mut all: Vec<_> =
+            generic::HARDWARE.iter().map(|names| listed(Class::Hardware, core, owned(names))).collect();
+        all.extend(generic::SOFTWARE.iter().map(|names| listed(Class::Software, "software", owned(names))));
+        all.extend(generic::cache_names().map(|name| listed(Class::Cache, core, vec![name])));
+        for pmu in &self.pmus {
+            all.extend(pmu.event_names().into_iter().map(|name| Listed {
+                encoding: pmu.event(&name),
+                ..listed(Class::Pmu, &pmu.name, vec![format!("{}/{name}/", pmu.name)])
+            }));
+        }
+        all
+    }
+
+    /// Says that there is no such event, and what may have been meant.
+    pub(super) fn unknown(&self, wanted: &str) -> String {
+        let events = self.known_events().into_iter().chain(self.tracepoints().unwrap_or_default());
+        let of_pmus = self.pmus.iter().flat_map(|pmu| [pmu.event_names(), vec![pmu.name.clone()]].concat());
+        let nearest = names::nearest(wanted, events.flat_map(|event| event.names).chain(of_pmus));
+        let advice = if !nearest.is_empty() {
+            format!("did you mean {}?", nearest.join(", "))
+        } else if wanted.contains('.') {
+            "ferf has no tables of vendors' names, so give the code from the CPU's manual: cpu/event=N,umask=N/.".into()
+        } else {
+            "nothing has a similar name.".into()
+        };
+        format!("this machine has no `{wanted}`; {advice} See `ferf list`.")
+    }
+}
+
+fn listed(class: Class, pmu: &str, names: Vec<String>) -> Listed {
+    Listed { class, names, pmu: pmu.to_owned(), encoding: None }
+}

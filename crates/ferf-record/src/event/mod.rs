@@ -1,0 +1,85 @@
+//! From the text of `-e` to attributes.
+
+mod catalog;
+mod generic;
+mod names;
+mod pmu;
+mod resolve;
+mod syntax;
+mod tracefs;
+
+pub use catalog::{Catalog, Class, Listed};
+pub(crate) use generic::name_after_fallback;
+pub(crate) use names::matches;
+pub(crate) use pmu::Pmu;
+pub(crate) use resolve::set_precision;
+
+use ferf_data::attr::{event_type, software};
+use ferf_data::{Attr, CpuSet};
+
+use crate::values::CallGraph;
+
+/// One event to open.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Event {
+    pub name: String,
+    pub attr: Attr,
+    /// Whether it belongs to the group of the event before it.
+    pub is_member: bool,
+    /// On a leader, its group's name.
+    pub group_name: String,
+    /// The only CPUs on which its PMU counts.
+    pub cpus: Option<CpuSet>,
+    /// A tracepoint's system and name.
+    pub tracepoint: Option<(String, String)>,
+    pub filter: Option<String>,
+    pub cgroup: Option<String>,
+    pub terms: Terms,
+    /// `:P`: as precise as the PMU can be.
+    pub most_precise: bool,
+    /// `:S`: samples hold counter values.
+    pub reads_counters: bool,
+    /// `:W`: the group may be split if it cannot be opened.
+    pub is_weak: bool,
+    /// Added by the recorder for side-band records alone, and never disabled before the end.
+    pub is_side_band: bool,
+    /// Opened on every CPU for every task, whatever the target.
+    pub is_everywhere: bool,
+}
+
+/// What an event's own terms say, overriding the options.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Terms {
+    pub period: Option<u64>,
+    /// A period from the PMU's description of the event, which `-c` and `-F` override.
+    pub suggested_period: Option<u64>,
+    pub frequency: Option<u64>,
+    pub time: Option<bool>,
+    /// `Some(None)` is `call-graph=no`.
+    pub call_graph: Option<Option<CallGraph>>,
+    pub stack_size: Option<u32>,
+    pub max_stack: Option<u16>,
+    pub branches: Option<u64>,
+    pub inherit: Option<bool>,
+    pub overwrite: Option<bool>,
+}
+
+impl Event {
+    pub fn is_dummy(&self) -> bool {
+        self.attr.is_software(software::DUMMY)
+    }
+
+    pub fn is_tracepoint(&self) -> bool {
+        self.attr.kind == event_type::TRACEPOINT
+    }
+}
+
+/// The events of each group, the leader first. An event in no group is a group of one.
+pub(crate) fn groups(events: &[Event]) -> impl Iterator<Item = &[Event]> {
+    events.chunk_by(|_, next| next.is_member)
+}
+
+/// Sets or clears `bits`.
+pub(crate) fn set(word: &mut u64, bits: u64, on: bool) {
+    *word = if on { *word | bits } else { *word & !bits };
+}

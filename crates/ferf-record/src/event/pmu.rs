@@ -1,0 +1,115 @@
+//! A PMU as sysfs describes it (Documentation/ABI/testing/sysfs-bus-event_source-devices*).
+
+use std::path::{Path, PathBuf};
+
+use ferf_data::attr::event_type;
+use ferf_data::{Attr, CpuSet};
+
+use crate::files::{names_in, number, text};
+
+/// Files in `events` that describe another file's event.
+const COMPANIONS: [&str; 4] = [".scale", ".unit", ".per-pkg", ".snapshot"];
+
+/// PMUs whose output is a hardware trace, by the start of their names.
+const TRACERS: [&str; 6] = ["intel_pt", "intel_bts", "arm_spe", "cs_etm", "hisi_ptt", "vpa_dtl"];
+
+#[derive(Debug, Clone)]
+pub(crate) struct Pmu {
+    pub name: String,
+    /// The attributes' `type`.
+    pub kind: u32,
+    /// Where it counts, if not everywhere.
+    pub cpus: Option<CpuSet>,
+    /// Whether it is a CPU's own, and so counts the generic hardware events.
+    pub is_core: bool,
+    path: PathBuf,
+}
+
+impl Pmu {
+    /// Every PMU, the cores' first.
+    pub fn all(sysfs: &Path) -> Vec<Pmu> {
+        let devices = sysfs.join("bus/event_source/devices");
+        let read = |name: String| {
+            let path = devices.join(&name);
+            let (own, shared) = (text(path.join("cpus")), text(path.join("cpumask")));
+            let is_core = name == "cpu" || own.is_some();
+            let cpus = own.or(shared).and_then(|list| CpuSet::from_list(&list));
+            Some(Pmu { name, kind: number(path.join("type"))?, cpus, is_core, path })
+        };
+        let mut pmus: Vec<_> = names_in(&devices).into_iter().filter_map(read).collect();
+        if !pmus.iter().any(|pmu| pmu.is_core) {
+            // So that `cpu/cycles/` means the same in a virtual machine, and can fall back to a clock.
+            let path = devices.join("cpu");
+            pmus.push(Pmu { name: "cpu".into(), kind: event_type::RAW, cpus: None, is_core: true, path });
+        }
+        pmus.sort_by(|a, b| (!a.is_core, &a.name).cmp(&(!b.is_core, &b.name)));
+        pmus
+    }
+
+    /// Whether `name` means this PMU. `imc` means `uncore_imc_0`, `uncore_imc_1` and so on.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let family = self.name.trim_end_matches(|c: char| c.is_ascii_digit());
+        let family = if family.len() < self.name.len() { family.trim_end_matches('_') } else { family };
+        let names = [&self.name, family].into_iter();
+        names.flat_map(|own| [own, own.trim_start_matches("uncore_")]).any(|own| super::matches(name, own))
+    }
+
+    pub fn is_tracer(&self) -> bool {
+        TRACERS.iter().any(|tracer| self.name.starts_with(tracer))
+    }
+
+    pub fn event_names(&self) -> Vec<String> {
+        let mut names = names_in(&self.path.join("events"));
+        names.retain(|name| !COMPANIONS.iter().any(|suffix| name.ends_with(suffix)));
+        names
+    }
+
+    /// The terms that one of its named events stands for.
+    pub fn event(&self, name: &str) -> Option<String> {
+        let name = self.event_names().into_iter().find(|known| known.eq_ignore_ascii_case(name))?;
+        text(self.path.join("events").join(name))
+    }
+
+    pub fn term_names(&self) -> Vec<String> {
+        names_in(&self.path.join("format"))
+    }
+
+    /// Where a term's bits go: `config:0-7,32-35`.
+    pub fn format(&self, term: &str) -> Option<String> {
+        text(self.path.join("format").join(term))
+    }
+
+    pub fn capabilities(&self) -> Vec<(String, String)> {
+        let folder = self.path.join("caps");
+        names_in(&folder)
+            .into_iter()
+            .filter_map(|name| Some((name.clone(), text(folder.join(name))?)))
+            .collect()
+    }
+}
+
+/// The field that `config`, `config1` and so on name.
+pub(super) fn config_field<'a>(attr: &'a mut Attr, name: &str) -> Option<&'a mut u64> {
+    match name {
+        "config" => Some(&mut attr.config),
+        "config1" => Some(&mut attr.config1),
+        "config2" => Some(&mut attr.config2),
+        "config3" => Some(&mut attr.config3),
+        "config4" => Some(&mut attr.config4),
+        _ => None,
+    }
+}
+
+/// Spreads `value` over the bits that `format` lists, from the lowest up.
+pub(super) fn place(attr: &mut Attr, format: &str, mut value: u64) -> Result<(), String> {
+    let unreadable = || format!("has the format `{format}`, which ferf cannot read");
+    let (field, bits) = format.split_once(':').ok_or_else(unreadable)?;
+    let field = config_field(attr, field).ok_or_else(unreadable)?;
+    let bits =
+        CpuSet::from_list(bits).filter(|bits| bits.iter().all(|bit| bit < 64)).ok_or_else(unreadable)?;
+    for bit in bits.iter() {
+        super::set(field, 1 << bit, value & 1 == 1);
+        value >>= 1;
+    }
+    if value == 0 { Ok(()) } else { Err(format!("is at most {:#x}", (1u64 << bits.iter().count()) - 1)) }
+}

@@ -1,0 +1,265 @@
+//! Opens each event on each of its CPUs and threads.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+
+use ferf_data::attr::{flag, read_format};
+use ferf_data::feature::EventDescription;
+use ferf_data::sideband::IdEntry;
+
+use super::fallback::Fallbacks;
+use super::{Ring, refusal};
+use crate::configure::TRACKING;
+use crate::error::{Doing, Result};
+use crate::event::Event;
+use crate::sys::{self, EventFile};
+use crate::target::{ANY, Scope, Target};
+use crate::{Error, Notice, Notify, Options, files};
+
+/// One event on one CPU and thread.
+struct Instance {
+    file: Arc<EventFile>,
+    place: IdEntry,
+    /// The count of lost samples that earlier outputs have stated.
+    lost_so_far: u64,
+}
+
+/// The events that the kernel took, as it took them.
+pub struct Opened {
+    pub events: Vec<Event>,
+    /// For each event.
+    instances: Vec<Vec<Instance>>,
+}
+
+impl Opened {
+    /// As in perf, an event that cannot be opened is left out with a warning, unless none is left.
+    pub fn open(mut events: Vec<Event>, target: &Target, notify: Notify) -> Result<Opened> {
+        let records_cpus = target.scope == Scope::Cpus;
+        let fallbacks = Fallbacks::new(records_cpus);
+        let mut instances: Vec<Vec<Instance>> = Vec::new();
+        let mut refusals = Vec::new();
+        while instances.len() < events.len() {
+            let index = instances.len();
+            let leader = events[..=index].iter().rposition(|event| !event.is_member).unwrap_or(0);
+            let cgroup = events[index].cgroup.as_deref().map(open_cgroup).transpose()?;
+            let mut event = events[index].clone();
+            let outcome = loop {
+                let error = match open_everywhere(&event, target, instances.get(leader), cgroup.as_ref()) {
+                    Ok(opened) => break Ok(opened),
+                    Err(error) => error,
+                };
+                match fallbacks.next(&mut event, error.raw_os_error().unwrap_or(0)) {
+                    Some(change) => notify(Notice::Detail(format!("{}: {change}", event.name))),
+                    None => break Err(error),
+                }
+            };
+            match outcome {
+                Ok(opened) => {
+                    events[index] = event;
+                    instances.push(opened);
+                }
+                Err(_) if event.is_member && event.is_weak => {
+                    instances.truncate(leader);
+                    dissolve(&mut events[leader..]);
+                }
+                Err(error) if event.is_side_band || error.raw_os_error() == Some(libc::EMFILE) => {
+                    let refusal = refusals.pop().filter(|_| instances.is_empty());
+                    return Err(Error::new(
+                        refusal.unwrap_or_else(|| refusal::of_event(&event, records_cpus, &error)),
+                    ));
+                }
+                Err(error) => {
+                    event.name = events[index].name.clone();
+                    refusals.push(refusal::of_event(&event, records_cpus, &error));
+                    remove(&mut events, index);
+                }
+            }
+        }
+        if !refusals.is_empty() && events.iter().all(Event::is_dummy) {
+            refusals.truncate(3);
+            return Err(Error::new(refusals.join("\n")));
+        }
+        refusals.into_iter().for_each(|refusal| notify(Notice::Warning(refusal + "; going on without it")));
+        let opened = Opened { events, instances };
+        opened.set_filters()?;
+        Ok(opened)
+    }
+
+    fn set_filters(&self) -> Result<()> {
+        for (event, instance) in self.each() {
+            let Some(filter) = &event.filter else { continue };
+            instance.file.set_filter(filter).map_err(|error| {
+                let name = &event.name;
+                Error::new(format_args!(
+                    "the kernel refuses the filter \"{filter}\" on {name}: {error}; its fields are listed in \
+                     /sys/kernel/tracing/events/{}/format",
+                    name.replace(':', "/")
+                ))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn each(&self) -> impl Iterator<Item = (&Event, &Instance)> {
+        self.events
+            .iter()
+            .zip(&self.instances)
+            .flat_map(|(event, all)| all.iter().map(move |one| (event, one)))
+    }
+
+    /// Maps a ring buffer for each CPU, or else for each thread, and points the events at them.
+    pub fn map(&mut self, options: &Options) -> Result<Vec<Ring>> {
+        let page = sys::page_size();
+        let allowed = sys::setting("perf_event_mlock_kb")
+            .map_or(128, |kb| (kb.max(0) as usize * 1024 / page).max(2) - 1);
+        let pages = options.pages.unwrap_or(1 << allowed.ilog2());
+        let mut rings: Vec<Ring> = Vec::new();
+        let mut by_place = HashMap::new();
+        // The AUX area belongs to the event that maps it, so a tracer must own the rings.
+        let tracer = options.aux_trace.as_ref().map(|trace| trace.event_type);
+        let mut order: Vec<_> = self.events.iter().zip(&mut self.instances).collect();
+        order.sort_by_key(|(event, _)| Some(event.attr.kind) != tracer);
+        for (event, instances) in order {
+            let is_backward = event.attr.has(flag::WRITE_BACKWARD);
+            for Instance { file, place, .. } in instances {
+                let key = (is_backward, place.cpu, if place.cpu == ANY.into() { place.tid } else { 0 });
+                let index = *by_place.entry(key).or_insert(rings.len());
+                place.index = index as u64;
+                if let Some(ring) = rings.get_mut(index) {
+                    ring.share(file, place).doing(format_args!("give {} a ring buffer", event.name))?;
+                    continue;
+                }
+                let refused = |pages| move |error| Error::new(refusal::of_mapping(pages * page, &error));
+                let mut ring = Ring::map(file, *place, pages, is_backward).map_err(refused(pages))?;
+                if Some(event.attr.kind) == tracer {
+                    let pages = options
+                        .aux_pages
+                        .unwrap_or(if sys::is_privileged() { 4 << 20 } else { 128 << 10 } / page);
+                    ring.map_aux(pages).map_err(refused(pages))?;
+                }
+                rings.push(ring);
+            }
+        }
+        Ok(rings)
+    }
+
+    /// Starts or stops the groups whose leaders pass `test`, and says whether any did.
+    pub fn set_enabled(&self, enabled: bool, test: impl Fn(&Event) -> bool) -> Result<bool> {
+        let mut found = false;
+        for (event, instance) in self.each().filter(|(event, _)| !event.is_member && test(event)) {
+            instance.file.set_enabled(enabled).doing(format_args!("switch {} on or off", event.name))?;
+            found = true;
+        }
+        Ok(found)
+    }
+
+    pub fn descriptions(&self) -> Vec<EventDescription> {
+        let describe = |(event, instances): (&Event, &Vec<Instance>)| EventDescription {
+            attr: event.attr.clone(),
+            name: event.name.clone().into(),
+            ids: instances.iter().map(|instance| instance.place.id).collect(),
+        };
+        self.events.iter().zip(&self.instances).map(describe).collect()
+    }
+
+    pub fn id_index(&self) -> Vec<IdEntry> {
+        self.each().map(|(_, instance)| instance.place).collect()
+    }
+
+    /// The event, id and count of each loss since the last call, by the kernel's own counters.
+    pub fn take_losses(&mut self) -> Vec<(&Event, u64, u64)> {
+        let mut losses = Vec::new();
+        let mut buffer = vec![0; 16 << 10];
+        for (event, instances) in self.events.iter().zip(&mut self.instances) {
+            for instance in instances.iter_mut().filter(|_| event.attr.read_format & read_format::LOST != 0) {
+                let size = (&instance.file.0).read(&mut buffer).unwrap_or(0);
+                let words: Vec<_> =
+                    buffer[..size].as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+                // Alone or in a group, a counter ends with its id and its losses.
+                let own = words
+                    .rchunks_exact(3)
+                    .map(|counter| &counter[1..])
+                    .find(|pair| pair[0] == instance.place.id);
+                let total = own.map_or(0, |pair| pair[1]);
+                if total > instance.lost_so_far {
+                    losses.push((event, instance.place.id, total - instance.lost_so_far));
+                    instance.lost_so_far = total;
+                }
+            }
+        }
+        losses
+    }
+}
+
+fn open_cgroup(name: &str) -> Result<File> {
+    let root = files::cgroup_root().ok_or_else(|| Error::new("-G needs cgroups, and none are mounted"))?;
+    let path = root.join(name.trim_start_matches('/'));
+    File::open(&path).doing_to("open the cgroup", &path)
+}
+
+fn open_everywhere(
+    event: &Event,
+    target: &Target,
+    leaders: Option<&Vec<Instance>>,
+    cgroup: Option<&File>,
+) -> io::Result<Vec<Instance>> {
+    let open = |cpu: i32, tid: i32, leader: Option<&EventFile>| {
+        let file = match cgroup {
+            Some(cgroup) => {
+                sys::open_event(&event.attr, cgroup.as_raw_fd(), cpu, leader, sys::PID_IS_CGROUP)?
+            }
+            None => sys::open_event(&event.attr, tid, cpu, leader, 0)?,
+        };
+        let place = IdEntry { id: file.id()?, index: 0, cpu: cpu.into(), tid: tid.into(), guest: None };
+        Ok(Instance { file: Arc::new(file), place, lost_so_far: 0 })
+    };
+    let (cpus, threads) =
+        if event.is_everywhere { (&target.online, &vec![ANY]) } else { (&target.cpus, &target.threads) };
+    let counts_on = |cpu: &&i32| **cpu == ANY || event.cpus.as_ref().is_none_or(|own| own.contains(**cpu));
+    let places: Vec<_> = match leaders {
+        Some(leaders) => {
+            leaders.iter().map(|one| (one.place.cpu as i32, one.place.tid as i32, Some(&*one.file))).collect()
+        }
+        None => cpus
+            .iter()
+            .filter(counts_on)
+            .flat_map(|&cpu| threads.iter().map(move |&tid| (cpu, tid, None)))
+            .collect(),
+    };
+    let none = io::Error::from_raw_os_error(if places.is_empty() { libc::EXDEV } else { libc::ESRCH });
+    // A thread may end at any time.
+    let has_ended =
+        |result: &io::Result<Instance>| result.as_ref().is_err_and(|e| e.raw_os_error() == Some(libc::ESRCH));
+    let opened =
+        places.into_iter().map(|(cpu, tid, leader)| open(cpu, tid, leader)).filter(|one| !has_ended(one));
+    Some(opened.collect::<io::Result<Vec<_>>>()?).filter(|opened| !opened.is_empty()).ok_or(none)
+}
+
+/// Makes a leader of `member`, to be started as `leader` would have been.
+fn promote(member: &mut Event, leader: &Event) {
+    member.is_member = false;
+    member.attr.flags |= leader.attr.flags & (flag::DISABLED | flag::ENABLE_ON_EXEC);
+    if member.attr.sample_period == 0 {
+        member.attr.sample_period = leader.attr.sample_period;
+        member.attr.flags |= leader.attr.flags & flag::FREQ;
+    }
+}
+
+/// Splits the group with which `events` starts.
+fn dissolve(events: &mut [Event]) {
+    let [leader, rest @ ..] = events else { return };
+    rest.iter_mut().take_while(|event| event.is_member).for_each(|member| promote(member, leader));
+}
+
+/// Takes out an event, and hands its duties to the next.
+fn remove(events: &mut Vec<Event>, index: usize) {
+    let removed = events.remove(index);
+    let Some(next) = events.get_mut(index) else { return };
+    next.attr.flags |= removed.attr.flags & TRACKING;
+    if next.is_member && !removed.is_member {
+        promote(next, &removed);
+    }
+}

@@ -1,0 +1,314 @@
+//! The memory that the kernel shares with a recorder: a control page, a ring of records and
+//! perhaps an AUX area (see "MMAP layout" in `perf_event_open(2)`).
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ferf_data::sideband::{IdEntry, ShortCounter, TimeConversion};
+
+use crate::sys::{self, EventFile};
+use crate::target::ANY;
+
+/// Offsets in the control page.
+mod control {
+    pub const CAPABILITIES: usize = 40;
+    /// The counter's width, then `time_shift` and `time_mult`.
+    pub const SCALE: usize = 48;
+    pub const TIME_ZERO: usize = 64;
+    pub const TIME_CYCLES: usize = 80;
+    pub const TIME_MASK: usize = 88;
+    pub const DATA_HEAD: usize = 1024;
+    pub const DATA_TAIL: usize = 1032;
+    pub const AUX_HEAD: usize = 1056;
+    pub const AUX_TAIL: usize = 1064;
+    pub const AUX_OFFSET: usize = 1072;
+    pub const AUX_SIZE: usize = 1080;
+}
+
+struct Region {
+    start: *mut u8,
+    size: usize,
+}
+
+// SAFETY: a mapping belongs to no thread in particular.
+unsafe impl Send for Region {}
+
+impl Region {
+    fn map(file: &EventFile, offset: usize, size: usize, writable: bool) -> io::Result<Region> {
+        let protection = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
+        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
+        let start = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                size,
+                protection,
+                libc::MAP_SHARED,
+                file.0.as_raw_fd(),
+                offset as libc::off_t,
+            )
+        };
+        if start == libc::MAP_FAILED {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(Region { start: start.cast(), size })
+        }
+    }
+
+    fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(offset.is_multiple_of(8) && offset + 8 <= self.size);
+        // SAFETY: the word is aligned and inside the mapping, and the kernel accesses it whole.
+        unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) }
+    }
+
+    /// `length` bytes from `position` on, of the ring that takes up the region after `skip` bytes.
+    ///
+    /// # Safety
+    ///
+    /// The kernel must not write to those bytes while they are borrowed.
+    unsafe fn wrapped(&self, skip: usize, position: u64, length: u64) -> [&[u8]; 2] {
+        let size = self.size - skip;
+        let (from, length) = ((position % size as u64) as usize, length.min(size as u64) as usize);
+        let first = length.min(size - from);
+        // SAFETY: both parts lie inside the ring, and the caller vouches that they stay as they are.
+        [(from, first), (0, length - first)]
+            .map(|(from, length)| unsafe { std::slice::from_raw_parts(self.start.add(skip + from), length) })
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing borrows from it any more.
+        unsafe { libc::munmap(self.start.cast(), self.size) };
+    }
+}
+
+pub struct Ring {
+    region: Region,
+    page_size: usize,
+    aux: Option<Region>,
+    /// The event that mapped it.
+    pub place: IdEntry,
+    owner: Arc<EventFile>,
+    /// One event for each thread that writes here: it wakes the reader, and hangs up when the thread ends.
+    pub watched: Vec<(i64, Arc<EventFile>)>,
+    /// A backward ring is overwritten until it is asked for. This is its head when it last was.
+    backward_from: Option<u64>,
+}
+
+impl Ring {
+    pub fn map(owner: &Arc<EventFile>, place: IdEntry, pages: usize, is_backward: bool) -> io::Result<Ring> {
+        let page_size = sys::page_size();
+        // Without a tail that can be moved, the kernel overwrites old records.
+        let region = Region::map(owner, 0, (1 + pages) * page_size, !is_backward)?;
+        let watched = vec![(place.tid, owner.clone())];
+        Ok(Ring {
+            region,
+            page_size,
+            aux: None,
+            place,
+            owner: owner.clone(),
+            watched,
+            backward_from: is_backward.then_some(0),
+        })
+    }
+
+    /// Sends another event's records here.
+    pub fn share(&mut self, event: &Arc<EventFile>, place: &IdEntry) -> io::Result<()> {
+        // Threads come in rising order for each event, so only a new one exceeds the last.
+        if place.tid != ANY.into() && self.watched.last().is_some_and(|last| last.0 < place.tid) {
+            self.watched.push((place.tid, event.clone()));
+        }
+        event.redirect(&self.owner)
+    }
+
+    pub fn map_aux(&mut self, pages: usize) -> io::Result<()> {
+        if self.is_backward() {
+            return Err(io::Error::other("a hardware trace cannot be recorded with --overwrite"));
+        }
+        let size = pages * self.page_size;
+        self.region.word(control::AUX_OFFSET).store(self.region.size as u64, Ordering::Relaxed);
+        self.region.word(control::AUX_SIZE).store(size as u64, Ordering::Relaxed);
+        self.aux = Some(Region::map(&self.owner, self.region.size, size, true)?);
+        Ok(())
+    }
+
+    pub fn is_backward(&self) -> bool {
+        self.backward_from.is_some()
+    }
+
+    /// Hands the new records to `take`, in two parts that may split one, if they fill `least` bytes.
+    pub fn drain(&mut self, least: usize, take: impl FnOnce([&[u8]; 2]) -> io::Result<()>) -> io::Result<()> {
+        let (head, tail) = (self.region.word(control::DATA_HEAD), self.region.word(control::DATA_TAIL));
+        let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        let least = least.clamp(1, (self.region.size - self.page_size) / 4);
+        if !self.is_backward() && end.wrapping_sub(start) >= least as u64 {
+            // SAFETY: the kernel leaves alone what lies between the tail and the head.
+            take(unsafe { self.region.wrapped(self.page_size, start, end.wrapping_sub(start)) })?;
+            tail.store(end, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Hands any new hardware trace to `take`, with its offset in the whole trace.
+    pub fn drain_aux(&mut self, take: impl FnOnce(u64, [&[u8]; 2])) {
+        let Some(aux) = &self.aux else { return };
+        let (head, tail) = (self.region.word(control::AUX_HEAD), self.region.word(control::AUX_TAIL));
+        let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        if end != start {
+            // SAFETY: as for the records, the PMU stops short of the tail.
+            take(start, unsafe { aux.wrapped(0, start, end.wrapping_sub(start)) });
+            tail.store(end, Ordering::Release);
+        }
+    }
+
+    /// Stops or resumes the kernel's writing to a backward ring.
+    pub fn pause(&self, paused: bool) -> io::Result<()> {
+        if self.is_backward() { self.owner.pause_output(paused) } else { Ok(()) }
+    }
+
+    /// The whole records that a paused backward ring has gained since it was last asked, oldest first.
+    pub fn take_backward(&mut self) -> Vec<u8> {
+        let Some(previous) = &mut self.backward_from else { return Vec::new() };
+        let head = self.region.word(control::DATA_HEAD).load(Ordering::Relaxed);
+        std::sync::atomic::fence(Ordering::Acquire);
+        let length = std::mem::replace(previous, head).wrapping_sub(head);
+        // SAFETY: the ring is paused.
+        let newest_first = unsafe { self.region.wrapped(self.page_size, head, length) }.concat();
+        let mut records = Vec::new();
+        let mut rest = &newest_first[..];
+        while let Some(record) = split_record(&mut rest) {
+            records.push(record);
+        }
+        records.reverse();
+        records.concat()
+    }
+
+    /// How the CPU's timestamps become the events' time, if the kernel says.
+    pub fn time_conversion(&self) -> Option<TimeConversion> {
+        let word = |offset| self.region.word(offset).load(Ordering::Relaxed);
+        let capability = |bit: u32| {
+            word(control::CAPABILITIES) >> if cfg!(target_endian = "big") { 63 - bit } else { bit } & 1 == 1
+        };
+        let [_, _, a, b, c, d, e, f] = word(control::SCALE).to_ne_bytes();
+        capability(4).then(|| TimeConversion {
+            shift: u16::from_ne_bytes([a, b]).into(),
+            multiplier: u32::from_ne_bytes([c, d, e, f]).into(),
+            zero: word(control::TIME_ZERO),
+            short_counter: Some(ShortCounter {
+                cycles: word(control::TIME_CYCLES),
+                mask: word(control::TIME_MASK),
+                has_zero: true,
+                is_short: capability(5),
+            }),
+        })
+    }
+}
+
+fn record_size(bytes: &[u8]) -> Option<usize> {
+    let &[.., low, high] = bytes.first_chunk::<8>()?;
+    Some(u16::from_ne_bytes([low, high]).into()).filter(|&size| size >= 8)
+}
+
+fn split_record<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    bytes.split_off(..record_size(bytes)?)
+}
+
+/// Visits each record in the parts that [`Ring::drain`] gave. Records are whole words long, so the
+/// end of the ring never splits a header.
+pub fn each_record([mut first, mut second]: [&[u8]; 2], mut visit: impl FnMut(&[u8])) {
+    while let Some(record) = split_record(&mut first) {
+        visit(record);
+    }
+    if let Some(rest) = record_size(first).and_then(|size| second.split_off(..size - first.len())) {
+        visit(&[first, rest].concat());
+    }
+    while let Some(record) = split_record(&mut second) {
+        visit(record);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::FileExt;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// A ring of one page over an ordinary file, through which the test plays the kernel.
+    fn ring(is_backward: bool) -> (Ring, Arc<EventFile>, u64) {
+        let page = sys::page_size() as u64;
+        let file = Arc::new(EventFile(tempfile::tempfile().unwrap()));
+        file.0.set_len(3 * page).unwrap();
+        let place = IdEntry { id: 1, index: 0, cpu: 0, tid: -1, guest: None };
+        (Ring::map(&file, place, 1, is_backward).unwrap(), file, page)
+    }
+
+    fn put(file: &EventFile, ring_at: u64, position: u64, bytes: &[u8], head_at: usize, head: u64) {
+        let page = sys::page_size() as u64;
+        for (at, byte) in (0..).zip(bytes) {
+            file.0.write_all_at(&[*byte], ring_at + position.wrapping_add(at) % page).unwrap();
+        }
+        file.0.write_all_at(&head.to_ne_bytes(), head_at as u64).unwrap();
+    }
+
+    fn record(number: usize, words: u16) -> Vec<u8> {
+        let mut record = vec![number as u8; 8 * usize::from(words)];
+        record[6..8].copy_from_slice(&(8 * words).to_ne_bytes());
+        record
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 16, ..crate::seeded() })]
+
+        #[test]
+        fn records_come_out_whole_and_in_order(rounds in prop::collection::vec(prop::collection::vec(1..60u16, 0..8), 12)) {
+            let (mut ring, file, page) = ring(false);
+            let mut head = 0;
+            for round in rounds {
+                let written: Vec<_> = round.iter().enumerate().map(|(number, &words)| record(number, words)).collect();
+                let bytes = written.concat();
+                put(&file, page, head, &bytes, control::DATA_HEAD, head + bytes.len() as u64);
+                head += bytes.len() as u64;
+                let mut read = Vec::new();
+                ring.drain(0, |parts| {
+                    each_record(parts, |record| read.push(record.to_vec()));
+                    Ok(())
+                }).unwrap();
+                prop_assert_eq!(read, written);
+            }
+        }
+
+        #[test]
+        fn a_backward_ring_gives_its_newest_records_once(sizes in prop::collection::vec(1..60u16, 0..40)) {
+            let (mut ring, file, page) = ring(true);
+            let mut records: Vec<_> = sizes.iter().enumerate().map(|(number, &words)| record(number, words)).collect();
+            let mut head = 0u64;
+            for record in &records {
+                head = head.wrapping_sub(record.len() as u64);
+                put(&file, page, head, record, control::DATA_HEAD, head);
+            }
+            while records.concat().len() as u64 > page {
+                records.remove(0);
+            }
+            prop_assert_eq!(ring.take_backward(), records.concat());
+            prop_assert!(ring.take_backward().is_empty());
+        }
+    }
+
+    #[test]
+    fn an_aux_area_is_drained_across_its_end() {
+        let (mut ring, file, page) = ring(false);
+        ring.map_aux(1).unwrap();
+        assert_eq!(ring.region.word(control::AUX_OFFSET).load(Ordering::Relaxed), 2 * page);
+        let mut pieces = Vec::new();
+        for (position, bytes) in [(0, vec![1; page as usize - 2]), (page - 2, b"trace".to_vec())] {
+            put(&file, 2 * page, position, &bytes, control::AUX_HEAD, position + bytes.len() as u64);
+            ring.drain_aux(|offset, parts| pieces.push((offset, parts.concat())));
+            assert_eq!(pieces.pop(), Some((position, bytes)));
+        }
+        ring.drain_aux(|_, _| panic!("nothing is new"));
+    }
+}

@@ -1,0 +1,41 @@
+//! From the kernel to a recording, and from a recording to a bundle.
+//!
+//! [`record`] is `perf record`. [`Catalog`] knows a machine's events, and [`bundle`] gives a
+//! recording the binaries that it needs. Nothing here prints: what the user should hear is passed
+//! on as a [`Notice`].
+
+mod background;
+pub mod bundle;
+mod configure;
+mod control;
+mod describe;
+mod drain;
+mod error;
+mod event;
+mod files;
+mod kcore;
+mod kernel;
+mod options;
+mod output;
+mod recorder;
+mod signals;
+mod synthesize;
+mod sys;
+mod target;
+pub mod values;
+mod workers;
+mod workload;
+
+pub use error::{Error, Notice, Notify};
+pub use event::{Catalog, Class, Listed};
+pub use options::{AuxTrace, ControlPath, Delay, EventList, Frequency, Options, Switch, Synthesis, Threads};
+pub use recorder::{Ending, record};
+pub use signals::die_of;
+pub use values::CallGraph;
+
+/// Property tests are the same on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

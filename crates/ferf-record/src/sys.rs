@@ -1,0 +1,240 @@
+//! The system calls that the standard library lacks.
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use ferf_data::Attr;
+
+/// `open_event`'s `pid` is a descriptor of a control group's folder.
+pub const PID_IS_CGROUP: u64 = 1 << 2;
+const CLOSE_ON_EXEC: u64 = 1 << 3;
+
+pub fn check<T: Default + PartialOrd>(result: T) -> io::Result<T> {
+    if result < T::default() { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Takes the result of a call that returns a new descriptor.
+///
+/// # Safety
+///
+/// Nothing else may own the descriptor.
+pub unsafe fn adopt(result: impl Into<i64>) -> io::Result<File> {
+    // SAFETY: the descriptor is open, and the caller vouches that it is ours alone.
+    check(result.into()).map(|descriptor| unsafe { File::from_raw_fd(descriptor as RawFd) })
+}
+
+/// An open perf event.
+#[derive(Debug)]
+pub struct EventFile(pub File);
+
+/// `perf_event_open(2)`.
+pub fn open_event(
+    attr: &Attr,
+    pid: i32,
+    cpu: i32,
+    leader: Option<&EventFile>,
+    flags: u64,
+) -> io::Result<EventFile> {
+    let mut bytes = attr.to_bytes(attr.smallest_size());
+    let leader = leader.map_or(-1, |leader| leader.0.as_raw_fd());
+    // SAFETY: the kernel touches no more bytes than the structure states, and returns a new descriptor.
+    unsafe {
+        adopt(libc::syscall(
+            libc::SYS_perf_event_open,
+            bytes.as_mut_ptr(),
+            pid,
+            cpu,
+            leader,
+            flags | CLOSE_ON_EXEC,
+        ))
+    }
+    .map(EventFile)
+}
+
+impl EventFile {
+    const IOCTL: u32 = b'$' as u32;
+
+    /// For requests whose argument is a plain number.
+    fn control(&self, request: libc::Ioctl, argument: libc::c_ulong) -> io::Result<()> {
+        // SAFETY: no request that is passed here takes its argument for an address.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, argument) }).map(drop)
+    }
+
+    pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
+        self.control(libc::_IO(Self::IOCTL, if enabled { 0 } else { 1 }), 0)
+    }
+
+    /// Sends its records to the ring buffer of `owner`.
+    pub fn redirect(&self, owner: &EventFile) -> io::Result<()> {
+        self.control(libc::_IO(Self::IOCTL, 5), owner.0.as_raw_fd() as libc::c_ulong)
+    }
+
+    pub fn pause_output(&self, paused: bool) -> io::Result<()> {
+        self.control(libc::_IOW::<u32>(Self::IOCTL, 9), paused.into())
+    }
+
+    pub fn set_filter(&self, filter: &str) -> io::Result<()> {
+        let filter = CString::new(filter)?;
+        // SAFETY: the kernel reads a string that ends with NUL and outlives the call.
+        check(unsafe {
+            libc::ioctl(self.0.as_raw_fd(), libc::_IOW::<usize>(Self::IOCTL, 6), filter.as_ptr())
+        })
+        .map(drop)
+    }
+
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0u64;
+        // SAFETY: the kernel writes eight bytes.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::_IOR::<usize>(Self::IOCTL, 7), &raw mut id) })?;
+        Ok(id)
+    }
+}
+
+pub fn readable(file: &impl AsRawFd) -> libc::pollfd {
+    libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 }
+}
+
+/// `poll(2)`. Being interrupted counts as waking.
+pub fn poll(descriptors: &mut [libc::pollfd], timeout: Duration) -> io::Result<()> {
+    descriptors.iter_mut().for_each(|descriptor| descriptor.revents = 0);
+    let milliseconds = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
+    // SAFETY: the pointer and the length are those of one slice.
+    match check(unsafe {
+        libc::poll(descriptors.as_mut_ptr(), descriptors.len() as libc::nfds_t, milliseconds)
+    }) {
+        Err(error) if error.kind() != io::ErrorKind::Interrupted => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// A private copy of a descriptor that the parent process left open.
+pub fn duplicate(descriptor: RawFd) -> io::Result<File> {
+    // SAFETY: the call makes a new descriptor, or fails if the old one is not open.
+    unsafe { adopt(libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3)) }
+}
+
+pub fn page_size() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// A number in `/proc/sys/kernel`.
+pub fn setting(name: &str) -> Option<i64> {
+    crate::files::number(Path::new("/proc/sys/kernel").join(name))
+}
+
+/// Whether the process has `CAP_PERFMON` or `CAP_SYS_ADMIN`.
+pub fn is_privileged() -> bool {
+    let status = crate::files::text("/proc/self/status").unwrap_or_default();
+    let capabilities =
+        crate::files::value(&status, "CapEff").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+    capabilities.is_some_and(|bits| bits & (1 << 38 | 1 << 21) != 0)
+}
+
+/// The soft limit on locked memory, in bytes.
+pub fn locked_memory_limit() -> u64 {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call fills the structure.
+    unsafe { libc::getrlimit64(libc::RLIMIT_MEMLOCK, &raw mut limit) };
+    limit.rlim_cur
+}
+
+/// Raises the limit on open files as far as is allowed, and returns it.
+pub fn raise_file_limit() -> u64 {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the first call fills the structure and the second reads it.
+    unsafe {
+        libc::getrlimit64(libc::RLIMIT_NOFILE, &raw mut limit);
+        limit.rlim_cur = limit.rlim_max;
+        libc::setrlimit64(libc::RLIMIT_NOFILE, &raw const limit);
+    }
+    limit.rlim_cur
+}
+
+/// Makes the calling thread, and those that it starts, real-time.
+pub fn run_first(priority: i32) -> io::Result<()> {
+    // SAFETY: all zeros is a valid `sched_param`, which the call only reads.
+    check(unsafe {
+        let mut parameters: libc::sched_param = std::mem::zeroed();
+        parameters.sched_priority = priority;
+        libc::sched_setscheduler(0, libc::SCHED_FIFO, &raw const parameters)
+    })
+    .map(drop)
+}
+
+/// Keeps the calling thread on `cpus`.
+pub fn run_on(cpus: &[i32]) -> io::Result<()> {
+    const BITS: usize = usize::BITS as usize;
+    let mut mask = vec![0usize; cpus.iter().max().map_or(1, |&last| last as usize / BITS + 1)];
+    cpus.iter().for_each(|&cpu| mask[cpu as usize / BITS] |= 1 << (cpu as usize % BITS));
+    // SAFETY: the kernel reads as many bytes as the mask has.
+    check(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&mask[..]), mask.as_ptr()) })
+        .map(drop)
+}
+
+/// A clock's time and its resolution, in nanoseconds.
+pub fn read_clock(clock: i32) -> io::Result<(u64, u64)> {
+    // SAFETY: all zeros is a valid `timespec`, and each call fills one.
+    let [time, resolution] = unsafe {
+        let mut both: [libc::timespec; 2] = std::mem::zeroed();
+        check(libc::clock_gettime(clock, &raw mut both[0]))?;
+        check(libc::clock_getres(clock, &raw mut both[1]))?;
+        both
+    }
+    .map(|time| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64);
+    Ok((time, resolution))
+}
+
+/// The local time as perf puts it in file names: `YYYYmmddHHMMSS` and hundredths.
+pub fn timestamp() -> String {
+    let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let seconds = now.as_secs() as _;
+    // SAFETY: all zeros is a valid `tm`, which the call fills.
+    let t = unsafe {
+        let mut broken_down: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&raw const seconds, &raw mut broken_down);
+        broken_down
+    };
+    let parts = [t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, now.subsec_millis() as i32 / 10];
+    parts.iter().fold((t.tm_year + 1900).to_string(), |text, part| format!("{text}{part:02}"))
+}
+
+/// The host's name, the kernel's release and the architecture.
+pub fn uname() -> [Vec<u8>; 3] {
+    // SAFETY: all zeros is a valid `utsname`, and the call leaves each of its strings ended with NUL.
+    unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&raw mut names);
+        [names.nodename, names.release, names.machine]
+            .map(|name| CStr::from_ptr(name.as_ptr()).to_bytes().to_vec())
+    }
+}
+
+/// The id by which samples name the control group at `path`.
+pub fn cgroup_id(path: &Path) -> io::Result<u64> {
+    #[repr(C)]
+    struct Handle {
+        size: u32,
+        kind: i32,
+        id: u64,
+    }
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let (mut handle, mut mount) = (Handle { size: 8, kind: 0, id: 0 }, 0i32);
+    // SAFETY: the handle has the room that it states, and the path ends with NUL.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_name_to_handle_at,
+            libc::AT_FDCWD,
+            path.as_ptr(),
+            &raw mut handle,
+            &raw mut mount,
+            0,
+        )
+    })?;
+    Ok(handle.id)
+}

@@ -1,0 +1,105 @@
+//! `ferf list`: the events that this machine has.
+
+use std::ffi::OsString;
+
+use ferf_record::{Catalog, Class, Listed};
+
+use crate::args::{Command, Opt};
+use crate::{Failure, output};
+
+#[derive(Default)]
+struct Config {
+    names_only: bool,
+    details: bool,
+    pmu: Option<String>,
+}
+
+const NO_TABLES: &str = "ferf has no tables of vendors' events and their descriptions";
+
+static COMMAND: Command<Config> = Command {
+    name: "list",
+    usage: "[<options>] [hw|sw|cache|pmu|tracepoint|<pattern>]...",
+    options: &[&[
+        Opt::flag("raw-dump", "print only the names, on one line", |c: &mut Config, on| c.names_only = on),
+        Opt::flag("details", "show the terms that a PMU's events stand for", |c, on| c.details = on),
+        Opt::value("unit", "pmu", "list only this PMU's events", |c, pmu| {
+            c.pmu = Some(pmu.text()?.to_owned());
+            Ok(())
+        }),
+        Opt::lacking("desc", NO_TABLES).short('d'),
+        Opt::lacking("long-desc", NO_TABLES).short('v'),
+        Opt::lacking("deprecated", NO_TABLES),
+        Opt::lacking("debug", NO_TABLES),
+        Opt::lacking("json", "use --raw-dump for a list that programs can read").short('j'),
+        Opt::lacking("output", "redirect standard output").short('o'),
+    ]],
+    examples: &[
+        ("ferf list sw pmu", "list two sorts of event"),
+        ("ferf list 'sched:*'", "list the scheduler's tracepoints"),
+    ],
+};
+
+pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut config = Config::default();
+    let wanted = COMMAND.parse(arguments, &mut config)?;
+    let wanted: Vec<_> = wanted.iter().map(|word| word.to_string_lossy()).collect();
+    if let Some(word) = wanted
+        .iter()
+        .find(|word| ["sdt", "metric", "metrics", "metricgroup", "metricgroups", "pfm"].contains(&&***word))
+    {
+        return Err(COMMAND.misuse(format_args!("ferf has no events of the sort `{word}`")));
+    }
+
+    let catalog = Catalog::of_this_machine();
+    let mut events = catalog.events();
+    if wanted.is_empty()
+        || wanted.iter().any(|word| class(word).is_none_or(|class| class == Class::Tracepoint))
+    {
+        match catalog.tracepoints() {
+            Ok(tracepoints) => events.extend(tracepoints),
+            Err(error) => output::warn(error),
+        }
+    }
+    let is_wanted = |event: &Listed, word: &str| {
+        class(word).map_or_else(|| event.matches(word), |class| class == event.class)
+    };
+    events.retain(|event| wanted.is_empty() || wanted.iter().any(|word| is_wanted(event, word)));
+    events.retain(|event| config.pmu.as_ref().is_none_or(|pmu| *pmu == event.pmu));
+
+    let text = if config.names_only {
+        let names = events.iter().filter(|event| event.class != Class::Form).flat_map(|event| &event.names);
+        names.map(|name| format!("{name} ")).collect::<String>() + "\n"
+    } else {
+        events.iter().map(|event| line(event, config.details)).collect()
+    };
+    output::print(text.as_bytes())
+}
+
+fn class(word: &str) -> Option<Class> {
+    match word {
+        "hw" | "hardware" => Some(Class::Hardware),
+        "sw" | "software" => Some(Class::Software),
+        "cache" | "hwcache" => Some(Class::Cache),
+        "pmu" => Some(Class::Pmu),
+        "tracepoint" => Some(Class::Tracepoint),
+        _ => None,
+    }
+}
+
+fn line(event: &Listed, with_encoding: bool) -> String {
+    let class = match event.class {
+        Class::Hardware => "Hardware event",
+        Class::Software => "Software event",
+        Class::Cache => "Hardware cache event",
+        Class::Pmu => "Kernel PMU event",
+        Class::Form if event.pmu == "breakpoint" => "Hardware breakpoint",
+        Class::Form => "Raw event descriptor",
+        Class::Tracepoint => "Tracepoint event",
+    };
+    let encoding = event
+        .encoding
+        .as_ref()
+        .filter(|_| with_encoding)
+        .map(|terms| format!("        {}/{terms}/\n", event.pmu));
+    format!("  {:50} [{class}]\n{}", event.names.join(" OR "), encoding.unwrap_or_default())
+}

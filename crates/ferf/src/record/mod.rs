@@ -1,0 +1,39 @@
+//! `ferf record`.
+
+mod options;
+
+use std::ffi::OsString;
+
+use ferf_record::{Ending, Notice};
+
+use self::options::{COMMAND, Config};
+use crate::{Failure, output};
+
+pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut config = Config::default();
+    config.options.command = COMMAND.parse(arguments, &mut config)?;
+    if let Some(what) = config.misplaced {
+        return Err(COMMAND.misuse(what));
+    }
+    config.options.cache_directory = ferf_symbols::Search::default().build_id_cache;
+
+    let notify = |notice| match notice {
+        _ if config.quiet => {}
+        Notice::Warning(text) => output::warn(text),
+        Notice::Status(text) => output::tell(format_args!("[ ferf record: {text} ]")),
+        Notice::Reply(text) => output::tell(text),
+        Notice::Detail(text) if config.verbose => output::tell(format_args!("ferf: {text}")),
+        Notice::Detail(_) => {}
+    };
+    match ferf_record::record(&config.options, &notify)? {
+        Ending::Status(0) => Ok(()),
+        Ending::Status(status) => Err(Failure::silent(status)),
+        Ending::Signal(signal) => ferf_record::die_of(signal),
+    }
+}
+
+impl From<ferf_record::Error> for Failure {
+    fn from(error: ferf_record::Error) -> Failure {
+        if error.is_usage() { Failure::usage(error) } else { Failure::new(error) }
+    }
+}
