@@ -31,6 +31,7 @@ pub struct Binary {
     demangle: bool,
     table: OnceLock<Table>,
     has_missed_a_symbol: AtomicBool,
+    was_asked_for_a_line: AtomicBool,
     /// Unique in this process, unlike an address.
     id: u64,
     finder: Arc<Finder>,
@@ -56,6 +57,7 @@ impl Binary {
             demangle: search.demangle,
             table: OnceLock::new(),
             has_missed_a_symbol: AtomicBool::new(false),
+            was_asked_for_a_line: AtomicBool::new(false),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             finder: Arc::new(Finder::new(search, as_path(wanted.path), wanted.root)),
             debug_file: OnceLock::new(),
@@ -118,7 +120,20 @@ impl Binary {
 
     /// The line that the instruction at `file_offset` comes from, in the innermost inlined function.
     pub fn source_line(&self, file_offset: u64) -> Option<SourceLine<'_>> {
+        self.was_asked_for_a_line.store(true, Ordering::Relaxed);
         self.debug_info()?.source_line(self.link_address(file_offset)?)
+    }
+
+    /// Whether [`Binary::source_line`] has been called in vain, on an ELF file that has no DWARF anywhere.
+    pub fn has_missed_debug_data(&self) -> bool {
+        self.was_asked_for_a_line.load(Ordering::Relaxed)
+            && self.layout().is_some()
+            && self.debug_file().is_none()
+    }
+
+    /// Whether a unit of split DWARF has been needed and not found.
+    pub fn has_missed_split_dwarf(&self) -> bool {
+        self.debug_info.get().is_some_and(|info| info.as_ref().is_some_and(DebugInfo::has_missed_split))
     }
 
     /// The inlined calls that the instruction at `file_offset` is in, innermost first.
@@ -142,9 +157,9 @@ impl Binary {
         self.table().len()
     }
 
-    /// What kept the binary from being found or read.
-    pub fn notices(&self) -> &[Notice] {
-        &self.files.notices
+    /// What has so far kept the binary's files from being found or read.
+    pub fn notices(&self) -> impl Iterator<Item = &Notice> {
+        self.files.notices.iter().chain(self.finder.failure.get())
     }
 
     /// The file that the symbols come from.

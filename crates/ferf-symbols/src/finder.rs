@@ -1,7 +1,9 @@
 //! Finds the files that hold a binary's DWARF, which is wanted only after its symbols, if at all.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+use crate::Notice;
 use crate::bytes::string_at;
 use crate::elf::Elf;
 use crate::files::crc32;
@@ -13,11 +15,18 @@ pub(crate) struct Finder {
     /// The binary's recorded path.
     path: PathBuf,
     root: Option<PathBuf>,
+    /// The first download that went wrong.
+    pub failure: OnceLock<Notice>,
 }
 
 impl Finder {
     pub fn new(search: &Search, path: &Path, root: Option<&Path>) -> Finder {
-        Finder { search: search.clone(), path: path.to_owned(), root: root.map(Path::to_owned) }
+        Finder {
+            search: search.clone(),
+            path: path.to_owned(),
+            root: root.map(Path::to_owned),
+            failure: OnceLock::new(),
+        }
     }
 
     /// The separate debug file of `binary`.
@@ -81,6 +90,7 @@ impl Finder {
     }
 
     fn download(&self, build_id: &[u8]) -> Option<Elf> {
-        self.search.debuginfod.as_ref()?.fetch(build_id, "debuginfo", &self.path).ok()
+        let fetched = self.search.debuginfod.as_ref()?.fetch(build_id, "debuginfo", &self.path);
+        fetched.map_err(|failure| failure.map(|notice| self.failure.set(notice))).ok()
     }
 }

@@ -13,6 +13,10 @@ use ferf_symbols::{Binary, Debuginfod, Notice, Search, SourceLine, Wanted, build
 const STACK: &str =
     "deep::leaf(int) inlines.cpp:5, deep::Box::middle(int) inlines.cpp:10, outer(int) inlines.cpp:16";
 
+fn notices(binary: &Binary) -> Vec<Notice> {
+    binary.notices().cloned().collect()
+}
+
 fn stack_at(binary: &Binary, offset: u64) -> String {
     let calls = binary.inlined_calls(offset);
     let names = calls
@@ -87,7 +91,9 @@ fn split_dwarf_has_inlined_calls() {
             std::fs::remove_file(folder.path("app.dwo")).unwrap();
             assert_eq!(stack(), STACK, "{compiler}, packaged");
             std::fs::remove_file(folder.path("app.dwp")).unwrap();
-            assert_eq!(stack(), "outer(int) inlines.cpp:5", "{compiler}, with the split half lost");
+            let halved = load(&search(), &folder.path("app"), None);
+            assert_eq!(stack_at(&halved, marker), "outer(int) inlines.cpp:5", "{compiler}");
+            assert!(halved.has_missed_split_dwarf());
         }
     }
 }
@@ -164,15 +170,24 @@ fn a_rebuilt_binary_is_not_used_and_its_cached_copy_is() {
     let refused = load(&search(), &folder.path("app"), Some(&recorded));
     assert_eq!(stack_at(&refused, marker), "");
     assert!(
-        matches!(refused.notices(), [Notice::WrongBuildId { recorded: id, .. }] if *id == hex(&recorded))
+        matches!(&notices(&refused)[..], [Notice::WrongBuildId { recorded: id, .. }] if *id == hex(&recorded))
     );
     for search in [
         Search { build_id_cache: Some(folder.path("cache")), ..search() },
         Search { bundles: vec![folder.path("cache")], ..search() },
     ] {
         let cached = load(&search, &folder.path("app"), Some(&recorded));
-        assert_eq!((stack_at(&cached, marker).as_str(), cached.notices()), (STACK, &[][..]));
+        assert_eq!((stack_at(&cached, marker).as_str(), notices(&cached)), (STACK, vec![]));
     }
+}
+
+#[test]
+fn companions_are_the_files_that_must_travel_with_a_binary() {
+    let folder = Folder::new();
+    let Some(_) = build_stripped(&folder, "g++ -gsplit-dwarf") else { return };
+    folder.run("objcopy --add-gnu-debuglink=app.debug app");
+    let companions = load(&search(), &folder.path("app"), None).companions();
+    assert_eq!(companions, [folder.path("app.debug"), folder.path("app.dwo")]);
 }
 
 #[test]
@@ -207,7 +222,7 @@ fn what_is_no_regular_file_is_left_alone() {
     let folder = Folder::new();
     let Some(_) = folder.run("mkfifo pipe") else { return };
     for path in [folder.path("pipe"), folder.path(""), "/dev/zero".into()] {
-        assert!(matches!(load(&search(), &path, None).notices(), [Notice::NotFound { .. }]));
+        assert!(matches!(notices(&load(&search(), &path, None))[..], [Notice::NotFound { .. }]));
     }
 }
 
@@ -296,7 +311,10 @@ fn debuginfod_is_asked_once_for_each_file() {
     for _ in 0..2 {
         let search = asking(&folder, &format!("{empty} ima:ignore {full}/"), Duration::from_secs(60));
         assert_eq!(stack_at(&load(&search, &folder.path("app"), None), marker), STACK);
-        assert!(matches!(load(&search, "/absent".as_ref(), Some(&[7])).notices(), [Notice::NotFound { .. }]));
+        assert!(matches!(
+            notices(&load(&search, "/absent".as_ref(), Some(&[7])))[..],
+            [Notice::NotFound { .. }]
+        ));
     }
     let expected = [path.as_str(), "/buildid/07/executable", "/buildid/07/debuginfo"];
     assert_eq!(*served.lock().unwrap(), expected);
@@ -311,7 +329,7 @@ fn a_debuginfod_server_that_stalls_or_lies_is_reported() {
     {
         let (url, log) = serve(move |_| answer.clone());
         let binary = load(&asking(&folder, &url, Duration::from_secs(1)), "/absent".as_ref(), Some(&[7]));
-        assert!(matches!(binary.notices()[0], Notice::DownloadFailed { .. }), "{:?}", binary.notices());
+        assert!(matches!(notices(&binary)[0], Notice::DownloadFailed { .. }), "{:?}", notices(&binary));
         assert_eq!(log.lock().unwrap().len(), requests);
         assert_eq!(std::fs::read_dir(folder.path("cache/07")).unwrap().count(), 0);
     }

@@ -145,3 +145,31 @@ fn kcore_stands_for_the_image_and_its_modules() {
     folder.write("kcore_dir/modules", "snd_hda 4096 0 - Live 0xffffffffc0100000\n");
     assert_eq!(Kernel::load(&search, &recorded(TEXT)).data_source(), None, "the module has moved");
 }
+
+#[test]
+fn a_module_has_source_lines_in_itself_or_in_its_debug_file() {
+    for compiler in ["gcc", "clang", "aarch64-linux-gnu-gcc"] {
+        let folder = Folder::new();
+        let Some(_) = folder.run(&format!("{compiler} -O2 -g -falign-functions=16 -c @kernel.c -o code.o"))
+        else {
+            continue;
+        };
+        folder.run(&format!("{compiler} -r -Wl,--build-id code.o -o module"));
+        let search = Search { symfs: Some(folder.path("root")), ..search() };
+        let source = || {
+            let kernel = Kernel::load(&search, &recorded(TEXT));
+            let calls = kernel.inlined_calls(MODULE + 16);
+            let call = calls.first().map(|call| (call.name.to_vec(), call.call_site.unwrap().line));
+            (kernel.source_line(MODULE + 16).map(|source| source.line), call)
+        };
+        folder.write("root/lib/snd-hda.ko.xz", folder.read("module"));
+        assert_eq!(source(), (Some(3), Some((b"relax".to_vec(), 4))), "{compiler}");
+
+        let Some(_) = folder.run("llvm-objcopy --strip-debug module root/lib/snd-hda.ko.xz") else { return };
+        assert_eq!(source(), (None, None));
+        let by_id = by_build_id(&build_id_of(&folder.path("module")).unwrap());
+        folder.run("llvm-objcopy --only-keep-debug module debug");
+        folder.rename("debug", &format!("root/usr/lib/debug/{by_id}.debug"));
+        assert_eq!(source(), (Some(3), Some((b"relax".to_vec(), 4))), "{compiler}");
+    }
+}

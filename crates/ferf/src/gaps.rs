@@ -27,42 +27,55 @@ pub fn describe(summary: &Summary, stacks: &Tally, verbose: bool) {
     }
 }
 
+/// What a binary can lack, how to tell that it does, and the way out. The first that applies counts.
+type Gap = (&'static str, fn(&[u8], &Binary) -> bool, &'static str);
+
+const GAPS: [Gap; 5] = [
+    (
+        "no JIT map",
+        |name, binary| name.starts_with(b"/tmp/perf-") && lacks_names(binary),
+        "run node with --perf-basic-prof, java with -XX:+DumpPerfMapAtExit, python with -X perf",
+    ),
+    (
+        "not found",
+        |_, binary| lacks_names(binary) && binary.symbol_source().is_none(),
+        "pass --symfs with a copy of the recording machine's files, or set DEBUGINFOD_URLS",
+    ),
+    (
+        "no symbols",
+        // No package has those of the vdso.
+        |name, binary| lacks_names(binary) && !name.starts_with(b"["),
+        "install their debug packages (-dbgsym, -debuginfo), or set DEBUGINFOD_URLS",
+    ),
+    (
+        "no source lines",
+        |name, binary| binary.has_missed_debug_data() && !name.starts_with(b"["),
+        "build with -g, install their debug packages, or set DEBUGINFOD_URLS",
+    ),
+    (
+        "no inlined frames",
+        |_, binary| binary.has_missed_split_dwarf(),
+        "put their .dwp or .dwo files beside them",
+    ),
+];
+
+fn lacks_names(binary: &Binary) -> bool {
+    binary.has_missed_a_symbol() && !binary.has_full_symbols()
+}
+
 fn unnamed(summary: &Summary, verbose: bool) -> Vec<String> {
-    let (mut absent, mut stripped, mut compiled) = (Vec::new(), Vec::new(), Vec::new());
+    let mut names: [Vec<String>; GAPS.len()] = Default::default();
+    let mut seen = foldhash::HashSet::default();
     for dso in &summary.dsos {
-        let lacks_names = |binary: &&Binary| binary.has_missed_a_symbol() && !binary.has_full_symbols();
-        let Some(binary) = dso.binary_if_used().filter(lacks_names) else { continue };
-        let names = match (dso.name(), binary.symbol_source()) {
-            // No package has its symbols.
-            (b"[vdso]", Some(_)) => continue,
-            (name, _) if name.starts_with(b"/tmp/perf-") => &mut compiled,
-            (_, None) => &mut absent,
-            (_, Some(_)) => &mut stripped,
-        };
-        let name = String::from_utf8_lossy(dso.name()).into_owned();
-        if !names.contains(&name) {
-            names.push(name);
+        let gap = dso
+            .binary_if_used()
+            .and_then(|binary| GAPS.iter().position(|(_, applies, _)| applies(dso.name(), binary)));
+        if let Some(gap) = gap.filter(|_| seen.insert(dso.name())) {
+            names[gap].push(String::from_utf8_lossy(dso.name()).into_owned());
         }
     }
-    let gaps = [
-        (
-            absent,
-            "not found",
-            "pass --symfs with a copy of the recording machine's files, or set DEBUGINFOD_URLS",
-        ),
-        (
-            stripped,
-            "no symbols",
-            "install their debug packages (-dbgsym, -debuginfo), or set DEBUGINFOD_URLS",
-        ),
-        (
-            compiled,
-            "no JIT map",
-            "run node with --perf-basic-prof, java with -XX:+DumpPerfMapAtExit, python with -X perf",
-        ),
-    ];
-    let gaps = gaps.into_iter().filter(|(names, ..)| !names.is_empty());
-    gaps.map(|(names, what, remedy)| format!("{what}: {}; {remedy}", list(&names, verbose))).collect()
+    let gaps = GAPS.iter().zip(names).filter(|(_, names)| !names.is_empty());
+    gaps.map(|((what, _, remedy), names)| format!("{what}: {}; {remedy}", list(&names, verbose))).collect()
 }
 
 fn cut_short(stacks: &Tally, verbose: bool) -> Vec<String> {

@@ -9,6 +9,7 @@ mod sections;
 mod units;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use crate::elf::Elf;
@@ -53,6 +54,7 @@ pub(crate) struct DebugInfo {
     package: OnceLock<Option<gimli::DwarfPackage<Reader>>>,
     /// Linkers move what they discard to address 0 or so, which is below this.
     lowest_code: u64,
+    has_missed_split: AtomicBool,
     demangle: bool,
     finder: Arc<Finder>,
     /// Owns what every `Reader` above points into, so it comes last and is dropped last.
@@ -80,6 +82,7 @@ impl DebugInfo {
             module,
             package: OnceLock::new(),
             lowest_code,
+            has_missed_split: AtomicBool::new(false),
             demangle,
             finder,
             keeper,
@@ -126,13 +129,25 @@ impl DebugInfo {
             self.package.get_or_init(|| self.finder.packages().find_map(|file| self.keeper.package(&file)));
         let packaged =
             package.as_ref().and_then(|package| Split::new(package.find_cu(id, parent).ok()??, skeleton));
-        packaged.or_else(|| {
+        let split = packaged.or_else(|| {
             self.split_candidates(skeleton)?.find_map(|file| {
                 let mut dwarf = self.keeper.dwarf(&file, sections::Kind::Split);
                 dwarf.make_dwo(parent);
                 Split::new(dwarf, skeleton)
             })
-        })
+        });
+        self.has_missed_split.fetch_or(split.is_none(), Ordering::Relaxed);
+        split
+    }
+
+    pub fn has_missed_split(&self) -> bool {
+        self.has_missed_split.load(Ordering::Relaxed)
+    }
+
+    /// From `file` if it has DWARF, or else from its separate debug file.
+    pub fn find(file: &Elf, finder: Finder, demangle: bool) -> Option<DebugInfo> {
+        let separate = if file.has_debug_info() { None } else { Some(finder.debug_file(file)?) };
+        Some(DebugInfo::read(separate.as_ref().unwrap_or(file), Arc::new(finder), demangle))
     }
 
     fn split_candidates(

@@ -1,6 +1,7 @@
 //! An ELF file of either width and byte order, seen through one set of types.
 
-pub(crate) mod plt;
+mod plt;
+mod relocate;
 pub(crate) mod symbols;
 
 use std::path::{Path, PathBuf};
@@ -62,6 +63,7 @@ pub(crate) struct Elf {
     pub endian: Endianness,
     pub is_64: bool,
     pub machine: u16,
+    is_linked: bool,
     /// The address at which a program starts.
     pub entry: u64,
     pub sections: Vec<Section>,
@@ -121,6 +123,7 @@ impl Elf {
             endian,
             is_64: header.is_class_64(),
             entry: header.e_entry(endian).into(),
+            is_linked: header.e_type(endian) != elf::ET_REL,
             machine: header.e_machine(endian),
             section_names: names.and_then(|names| bytes.part(names.offset, names.size)).unwrap_or_default(),
             sections,
@@ -200,8 +203,13 @@ impl Elf {
         [".debug_info", ".zdebug_info"].iter().any(|name| self.contents_of(name).is_some())
     }
 
-    /// The contents of a `.debug_*` section, however it is compressed.
+    /// The contents of a `.debug_*` section, ready to parse.
     pub fn debug_section(&self, name: &str) -> Option<Bytes> {
+        let contents = self.decompressed(name)?;
+        if self.is_linked { Some(contents) } else { self.relocated(name, contents) }
+    }
+
+    fn decompressed(&self, name: &str) -> Option<Bytes> {
         let Some(section) = self.section(name) else {
             // GNU's older form: another name, `ZLIB`, and a big-endian size.
             let stored = self.contents_of(&name.replacen('.', ".z", 1))?;

@@ -6,11 +6,11 @@ use object::elf;
 use super::{Elf, Section};
 use crate::table::{Entry, Names, Spelling, Table};
 
-struct Relocation {
-    slot: u64,
-    symbol: usize,
-    kind: u32,
-    addend: u64,
+pub(super) struct Relocation {
+    pub slot: u64,
+    pub symbol: usize,
+    pub kind: u32,
+    pub addend: u64,
 }
 
 enum Target {
@@ -107,7 +107,11 @@ fn layout(machine: u16, plt: &Section) -> (u64, u64) {
     }
 }
 
-fn relocations(code: &Elf, list: &Section, contents: &[u8]) -> impl DoubleEndedIterator<Item = Relocation> {
+pub(super) fn relocations(
+    code: &Elf,
+    list: &Section,
+    contents: &[u8],
+) -> impl DoubleEndedIterator<Item = Relocation> {
     let word = code.word_size();
     let fields = if list.kind == elf::SHT_RELA { 3 } else { 2 };
     contents.chunks_exact(fields * word).map(move |raw| {

@@ -7,7 +7,7 @@ mod sources;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use foldhash::{HashMap, HashMapExt};
 
@@ -171,12 +171,9 @@ impl Kernel {
 
     /// What is at `address`; `None` if it is in neither the image nor a module.
     pub fn locate(&self, address: u64) -> Option<KernelPlace<'_>> {
-        let below = self.modules.partition_point(|module| module.start <= address);
-        if let Some(module) = self.modules[..below].last().filter(|module| address < module.end) {
-            return Some(KernelPlace {
-                part: (self.parts.len() + below - 1) as u32,
-                ..module.locate(&self.search, address)
-            });
+        if let Some(index) = self.module_at(address) {
+            let place = self.modules[index].locate(&self.search, address);
+            return Some(KernelPlace { part: (self.parts.len() + index) as u32, ..place });
         }
         self.parts.iter().zip(0..).find_map(|(part, index)| {
             let offset = part.spans.iter().find_map(|span| span.offset_of(address))?;
@@ -193,38 +190,37 @@ impl Kernel {
         })
     }
 
-    /// The line that the instruction at `address` comes from, if there is a `vmlinux` with DWARF.
+    /// The line that the instruction at `address` comes from, if its `vmlinux` or module has DWARF.
     pub fn source_line(&self, address: u64) -> Option<SourceLine<'_>> {
-        self.debug_info()?.source_line(self.image_address(address)?)
+        self.debug_info_at(address).and_then(|(info, address)| info.source_line(address))
     }
 
     /// The inlined calls that the instruction at `address` is in, innermost first.
     pub fn inlined_calls(&self, address: u64) -> Vec<InlinedCall<'_>> {
-        let found = self.debug_info().zip(self.image_address(address));
-        found.map(|(info, address)| info.inlined_calls(address)).unwrap_or_default()
+        self.debug_info_at(address).map(|(info, address)| info.inlined_calls(address)).unwrap_or_default()
     }
 
     /// The address as `objdump` shows it in the module or in `vmlinux`; without those, itself.
     pub fn link_address(&self, address: u64) -> u64 {
-        let module = self.modules.iter().rfind(|module| (module.start..module.end).contains(&address));
-        module.map(|module| address - module.start).or(self.image_address(address)).unwrap_or(address)
+        let base = self.module_at(address).map(|index| self.modules[index].start);
+        address.wrapping_sub(base.or(self.vmlinux.as_ref().map(|(_, shift)| *shift)).unwrap_or(0))
     }
 
-    /// What `address` is in `vmlinux`, if it is in there.
-    fn image_address(&self, address: u64) -> Option<u64> {
-        let is_in_image = |part: &Part| part.spans.iter().any(|span| span.offset_of(address).is_some());
-        let (_, shift) = self.vmlinux.as_ref().filter(|_| self.parts.iter().any(is_in_image))?;
-        Some(address.wrapping_sub(*shift))
+    fn module_at(&self, address: u64) -> Option<usize> {
+        let index = self.modules.partition_point(|module| module.start <= address).checked_sub(1)?;
+        (address < self.modules[index].end).then_some(index)
     }
 
-    fn debug_info(&self) -> Option<&DebugInfo> {
-        let read = || {
-            let (image, _) = self.vmlinux.as_ref()?;
-            let finder = Arc::new(Finder::new(&self.search, &image.path, None));
-            let separate = if image.has_debug_info() { None } else { Some(finder.debug_file(image)?) };
-            Some(DebugInfo::read(separate.as_ref().unwrap_or(image), finder, self.search.demangle_kernel))
+    /// The DWARF that covers `address`, and what that calls the address.
+    fn debug_info_at(&self, address: u64) -> Option<(&DebugInfo, u64)> {
+        if let Some(index) = self.module_at(address) {
+            return self.modules[index].debug_info_at(&self.search, address);
+        }
+        let (image, shift) = self.vmlinux.as_ref()?;
+        let find = || {
+            DebugInfo::find(image, Finder::new(&self.search, &image.path, None), self.search.demangle_kernel)
         };
-        self.debug_info.get_or_init(read).as_ref()
+        Some((self.debug_info.get_or_init(find).as_ref()?, address.wrapping_sub(*shift)))
     }
 
     /// The file that the image's symbols come from.

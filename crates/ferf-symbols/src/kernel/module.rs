@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use super::{KernelPlace, ModuleWanted, is_assembler_label};
 use crate::Notice;
 use crate::bytes::string_at;
+use crate::dwarf::DebugInfo;
 use crate::elf::{Elf, Section, symbols};
+use crate::finder::Finder;
 use crate::search::{self, Search, verified};
 use crate::table::{Builder, Entry, Spelling, Table};
 use crate::text::{as_path, base_name};
@@ -26,6 +28,8 @@ struct File {
     table: Table,
     /// Where `.text`, which is loaded first, is in the file.
     text_offset: u64,
+    elf: Elf,
+    debug_info: OnceLock<Option<DebugInfo>>,
 }
 
 impl Module {
@@ -59,6 +63,15 @@ impl Module {
         }
     }
 
+    pub fn debug_info_at(&self, search: &Search, address: u64) -> Option<(&DebugInfo, u64)> {
+        let file = self.file.get_or_init(|| self.read_file(search)).as_ref().ok()?;
+        let find = || {
+            DebugInfo::find(&file.elf, Finder::new(search, as_path(&self.path), None), search.demangle_kernel)
+        };
+        let offset = (address - self.start).wrapping_add(file.text_offset);
+        file.debug_info.get_or_init(find).as_ref().zip(file.elf.placed_address(offset))
+    }
+
     pub fn notice(&self) -> Option<&Notice> {
         self.file.get()?.as_ref().err()?.as_ref()
     }
@@ -70,7 +83,7 @@ impl Module {
         let mut failure = None;
         for place in places.chain(installed) {
             match Elf::open(&place).and_then(|file| verified(file, build_id)) {
-                Ok(file) => match File::read(&file, Spelling::demangled_if(search.demangle_kernel)) {
+                Ok(file) => match File::read(file, Spelling::demangled_if(search.demangle_kernel)) {
                     Some(file) => return Ok(file),
                     None => continue,
                 },
@@ -82,7 +95,8 @@ impl Module {
 }
 
 impl File {
-    fn read(file: &Elf, spelling: Spelling) -> Option<File> {
+    fn read(elf: Elf, spelling: Spelling) -> Option<File> {
+        let file = &elf;
         let (symtab, text) = (file.symtab()?, file.section(".text")?);
         let strings = file.linked_contents(symtab)?;
         let contiguous_end = end_of_contiguous_code(file);
@@ -96,7 +110,7 @@ impl File {
             }
         });
         table.end_layer();
-        Some(File { table: table.finish(), text_offset: text.offset })
+        Some(File { table: table.finish(), text_offset: text.offset, elf, debug_info: OnceLock::new() })
     }
 }
 

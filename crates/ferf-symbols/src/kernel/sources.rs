@@ -58,7 +58,14 @@ pub(super) fn choose(search: &Search, wanted: &KernelWanted, notices: &mut Vec<N
         None if search.has_symfs() => None,
         None => find_kallsyms(search, wanted, build_id, notices),
     };
-    list.map(Source::Kallsyms)
+    list.map(Source::Kallsyms).or_else(|| {
+        // The last resort, at hundreds of megabytes.
+        let fetched = search.debuginfod.as_ref()?.fetch(build_id?, "debuginfo", Path::new("vmlinux"));
+        let file =
+            fetched.map_err(|failure| notices.extend(failure)).ok().filter(|file| file.symtab().is_some())?;
+        notices.clear();
+        Some(Source::Vmlinux(file))
+    })
 }
 
 fn open_vmlinux(path: &Path, build_id: Option<&[u8]>) -> Result<Elf, Notice> {

@@ -1,6 +1,7 @@
 //! Stacks of real programs, against perf and against the truth.
 
 mod recorded;
+mod symbols;
 
 use ferf_testkit::assert_same_text;
 use recorded::{Recorded, Sample, known_path, samples};
@@ -188,6 +189,9 @@ fn the_summary_says_what_is_missing_and_what_to_do() {
     };
     let summary = String::from_utf8(recorded.run_ferf("-v").stderr).unwrap();
     assert!(summary.contains("%) at a stack page that was not in memory"), "{summary}");
+    assert!(!summary.contains("no source lines"), "{summary}");
+    let summary = String::from_utf8(recorded.run_ferf("-v -F +srcline").stderr).unwrap();
+    assert!(summary.contains("\n  no source lines: "), "{summary}");
 
     let build = "gcc -O2 -fno-asynchronous-unwind-tables @known.c -o app";
     let Some(recorded) = Recorded::new(build, "dwarf") else { return };

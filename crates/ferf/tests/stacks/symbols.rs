@@ -1,0 +1,53 @@
+//! Which symbol names an address, where symbols overlap, have no size, share addresses or are made up.
+
+use std::fmt::Write;
+
+use ferf_testkit::assert_same_text;
+
+use crate::recorded::Recorded;
+
+/// Assembly with symbols of every kind scattered over 2 KB.
+fn tangle(mut seed: u64) -> String {
+    let mut random = |below: u64| {
+        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        ((seed >> 33) % below) as usize
+    };
+    let mut text = ".section .note.GNU-stack,\"\",@progbits\n.text\ntangle: .skip 2048\n".to_owned();
+    for number in 0..400 {
+        let name = match random(4) {
+            0 => format!("_Z4f{number:03}v"),
+            style => format!("{}name{number}", "_".repeat(style - 1)),
+        };
+        writeln!(text, "{name} = tangle + {}", 4 * random(512)).unwrap();
+        writeln!(text, ".size {name}, {}", [0, 0, 4, 8, 12, 100][random(6)]).unwrap();
+        writeln!(text, ".type {name}, {}", ["@function", "@function", "@object", "@notype"][random(4)])
+            .unwrap();
+        writeln!(text, "{} {name}", [".globl", ".weak", ".local"][random(3)]).unwrap();
+    }
+    text
+}
+
+#[test]
+fn every_byte_has_the_name_that_perf_gives_it() {
+    if !cfg!(target_arch = "x86_64") {
+        return ferf_testkit::skip("an x86-64 machine").unwrap_or(());
+    }
+    let links = [
+        "",
+        "-rdynamic",
+        "-rdynamic -s",
+        "-fcf-protection -Wl,-z,ibtplt",
+        "-no-pie -fuse-ld=lld",
+        "-rdynamic -fuse-ld=mold",
+    ];
+    for (link, seed) in links.into_iter().zip(1..) {
+        let source = tempfile::Builder::new().suffix(".s").tempfile().unwrap();
+        std::fs::write(&source, tangle(seed)).unwrap();
+        let build = format!("gcc -O1 @everywhere.c {} -o app {link}", source.path().display());
+        let Some(recorded) = Recorded::new(build.trim_end(), "fp") else { return };
+        let expected = recorded.by_perf("--no-inline");
+        assert_same_text(&expected, &recorded.by_ferf("--no-inline"), link);
+        let text = String::from_utf8_lossy(&expected);
+        assert!(text.contains(" name") && text.contains("()+0x") && text.contains("plt+0x"), "{link}");
+    }
+}
