@@ -163,6 +163,7 @@ impl Binary {
     }
 
     /// The file that the symbols come from.
+    #[inline]
     pub fn symbol_source(&self) -> Option<&Path> {
         self.source.as_deref()
     }

@@ -106,7 +106,7 @@ fn cut_short(stacks: &Tally, verbose: bool) -> Vec<String> {
     add(
         stacks.count(Ending::NoUnwindData) + stacks.count(Ending::BadUnwindData),
         format!(
-            "by missing or wrong unwind data in {}; install the debug files, or build with -fasynchronous-unwind-tables",
+            "by missing or wrong unwind data in {}; supply the files, or build with -fasynchronous-unwind-tables",
             list(&stuck_in.collect::<Vec<_>>(), verbose)
         ),
     );

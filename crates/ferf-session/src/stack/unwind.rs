@@ -1,5 +1,6 @@
 //! Adds the user frames that a sample holds only as registers and a copy of the stack.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
@@ -9,7 +10,7 @@ use foldhash::HashMap;
 
 use super::Frame;
 use crate::machine::Kind;
-use crate::{Arch, Item, Task};
+use crate::{Arch, Dso, Item, Task};
 
 /// `PERF_SAMPLE_REGS_ABI_64`
 const ABI_64: u64 = 2;
@@ -110,7 +111,7 @@ impl<'a> Walker<'a> {
             }
             return None;
         };
-        // A process that is exiting or calling exec has no stack, and its registers mean nothing.
+        // A process that is exiting has no stack. One that is calling exec has registers that point nowhere.
         if copy.bytes.is_empty() {
             return None;
         }
@@ -119,9 +120,10 @@ impl<'a> Walker<'a> {
             return None;
         };
         let registers = Registers::from_sample(architecture, dump.mask, dump.iter().map(|(_, value)| value))?;
-        let ending = self.unwind(task, registers, copy.bytes, limit);
-        frames
-            .extend(self.unwound.iter().map(|frame| Frame { address: frame.address(), mode: CpuMode::User }));
+        task.spot(CpuMode::User, registers.pc()).dso()?;
+        let (ending, shown) = self.unwind(task, registers, copy.bytes, limit);
+        let user_frame = |frame: &StackFrame| Frame { address: frame.address(), mode: CpuMode::User };
+        frames.extend(self.unwound[..shown].iter().map(user_frame));
         self.count(task, ending, &copy);
         Some(ending)
     }
@@ -134,26 +136,40 @@ impl<'a> Walker<'a> {
         let next = frames.get(leaf + 1)?.address;
         let registers =
             Registers::from_sample(Architecture::Aarch64, LINK_SP_PC, [link, 0, frames[leaf].address])?;
-        self.unwind(task, registers, &[], 2);
-        let caller = self.unwound.get(1).filter(|caller| caller.pc != next)?;
+        let (_, shown) = self.unwind(task, registers, &[], 2);
+        let caller = self.unwound[..shown].get(1).filter(|caller| caller.pc != next)?;
         frames.insert(leaf + 1, Frame { address: caller.address(), mode: CpuMode::User });
         Some(())
     }
 
-    fn unwind(&mut self, task: &Task, registers: Registers, stack: &[u8], limit: usize) -> Ending {
-        let nearest = std::cell::Cell::new(task.spot(CpuMode::Unknown, 0));
+    /// Fills `self.unwound`, and returns how many of its frames to show.
+    fn unwind(&mut self, task: &Task, registers: Registers, stack: &[u8], limit: usize) -> (Ending, usize) {
+        let (nearest, met_missing_file) = (Cell::new(task.spot(CpuMode::Unknown, 0)), Cell::new(false));
         let mapped_at = |address| {
             let spot = task.user_spot_near(address, &nearest.get());
             nearest.set(spot);
             match spot.dso() {
                 Some(dso) if dso.kind == Kind::Jit => Mapped::Anonymous,
-                dso => dso
-                    .and_then(|dso| dso.binary())
-                    .map_or(Mapped::Nothing, |binary| Mapped::File(binary, spot.key().offset)),
+                dso => dso.and_then(Dso::binary).map_or(Mapped::Nothing, |binary| {
+                    met_missing_file.set(met_missing_file.get() || binary.symbol_source().is_none());
+                    Mapped::File(binary, spot.key().offset)
+                }),
             }
         };
         self.unwound.clear();
-        self.unwinder.unwind(registers, stack, mapped_at, limit, &mut self.unwound)
+        let ending = self.unwinder.unwind(registers, stack, mapped_at, limit, &mut self.unwound);
+        // As in perf, a stack ends before a file that is not here. The rest would be nameless guesses.
+        let is_missing = |frame: &StackFrame| {
+            let file = task.spot(CpuMode::User, frame.address()).dso().filter(|dso| dso.kind == Kind::File);
+            file.and_then(Dso::binary).is_some_and(|binary| binary.symbol_source().is_none())
+        };
+        match met_missing_file.get().then(|| self.unwound.iter().position(is_missing)).flatten() {
+            Some(first) => {
+                self.unwound.truncate(first + 1);
+                (Ending::NoUnwindData, first)
+            }
+            None => (ending, self.unwound.len()),
+        }
     }
 
     fn count(&self, task: &Task, ending: Ending, copy: &UserStack) {
