@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 
 use ferf_data::Recording;
 use ferf_record::bundle::{self, Unpacked};
@@ -14,13 +14,21 @@ use ferf_session::{Options, Session};
 use crate::args::{Applied, Opt, Value};
 use crate::{Failure, shrinking};
 
+/// The directory forms of bundles that are one file. Binaries are read from them as late as a
+/// command's last sample, so they stay until [`clean_up`].
+static UNPACKED: Mutex<Vec<Unpacked>> = Mutex::new(Vec::new());
+
+/// Deletes what opening recordings left on the disk.
+pub fn clean_up() {
+    UNPACKED.lock().unwrap_or_else(PoisonError::into_inner).clear();
+}
+
 /// What the commands that read a recording have in common.
 #[derive(Default)]
 pub struct Input {
     path: Option<PathBuf>,
     force: bool,
-    /// The directory form of a bundle that is one file.
-    unpacked: OnceLock<Unpacked>,
+
     pub session: Options,
 }
 
@@ -109,7 +117,7 @@ impl Input {
     }
 
     pub fn open(&self) -> Result<Recording, Failure> {
-        let (mut path, search) = (self.path(), &self.session.search);
+        let (path, search) = (self.path(), &self.session.search);
         for (option, file) in [("vmlinux", &search.vmlinux), ("kallsyms", &search.kallsyms)] {
             if let Some(file) = file
                 && let Err(error) = std::fs::File::open(file)
@@ -119,12 +127,12 @@ impl Input {
         }
         if path != Path::new("-") {
             self.check_file(path)?;
-            if let Some(unpacked) = bundle::unpack(path)? {
-                path = self.unpacked.get_or_init(|| unpacked).path();
-            }
         }
         shrinking::report_bus_errors();
-        Ok(Recording::open(path)?)
+        let unpacked = if path == Path::new("-") { None } else { bundle::unpack(path)? };
+        let recording = Recording::open(unpacked.as_ref().map_or(path, Unpacked::path))?;
+        UNPACKED.lock().unwrap_or_else(PoisonError::into_inner).extend(unpacked);
+        Ok(recording)
     }
 
     fn check_file(&self, path: &Path) -> Result<(), Failure> {

@@ -42,7 +42,9 @@ const COMMANDS: &[(&str, &str, Run)] = &[
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    match dispatch(&arguments) {
+    let outcome = dispatch(&arguments);
+    input::clean_up();
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             if !failure.message.is_empty() {

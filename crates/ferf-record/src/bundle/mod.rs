@@ -14,7 +14,7 @@ pub use archive::{Shape, Unpacked, archive, unpack};
 pub(crate) use gather::Gatherer;
 pub(crate) use keeper::{Keeper, places_of};
 pub(crate) use store::Store;
-pub(crate) use touched::Touched;
+pub(crate) use touched::{Name, Touched};
 
 use crate::{Error, files};
 
@@ -22,7 +22,7 @@ use crate::{Error, files};
 pub(crate) const DIRECTORY: &str = "bundle";
 const MANIFEST: &str = "manifest";
 /// All that the folder can hold.
-pub(crate) const ENTRIES: [&str; 4] = [MANIFEST, ".build-id", "[kernel.kallsyms]", "root"];
+pub(crate) const ENTRIES: [&str; 3] = [MANIFEST, ".build-id", "root"];
 
 /// The manifest's first line. The number changes when an older ferf would misread a bundle.
 const FORMAT: &str = "ferf bundle 1";

@@ -41,7 +41,8 @@ impl Store {
     }
 
     pub fn kallsyms(&self, id: BuildId) -> PathBuf {
-        self.root.join(files::path_of(KERNEL_NAME)).join(id.to_string()).join("kallsyms")
+        let filed = self.root.join(files::path_of(KERNEL_NAME)).join(id.to_string());
+        if self.is_cache { filed } else { self.entry(id) }.join("kallsyms")
     }
 
     /// Where a bundle keeps a file that has no build id.
