@@ -8,10 +8,15 @@ use ferf_data::attr::{
 use crate::error::Result;
 use crate::event::{self, Catalog, Event, set, set_precision};
 use crate::target::{Scope, Target};
+use crate::unwind::Dropped;
 use crate::values::{self, CallGraph};
 use crate::{Delay, Error, EventList, Frequency, Notice, Notify, Options, sys};
 
 const DEFAULT_FREQUENCY: u64 = 4000;
+
+/// How many bytes of samples wake a recorder that unwinds them. It starts early, so that most of the
+/// ring is left for the times when it must stop to read a binary.
+const UNWINDING_WATERMARK: usize = 256 << 10;
 
 /// The flags that ask for side-band records. One event carries them for all.
 pub const TRACKING: u64 = flag::MMAP
@@ -44,6 +49,12 @@ pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Not
     let data_for_unwinding = matches!(events[tracker].terms.call_graph, Some(Some(CallGraph::Dwarf { .. })));
     events[tracker].attr.flags |= plan.tracking() | if data_for_unwinding { flag::MMAP_DATA } else { 0 };
     identify(&mut events, options);
+    let overwrites = events.iter().any(|event| event.attr.has(flag::WRITE_BACKWARD));
+    if events.iter().any(|event| event.unwound.is_some()) && (overwrites || options.threads.is_some()) {
+        return Err(Error::usage(
+            "--call-graph unwind needs every record in one place, so it excludes --threads and --overwrite",
+        ));
+    }
     Ok(events)
 }
 
@@ -296,7 +307,23 @@ impl Plan<'_> {
                     attr.sample_regs_user |= values::registers(Some("lr")).map_err(Error::usage)?;
                 }
             }
-            CallGraph::Dwarf { .. } if is_function_tracer => {}
+            CallGraph::Dwarf { .. } | CallGraph::Unwind { .. } if is_function_tracer => {}
+            CallGraph::Unwind { .. } if options.kernel_callchains => {}
+            CallGraph::Unwind { stack_size } => {
+                attr.sample_type |= field::REGS_USER | field::STACK_USER;
+                attr.sample_regs_user = values::registers(None).map_err(Error::usage)?;
+                attr.sample_stack_user = terms.stack_size.unwrap_or(stack_size);
+                if !options.no_buffering {
+                    let quarter = options.pages.map_or(usize::MAX, |pages| pages * sys::page_size() / 4);
+                    attr.wakeup_events = UNWINDING_WATERMARK.min(quarter) as u32;
+                    attr.flags |= flag::WATERMARK;
+                }
+                event.unwound = Some(if options.user_registers == 0 {
+                    Dropped::StackAndRegisters
+                } else {
+                    Dropped::Stack
+                });
+            }
             CallGraph::Dwarf { stack_size } => {
                 let least = if cfg!(target_arch = "aarch64") { "sp,pc" } else { "sp,ip" };
                 let registers = values::registers((options.user_registers != 0).then_some(least));
@@ -359,6 +386,7 @@ fn sample_on_leader_only(group: &mut [Event]) {
         }
         set(&mut member.attr.flags, flag::WRITE_BACKWARD, member.terms.overwrite == Some(true));
         member.attr.sample_type = leader.attr.sample_type;
+        member.unwound = leader.unwound;
     }
 }
 

@@ -12,6 +12,7 @@ use crate::bundle::Keeper;
 use crate::kernel::{Ring, each_record};
 use crate::sys;
 use crate::target::ANY;
+use crate::unwind::Stacks;
 
 pub const HOST: Endian = if cfg!(target_endian = "big") { Endian::Big } else { Endian::Little };
 
@@ -87,20 +88,41 @@ impl Drain {
     pub fn sweep(&mut self, stream: &mut Stream, least: usize) -> io::Result<bool> {
         let before = stream.size();
         for ring in &mut self.rings {
-            ring.drain(least, |parts| {
-                each_record(parts, |record| note(record, &mut self.tally, self.keeper.as_deref()));
-                parts
-                    .iter()
-                    .filter(|part| !part.is_empty())
-                    .try_for_each(|part| stream.write_compressible(part))
-            })?;
+            let parts = ring.pending(least);
+            each_record(parts, |record| note(&record, &mut self.tally, self.keeper.as_deref()));
+            parts
+                .iter()
+                .filter(|part| !part.is_empty())
+                .try_for_each(|part| stream.write_compressible(part))?;
+            ring.release(parts[0].len() + parts[1].len());
+        }
+        self.sweep_traces(stream)?;
+        Ok(stream.size() != before)
+    }
+
+    /// The same when samples are unwound, which takes the records of all rings together.
+    pub fn sweep_unwinding(&mut self, stream: &mut Stream, stacks: &mut Stacks) -> io::Result<bool> {
+        let pending: Vec<_> = self.rings.iter().map(|ring| ring.pending(0)).collect();
+        let sizes: Vec<_> = pending.iter().map(|parts| parts[0].len() + parts[1].len()).collect();
+        let (mut records, mut stored) = (Vec::new(), Vec::new());
+        pending.into_iter().for_each(|parts| each_record(parts, |record| records.push(record)));
+        records.iter().for_each(|record| note(record, &mut self.tally, self.keeper.as_deref()));
+        stacks.rewrite(records.iter().map(|record| &**record), &mut stored);
+        self.rings.iter_mut().zip(sizes).for_each(|(ring, size)| ring.release(size));
+        stream.write_compressible(&stored)?;
+        self.sweep_traces(stream)?;
+        Ok(!stored.is_empty())
+    }
+
+    fn sweep_traces(&mut self, stream: &mut Stream) -> io::Result<()> {
+        for ring in &mut self.rings {
             let (place, mut trace) = (ring.place, Batch::default());
             ring.drain_aux(|offset, parts| trace.aux_trace(&place, offset, trace_clock(), parts));
             if !trace.bytes().is_empty() {
                 stream.write(trace.bytes())?;
             }
         }
-        Ok(stream.size() != before)
+        Ok(())
     }
 
     /// Writes what the backward rings hold. All are paused first, so that they end at one moment.
@@ -109,7 +131,7 @@ impl Drain {
         let contents: Vec<_> = self.rings.iter_mut().map(Ring::take_backward).collect();
         self.rings.iter().try_for_each(|ring| ring.pause(false))?;
         for records in contents {
-            each_record([&records, &[]], |record| note(record, &mut self.tally, self.keeper.as_deref()));
+            each_record([&records, &[]], |record| note(&record, &mut self.tally, self.keeper.as_deref()));
             stream.write_compressible(&records)?;
         }
         Ok(())

@@ -22,6 +22,7 @@ mod signals;
 mod synthesize;
 mod sys;
 mod target;
+mod unwind;
 pub mod values;
 mod workers;
 mod workload;

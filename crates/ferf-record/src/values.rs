@@ -18,6 +18,8 @@ pub enum CallGraph {
     FramePointers { max_depth: u16, deferred: bool },
     /// Each sample holds the registers and this much of the stack.
     Dwarf { stack_size: u32 },
+    /// The same, but the recorder unwinds each stack and stores only the call chain. perf lacks this.
+    Unwind { stack_size: u32 },
     /// The CPU's last branch records.
     Lbr,
 }
@@ -43,8 +45,15 @@ impl FromStr for CallGraph {
                 CallGraph::FramePointers { max_depth: depth as u16, deferred: false }
             }
             ("dwarf", size) => CallGraph::Dwarf { stack_size: size.map_or(Ok(8192), stack_size)? },
+            ("unwind", size) => {
+                CallGraph::Unwind { stack_size: size.map_or(Ok(CallGraph::MAX_STACK_SIZE), stack_size)? }
+            }
             ("lbr", None) => CallGraph::Lbr,
-            _ => return Err(format!("expects fp[,depth|defer], dwarf[,bytes] or lbr, not `{text}`")),
+            _ => {
+                return Err(format!(
+                    "expects fp[,depth|defer], dwarf[,bytes], unwind[,bytes] or lbr, not `{text}`"
+                ));
+            }
         })
     }
 }

@@ -17,6 +17,7 @@ pub(crate) use resolve::set_precision;
 use ferf_data::attr::{event_type, software};
 use ferf_data::{Attr, CpuSet};
 
+use crate::unwind::Dropped;
 use crate::values::CallGraph;
 
 /// One event to open.
@@ -35,6 +36,8 @@ pub(crate) struct Event {
     pub filter: Option<String>,
     pub cgroup: Option<String>,
     pub terms: Terms,
+    /// Set if the recorder unwinds its stacks.
+    pub unwound: Option<Dropped>,
     /// `:P`: as precise as the PMU can be.
     pub most_precise: bool,
     /// `:S`: samples hold counter values.
@@ -65,6 +68,13 @@ pub(crate) struct Terms {
 }
 
 impl Event {
+    /// The attributes that describe its samples as they are stored.
+    pub fn stored_attr(&self) -> Attr {
+        let mut attr = self.attr.clone();
+        self.unwound.inspect(|dropped| dropped.apply(&mut attr));
+        attr
+    }
+
     pub fn is_dummy(&self) -> bool {
         self.attr.is_software(software::DUMMY)
     }

@@ -1,6 +1,6 @@
 //! Opens each event on each of its CPUs and threads.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
@@ -18,6 +18,10 @@ use crate::event::Event;
 use crate::sys::{self, EventFile};
 use crate::target::{ANY, Scope, Target};
 use crate::{Error, Notice, Notify, Options, files};
+
+/// The most that one ring, and all together, take by default for `--call-graph unwind`.
+const UNWINDING_RING: usize = 32 << 20;
+const UNWINDING_MEMORY: u64 = 512 << 20;
 
 /// One event on one CPU and thread.
 struct Instance {
@@ -113,9 +117,7 @@ impl Opened {
     /// Maps a ring buffer for each CPU, or else for each thread, and points the events at them.
     pub fn map(&mut self, options: &Options) -> Result<Vec<Ring>> {
         let page = sys::page_size();
-        let allowed = sys::setting("perf_event_mlock_kb")
-            .map_or(128, |kb| (kb.max(0) as usize * 1024 / page).max(2) - 1);
-        let pages = options.pages.unwrap_or(1 << allowed.ilog2());
+        let pages = options.pages.unwrap_or_else(|| 1 << (self.default_ring_size() / page).max(1).ilog2());
         let mut rings: Vec<Ring> = Vec::new();
         let mut by_place = HashMap::new();
         // The AUX area belongs to the event that maps it, so a tracer must own the rings.
@@ -125,7 +127,7 @@ impl Opened {
         for (event, instances) in order {
             let is_backward = event.attr.has(flag::WRITE_BACKWARD);
             for Instance { file, place, .. } in instances {
-                let key = (is_backward, place.cpu, if place.cpu == ANY.into() { place.tid } else { 0 });
+                let key = (is_backward, ring_key(place));
                 let index = *by_place.entry(key).or_insert(rings.len());
                 place.index = index as u64;
                 if let Some(ring) = rings.get_mut(index) {
@@ -146,6 +148,17 @@ impl Opened {
         Ok(rings)
     }
 
+    /// What any user may lock for each CPU, or more when samples come with 64 KiB of stack each.
+    fn default_ring_size(&self) -> usize {
+        let free = sys::setting("perf_event_mlock_kb").map_or(512 << 10, |kb| kb.max(0) as usize * 1024);
+        let free = free.saturating_sub(sys::page_size());
+        let unwound = self.events.iter().zip(&self.instances).find(|(event, _)| event.unwound.is_some());
+        let Some((_, instances)) = unwound else { return free };
+        let rings: HashSet<_> = instances.iter().map(|one| ring_key(&one.place)).collect();
+        let limit = if sys::is_privileged() { u64::MAX } else { sys::locked_memory_limit() };
+        (free + limit.min(UNWINDING_MEMORY) as usize / rings.len()).min(UNWINDING_RING)
+    }
+
     /// Starts or stops the groups whose leaders pass `test`, and says whether any did.
     pub fn set_enabled(&self, enabled: bool, test: impl Fn(&Event) -> bool) -> Result<bool> {
         let mut found = false;
@@ -158,7 +171,7 @@ impl Opened {
 
     pub fn descriptions(&self) -> Vec<EventDescription> {
         let describe = |(event, instances): (&Event, &Vec<Instance>)| EventDescription {
-            attr: event.attr.clone(),
+            attr: event.stored_attr(),
             name: event.name.clone().into(),
             ids: instances.iter().map(|instance| instance.place.id).collect(),
         };
@@ -192,6 +205,11 @@ impl Opened {
         }
         losses
     }
+}
+
+/// Events share a ring if they are on one CPU, or else if they follow one thread.
+fn ring_key(place: &IdEntry) -> (i64, i64) {
+    (place.cpu, if place.cpu == ANY.into() { place.tid } else { 0 })
 }
 
 fn open_cgroup(name: &str) -> Result<File> {

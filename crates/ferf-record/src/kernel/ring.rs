@@ -1,6 +1,7 @@
 //! The memory that the kernel shares with a recorder: a control page, a ring of records and
 //! perhaps an AUX area (see "MMAP layout" in `perf_event_open(2)`).
 
+use std::borrow::Cow;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -138,17 +139,23 @@ impl Ring {
         self.backward_from.is_some()
     }
 
-    /// Hands the new records to `take`, in two parts that may split one, if they fill `least` bytes.
-    pub fn drain(&mut self, least: usize, take: impl FnOnce([&[u8]; 2]) -> io::Result<()>) -> io::Result<()> {
-        let (head, tail) = (self.region.word(control::DATA_HEAD), self.region.word(control::DATA_TAIL));
-        let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
-        let least = least.clamp(1, (self.region.size - self.page_size) / 4);
-        if !self.is_backward() && end.wrapping_sub(start) >= least as u64 {
-            // SAFETY: the kernel leaves alone what lies between the tail and the head.
-            take(unsafe { self.region.wrapped(self.page_size, start, end.wrapping_sub(start)) })?;
-            tail.store(end, Ordering::Release);
+    /// The new records, in two parts that may split one. There are none until they fill `least` bytes.
+    pub fn pending(&self, least: usize) -> [&[u8]; 2] {
+        let end = self.region.word(control::DATA_HEAD).load(Ordering::Acquire);
+        let start = self.region.word(control::DATA_TAIL).load(Ordering::Relaxed);
+        let least = least.min((self.region.size - self.page_size) / 4);
+        let length =
+            Some(end.wrapping_sub(start)).filter(|&length| !self.is_backward() && length >= least as u64);
+        // SAFETY: the kernel leaves alone what lies between the tail and the head, and moving the tail
+        // takes `&mut self`.
+        unsafe { self.region.wrapped(self.page_size, start, length.unwrap_or(0)) }
+    }
+
+    /// Gives the first `size` pending bytes back to the kernel.
+    pub fn release(&mut self, size: usize) {
+        if size > 0 {
+            self.region.word(control::DATA_TAIL).fetch_add(size as u64, Ordering::Release);
         }
-        Ok(())
     }
 
     /// Hands any new hardware trace to `take`, with its offset in the whole trace.
@@ -215,17 +222,17 @@ fn split_record<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..record_size(bytes)?)
 }
 
-/// Visits each record in the parts that [`Ring::drain`] gave. Records are whole words long, so the
+/// Visits each record in the parts that [`Ring::pending`] gave. Records are whole words long, so the
 /// end of the ring never splits a header.
-pub fn each_record([mut first, mut second]: [&[u8]; 2], mut visit: impl FnMut(&[u8])) {
+pub fn each_record<'a>([mut first, mut second]: [&'a [u8]; 2], mut visit: impl FnMut(Cow<'a, [u8]>)) {
     while let Some(record) = split_record(&mut first) {
-        visit(record);
+        visit(record.into());
     }
     if let Some(rest) = record_size(first).and_then(|size| second.split_off(..size - first.len())) {
-        visit(&[first, rest].concat());
+        visit([first, rest].concat().into());
     }
     while let Some(record) = split_record(&mut second) {
-        visit(record);
+        visit(record.into());
     }
 }
 
@@ -273,10 +280,8 @@ mod tests {
                 put(&file, page, head, &bytes, control::DATA_HEAD, head + bytes.len() as u64);
                 head += bytes.len() as u64;
                 let mut read = Vec::new();
-                ring.drain(0, |parts| {
-                    each_record(parts, |record| read.push(record.to_vec()));
-                    Ok(())
-                }).unwrap();
+                each_record(ring.pending(0), |record| read.push(record.to_vec()));
+                ring.release(bytes.len());
                 prop_assert_eq!(read, written);
             }
         }

@@ -3,6 +3,7 @@
 mod part;
 mod schedule;
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
@@ -22,6 +23,7 @@ use crate::event::{Catalog, Event};
 use crate::kernel::{Opened, Ring};
 use crate::signals::{STOPPING, Signals};
 use crate::target::{Scope, Target};
+use crate::unwind::Stacks;
 use crate::workers::{self, Workers};
 use crate::workload::Workload;
 use crate::{Delay, Error, Notice, Notify, Options, configure, kcore, output, sys};
@@ -68,7 +70,8 @@ pub fn record(options: &Options, notify: Notify) -> Result<Ending> {
     let mut features = describe::machine(&catalog, &target.online);
     features.extend(describe::recording(&opened, &catalog, options)?);
     let time_conversion = rings.first().and_then(Ring::time_conversion);
-    let setup = Setup { options, notify, target, opened, features, time_conversion, keeper };
+    let stacks = Stacks::new(&opened)?.map(RefCell::new);
+    let setup = Setup { options, notify, target, opened, features, time_conversion, keeper, stacks };
 
     let mut recorder = Recorder::start(setup, rings, signals, control, workload)?;
     let outcome = recorder.run();
@@ -110,6 +113,7 @@ struct Setup<'a> {
     features: Features,
     time_conversion: Option<TimeConversion>,
     keeper: Option<Arc<Mutex<Keeper>>>,
+    stacks: Option<RefCell<Stacks>>,
 }
 
 struct Recorder<'a> {
@@ -205,7 +209,7 @@ impl<'a> Recorder<'a> {
         let timeout = if self.workers.is_some() { timeout.min(SUPERVISION) } else { timeout };
         self.drain.wait(&mut others, timeout).doing("wait for events")?;
         let part = self.part.as_mut().ok_or_else(|| Error::new("there is no output"))?;
-        part.round(&mut self.drain, options.least_drain)?;
+        part.round(&self.setup, &mut self.drain, options.least_drain)?;
 
         let size = part.size() + self.workers.as_ref().map_or(0, Workers::size);
         let mut next = if options.switch.and_then(|switch| switch.size).is_some_and(|limit| size >= limit) {

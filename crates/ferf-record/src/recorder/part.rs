@@ -84,11 +84,10 @@ impl Part {
     }
 
     fn write_batch(&mut self, setup: &Setup, batch: &mut Batch) -> Result<()> {
-        if let Some(keeper) = setup.keeper.as_deref() {
-            each_record([batch.bytes(), &[]], |record| {
-                drain::note(record, &mut Tally::default(), Some(keeper))
-            });
-        }
+        each_record([batch.bytes(), &[]], |record| {
+            drain::note(&record, &mut Tally::default(), setup.keeper.as_deref());
+            setup.stacks.iter().for_each(|stacks| stacks.borrow_mut().follow(&record));
+        });
         self.write(|stream| stream.write(batch.bytes()))?;
         batch.clear();
         Ok(())
@@ -135,9 +134,13 @@ impl Part {
     }
 
     /// Drains the rings once, and tells readers that they may sort what came before.
-    pub fn round(&mut self, drain: &mut Drain, least: usize) -> Result<()> {
+    pub fn round(&mut self, setup: &Setup, drain: &mut Drain, least: usize) -> Result<()> {
         self.write(|stream| {
-            if !drain.sweep(stream, least)? {
+            let has_written = match &setup.stacks {
+                Some(stacks) => drain.sweep_unwinding(stream, &mut stacks.borrow_mut())?,
+                None => drain.sweep(stream, least)?,
+            };
+            if !has_written {
                 return Ok(());
             }
             let mut end = Batch::default();
@@ -155,7 +158,7 @@ impl Part {
         is_last: bool,
     ) -> Result<PathBuf> {
         let options = setup.options;
-        self.round(drain, 0)?;
+        self.round(setup, drain, 0)?;
         let mut batch = Batch::new(&setup.opened.events[0].attr);
         if options.synthesize_last || options.overwrite {
             self.synthesize(setup, &mut batch, true)?;
@@ -204,6 +207,19 @@ impl Part {
                 "Captured and wrote {size:.3} MB {} ({} samples){compressed}",
                 path.display(),
                 tally.samples
+            ));
+        }
+        if let Some(endings) = setup
+            .stacks
+            .as_ref()
+            .map(|stacks| stacks.borrow().endings)
+            .filter(|endings| is_last && endings.all > 0)
+        {
+            let [whole, beyond] =
+                [endings.whole, endings.beyond_copy].map(|count| 100.0 * count as f64 / endings.all as f64);
+            status(format!(
+                "Unwound {} stacks: {whole:.1}% to their root, {beyond:.1}% deeper than the copy",
+                endings.all
             ));
         }
         if tally.lost > 0 {

@@ -97,7 +97,7 @@ const SAMPLES: Table = &[
         c.options.call_graph.get_or_insert(CallGraph::DEFAULT);
     }).short('g'),
     value!("call-graph", "mode", call_graph, |v| v.text()?.parse().map(Some),
-        "record call chains: fp[,depth|defer], dwarf[,bytes] or lbr"),
+        "record call chains: fp[,depth|defer], dwarf[,bytes], lbr, or\nunwind[,bytes], which stores only the chains that it finds in copies of the stack"),
     flag!("kernel-callchains", kernel_callchains, "record only the kernel's part of call chains"),
     flag!("user-callchains", user_callchains, "record only the user's part of call chains"),
     Opt::flag("branch-any", "record the last branches taken", |c: &mut Config, on| {

@@ -1,0 +1,201 @@
+//! `--call-graph unwind`: the kernel copies much of each sample's stack, and only the call chain that
+//! is found in it is stored.
+
+mod spaces;
+
+use std::ops::Range;
+
+use ferf_data::attr::{flag, sample_type as field};
+use ferf_data::{Attr, Event, Events, Record, Sample, UserStack, context, kind};
+use ferf_symbols::{Architecture, Ending, Registers, Search, StackFrame, Unwinder};
+
+use self::spaces::{Space, Spaces};
+use crate::Error;
+use crate::drain::HOST;
+use crate::error::Result;
+use crate::kernel::Opened;
+
+/// Leaves room in a record for its other fields.
+const MOST_FRAMES: usize = 2048;
+/// `PERF_SAMPLE_REGS_ABI_64`
+const ABI_64: u64 = 2;
+
+/// The architecture, and the numbers of its frame pointer and stack pointer.
+const MACHINE: (Architecture, u32, u32) = if cfg!(target_arch = "aarch64") {
+    (Architecture::Aarch64, 29, 31)
+} else {
+    (Architecture::X86_64, 6, 7)
+};
+
+/// What of an unwound event's samples is not stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dropped {
+    Stack,
+    StackAndRegisters,
+}
+
+impl Dropped {
+    /// Makes the attributes that were opened describe the samples that are stored.
+    pub fn apply(self, attr: &mut Attr) {
+        attr.sample_type &= !field::STACK_USER;
+        attr.flags &= !flag::WATERMARK;
+        (attr.sample_stack_user, attr.wakeup_events) = (0, 0);
+        if self == Dropped::StackAndRegisters {
+            attr.sample_type &= !field::REGS_USER;
+            attr.sample_regs_user = 0;
+        }
+    }
+}
+
+/// How the stacks ended.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Endings {
+    pub all: u64,
+    /// At the thread's first frame.
+    pub whole: u64,
+    /// At the end of the copy; frame pointers may have led further.
+    pub beyond_copy: u64,
+}
+
+pub struct Stacks {
+    /// As they were opened.
+    events: Events,
+    dropped: Vec<Option<Dropped>>,
+    spaces: Spaces,
+    search: Search,
+    unwinder: Unwinder,
+    frames: Vec<StackFrame>,
+    chain: Vec<u64>,
+    pub endings: Endings,
+}
+
+impl Stacks {
+    /// `None` if no event is unwound.
+    pub fn new(opened: &Opened) -> Result<Option<Stacks>> {
+        let dropped: Vec<_> = opened.events.iter().map(|event| event.unwound).collect();
+        if dropped.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        let mut events = Events::default();
+        for (event, stored) in opened.events.iter().zip(opened.descriptions()) {
+            Event::new(event.attr.clone(), stored.ids)
+                .and_then(|event| events.push(event))
+                .map_err(Error::new)?;
+        }
+        Ok(Some(Stacks {
+            events,
+            dropped,
+            spaces: Spaces::default(),
+            // A download would hold up the ring buffers.
+            search: Search { debuginfod: None, ..Search::default() },
+            unwinder: Unwinder::default(),
+            frames: Vec::new(),
+            chain: Vec::new(),
+            endings: Endings::default(),
+        }))
+    }
+
+    /// Learns from a record that the recorder made up.
+    pub fn follow(&mut self, record: &[u8]) {
+        if let Some(record) = Record::parse(record, HOST) {
+            self.spaces.apply(&record);
+        }
+    }
+
+    /// Appends `records` to `out` as they are to be stored. They are put in time order first, because a
+    /// task may map code on one CPU and run it on another.
+    pub fn rewrite<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>, out: &mut Vec<u8>) {
+        let place = |bytes| {
+            let record = Record::parse(bytes, HOST)?;
+            let index = self.events.index_of(&record).ok().flatten().unwrap_or(0);
+            Some((self.events[index].time(&record).unwrap_or(0), index, record))
+        };
+        let mut records: Vec<_> = records.filter_map(place).collect();
+        records.sort_by_key(|&(time, ..)| time);
+        for (_, index, record) in records {
+            match self.dropped[index].filter(|_| record.kind == kind::SAMPLE) {
+                Some(dropped) => _ = self.rewrite_sample(index, &record, dropped, out),
+                None => {
+                    self.spaces.apply(&record);
+                    out.extend_from_slice(record.bytes());
+                }
+            }
+        }
+    }
+
+    fn rewrite_sample(
+        &mut self,
+        index: usize,
+        record: &Record,
+        dropped: Dropped,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        let sample = self.events[index].sample(record).ok()?;
+        let (bytes, copy) = (record.bytes(), sample.user_stack?);
+        self.chain.clear();
+        self.chain.extend(sample.callchain?.iter());
+        self.complete_chain(&sample, &copy);
+
+        let old_chain = span(bytes, sample.callchain?.as_bytes());
+        let registers =
+            8 + sample.user_registers.map_or(0, |registers| 8 * registers.mask.count_ones() as usize);
+        let first = copy.position - if dropped == Dropped::Stack { 0 } else { registers };
+        let end = copy.position + if copy.capacity == 0 { 8 } else { 16 + copy.capacity };
+        let start = out.len();
+        out.extend_from_slice(&bytes[..old_chain.start - 8]);
+        let rest = [&bytes[old_chain.end..first], &bytes[end..]];
+        let room = usize::from(u16::MAX) - old_chain.start - rest[0].len() - rest[1].len();
+        self.chain.truncate(room / 8);
+        out.extend([self.chain.len() as u64].iter().chain(&self.chain).flat_map(|word| word.to_ne_bytes()));
+        rest.iter().for_each(|part| out.extend_from_slice(part));
+        let size = (out.len() - start) as u16;
+        out[start + 6..start + 8].copy_from_slice(&size.to_ne_bytes());
+        Some(())
+    }
+
+    /// Replaces the user frames that the kernel found by frame pointers. They stay if there is nothing
+    /// to unwind: in a kernel thread, a 32-bit task, or one that is between two programs.
+    fn complete_chain(&mut self, sample: &Sample, copy: &UserStack) -> Option<()> {
+        let dump = sample.user_registers.filter(|dump| dump.abi == ABI_64 && !copy.bytes.is_empty())?;
+        let registers = Registers::from_sample(MACHINE.0, dump.mask, dump.iter().map(|(_, value)| value))?;
+        let space = self.spaces.of(sample.stamp.pid)?;
+        let first_user = self.chain.iter().position(|&entry| entry == context::USER)? + 1;
+        self.frames.clear();
+        let mapped_at = |address| space.at(address, &self.search);
+        let ending = self.unwinder.unwind(registers, copy.bytes, mapped_at, MOST_FRAMES, &mut self.frames);
+        self.endings.all += 1;
+        self.endings.whole += u64::from(ending == Ending::Root);
+        self.endings.beyond_copy += u64::from(ending == Ending::CopyTooShort);
+
+        let by_kernel = self.chain.split_off(first_user);
+        self.chain.extend(self.frames.iter().map(|frame| frame.pc));
+        if ending == Ending::CopyTooShort {
+            let seen = frame_records_in(copy.bytes, dump.get(MACHINE.2)?, dump.get(MACHINE.1)?);
+            self.chain.extend(plausible(by_kernel.get(1 + seen..)?, space));
+        }
+        Some(())
+    }
+}
+
+/// Where `part`, a slice of `whole`, lies in it.
+fn span(whole: &[u8], part: &[u8]) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// How many links of the chain of frame pointers lie within a copy that starts at `start`. The
+/// kernel's chain has one return address for each, after the sampled address, so the rest of it is
+/// what the copy could not show. Comparing addresses would not do, since recursion repeats them.
+fn frame_records_in(copy: &[u8], start: u64, frame_pointer: u64) -> usize {
+    let next = |&record: &u64| {
+        let bytes = copy.get(usize::try_from(record.checked_sub(start)?).ok()?..)?.first_chunk::<16>()?;
+        // A link that does not lead outwards ends the chain.
+        Some(u64::from_ne_bytes(*bytes.first_chunk()?)).map(|next| if next > record { next } else { 0 })
+    };
+    std::iter::successors(Some(frame_pointer), next).count() - 1
+}
+
+/// The entries up to the first that is not in code, since the kernel follows any value as a pointer.
+fn plausible(entries: &[u64], space: &Space) -> impl Iterator<Item = u64> {
+    entries.iter().copied().take_while(|&address| space.has_code_at(address))
+}
