@@ -1,0 +1,150 @@
+//! A bundle prints the same when all else is gone.
+
+use std::fs;
+
+use ferf_testkit::assert_same_text;
+
+use crate::support::{Place, text};
+
+/// Reads as on a machine that has none of the binaries.
+const ELSEWHERE: &str = "script --symfs /nonexistent -F +srcline -i";
+
+fn script(place: &Place, recording: &str) -> String {
+    place.ferf(&format!("script -F +srcline -i {recording}"))
+}
+
+#[test]
+fn every_shape_outlives_its_binaries_and_the_cache() {
+    let (Some(place), Some(perf)) = (Place::new(), ferf_testkit::perf()) else { return };
+    // One with its symbols in a debug file, and one that has no build id.
+    place.shell("objcopy --only-keep-debug spin spin.debug; objcopy -S --add-gnu-debuglink=spin.debug spin");
+    place.compile("spin.c", "-g -Wl,--build-id=none -o bare");
+    let command = "sh -c './spin 200; ./bare 100'";
+    place.ferf(&format!("record -q --bundle -g -o recorded {command}"));
+    place.ferf(&format!("record -q -z --call-graph dwarf -F 999 -o plain {command}"));
+    place.ferf("archive plain");
+    place.ferf("archive -i plain --directory");
+    let (recorded, plain) = (script(&place, "recorded"), script(&place, "plain"));
+    for printed in [&recorded, &plain] {
+        assert!(
+            ["/spin)\n  spin.c:", "/bare)\n  spin.c:", "([vdso])", "([kernel.kallsyms])"]
+                .iter()
+                .all(|part| printed.contains(part))
+        );
+    }
+
+    place.shell("rm -r spin spin.debug bare .debug");
+    assert_ne!(script(&place, "plain"), plain);
+    place.ferf("archive recorded -o packed");
+    place.ferf("archive packed --directory -o unpacked");
+    for (bundle, expected) in [
+        ("recorded", &recorded),
+        ("packed", &recorded),
+        ("unpacked", &recorded),
+        ("plain.tar.zst", &plain),
+        ("plain.bundle", &plain),
+    ] {
+        assert_same_text(expected.as_bytes(), script(&place, bundle).as_bytes(), bundle);
+        assert_same_text(
+            expected.as_bytes(),
+            place.ferf(&format!("{ELSEWHERE} {bundle}")).as_bytes(),
+            bundle,
+        );
+        assert!(place.ferf(&format!("buildid-list -i {bundle}")).contains("/spin\n"));
+    }
+    assert_eq!(place.ferf("evlist -i packed"), place.run(&perf, "evlist -i recorded"));
+    assert!(place.run(&perf, "--buildid-dir recorded/bundle script -i recorded").contains(" leaf+0x"));
+}
+
+#[test]
+fn only_what_samples_touch_is_bundled() {
+    let Some(place) = Place::new() else { return };
+    let manifest = |flags: &str| {
+        place.ferf(&format!(
+            "record -q --bundle {flags} -e task-clock:u -c 50000000 -o out sh -c './spin 300; exec sleep 0'"
+        ));
+        fs::read_to_string(place.path("out/bundle/manifest")).unwrap()
+    };
+    let touched = manifest("");
+    assert!(
+        touched.starts_with("ferf bundle 1\n")
+            && touched.contains("/spin\n")
+            && !touched.contains("/sleep\n"),
+        "{touched}"
+    );
+    assert!(manifest("--buildid-all").contains("/sleep\n"));
+}
+
+#[test]
+fn a_binary_that_is_deleted_or_replaced_during_the_run_is_kept() {
+    let Some(place) = Place::new() else { return };
+    place.compile("spin.c", "-Dleaf=second_leaf -Wl,--build-id -o next");
+    place.ferf("record -q --bundle -N -o out sh -c './spin 700; mv next spin; ./spin 700; rm spin'");
+    assert!(place.samples_in("out", "leaf") > 0 && place.samples_in("out", "second_leaf") > 0);
+}
+
+#[test]
+fn a_program_that_was_deleted_before_attaching_is_kept() {
+    let Some(place) = Place::new() else { return };
+    let spinner = place.start(place.path("spin"), "300000");
+    place.shell("mv spin old; cp old timer; rm old");
+    place.ferf(&format!("record -q --bundle -N -o out -p {} ./timer 300", spinner.0.id()));
+    drop(spinner);
+    assert!(place.samples_in("out", "leaf") > 0);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_containers_binaries_and_jit_map_are_kept() {
+    let Some(place) = Place::new() else { return };
+    if !place.command("unshare", "-mpf true").status().is_ok_and(|status| status.success()) {
+        return ferf_testkit::skip("namespaces").unwrap_or(());
+    }
+    let inside = "exec 3< spin; mount -t tmpfs none /tmp; cat <&3 > /tmp/app; chmod +x /tmp/app; /tmp/app 700 jit; /tmp/app 700";
+    place.ferf(&format!("record -q --bundle -N -o out unshare -mpf sh -ec '{inside}'"));
+    place.ferf("archive out");
+    for bundle in ["out", "out.tar.zst"] {
+        assert!(
+            place.samples_in(bundle, "leaf") > 0 && place.samples_in(bundle, "compiled_loop") > 0,
+            "{bundle}"
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_found_is_named() {
+    let Some(place) = Place::new() else { return };
+    place.ferf("record -q -N -o out ./spin 50");
+    place.compile("spin.c", "-O1 -Wl,--build-id -o spin");
+    let output = place.attempt("archive out --directory");
+    assert!(
+        output.status.success() && text(&output.stderr).contains("/spin is neither"),
+        "{}",
+        text(&output.stderr)
+    );
+    assert!(fs::read_to_string(place.path("out.bundle/bundle/manifest")).unwrap().contains("\nmissing "));
+}
+
+#[test]
+fn damaged_and_newer_bundles_are_refused() {
+    let Some(place) = Place::new() else { return };
+    place.ferf("record -q --bundle -o out ./spin 50");
+    place.ferf("archive out -o whole");
+    let whole = fs::read(place.path("whole")).unwrap();
+    for length in [whole.len() * 9 / 10, whole.len() - 1] {
+        fs::write(place.path("cut"), &whole[..length]).unwrap();
+        assert!(place.refusal("script -i cut").1.contains("cannot unpack the bundle cut"));
+    }
+    fs::write(place.path("out/bundle/manifest"), "ferf bundle 2\n").unwrap();
+    assert!(place.refusal("script -i out").1.contains("use a newer ferf"));
+}
+
+#[test]
+fn reading_a_bundle_leaves_nothing_behind() {
+    let Some(place) = Place::new() else { return };
+    place.ferf("record -q --bundle -o out ./spin 50");
+    place.shell("$FERF archive out; mkdir tmp; TMPDIR=tmp $FERF script -i out.tar.zst > /dev/null");
+    assert_eq!(place.shell("ls -A tmp"), "");
+    place.shell("set +o pipefail; TMPDIR=tmp $FERF script -i out.tar.zst | true");
+    crate::support::until("the copy is deleted", || place.shell("ls -A tmp").is_empty());
+}

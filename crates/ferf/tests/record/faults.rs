@@ -1,0 +1,125 @@
+//! Mistakes, refusals and accidents.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::{FERF, Place, text, until};
+
+#[test]
+fn mistakes_are_explained_and_leave_the_last_recording_alone() {
+    let Some(place) = Place::with_tracepoints() else { return };
+    fs::write(place.path("out"), "precious").unwrap();
+    for (line, status, expected) in [
+        ("-e cpu-clok true", 129, "did you mean cpu-clock?"),
+        ("-e sched:sched_swich true", 129, "sched:sched_switch"),
+        ("-e sched_waking true", 129, "sched:sched_waking"),
+        ("-e cs --filter a==1 true", 129, "only tracepoints"),
+        ("--exclude-perf true", 129, "must follow"),
+        ("-e sched:sched_switch --filter nonsense==1 true", 255, "sched/sched_switch/format"),
+        ("-F 1 -c 1 true", 129, "exclude each other"),
+        ("-F 999999999 --strict-freq true", 255, "perf_event_max_sample_rate"),
+        ("-e cs -b true", 255, "no branch records"),
+        ("-C 9999 true", 255, "not online"),
+        ("-p 4194303", 255, "No such process"),
+        ("-e cs -G a true", 129, "add -a"),
+        ("-a -G no/such/group true", 255, "no/such/group"),
+        ("--control fifo:missing true", 255, "mkfifo"),
+        ("--off-cpu true", 129, "`--off-cpu` is not supported"),
+        ("--threads --switch-output true", 129, "exclude each other"),
+        ("no-such-program", 255, "cannot run `no-such-program`"),
+    ] {
+        let (actual, message) = place.refusal(&format!("record -o out {line}"));
+        assert!(actual == status && message.contains(expected), "{line}: {actual} {message}");
+    }
+    assert_eq!(fs::read(place.path("out")).unwrap(), b"precious");
+}
+
+#[test]
+fn an_event_that_cannot_be_opened_hands_on_its_duties() {
+    let Some(place) = Place::new() else { return };
+    let output = place.attempt("record -o out -e {software/config=999/,task-clock} ./spin 50");
+    assert!(text(&output.stderr).contains("cannot open software/config=999/"));
+    assert_eq!(place.ferf("evlist -i out"), "task-clock\n");
+    assert!(place.samples_in("out", "leaf") > 0);
+}
+
+#[test]
+fn replacing_an_output_never_deletes_what_is_not_a_recording() {
+    let Some(place) = Place::new() else { return };
+    for line in ["", "--bundle", "--threads", "", "--bundle"] {
+        place.ferf(&format!("record -q -o out {line} ./spin 5"));
+    }
+    assert!(place.path("out").is_dir() && place.path("out.old").is_file());
+    assert_eq!(place.shell("find out out.old -perm /077"), "");
+    assert_eq!(place.path("out.old").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    place.shell(
+        "cp -r out mine.old; touch mine.old/notes; cp out.old mine; mkdir work; echo results > work/data",
+    );
+    for name in ["mine", "work"] {
+        let (_, message) = place.refusal(&format!("record -o {name} true"));
+        assert!(message.contains("is not just a recording"), "{message}");
+    }
+    assert!(place.path("mine.old/notes").exists() && place.path("mine.old/data").exists());
+    assert_eq!(fs::read(place.path("work/data")).unwrap(), b"results\n");
+}
+
+/// perf's file loses its event names and tracepoint formats, and perf refuses it.
+#[test]
+fn a_killed_recorder_leaves_a_readable_file() {
+    let Some(place) = Place::with_tracepoints() else { return };
+    for form in ["", "-z", "--threads"] {
+        let spinner = place.start(place.path("spin"), "300000");
+        let out = format!("out{form}");
+        let line = format!(
+            "record -q -o {out} {form} -e task-clock/name=tick/,sched:sched_stat_runtime -p {}",
+            spinner.0.id()
+        );
+        let mut recorder = place.start(FERF, &line);
+        until("there are samples", || place.samples_in(&out, "leaf") > 10);
+        recorder.signal(libc::SIGKILL);
+        recorder.wait();
+        let output = place.attempt(&format!("script -i {out}"));
+        let printed = text(&output.stdout);
+        assert!(
+            output.status.success() && text(&output.stderr).contains("warning"),
+            "{}",
+            text(&output.stderr)
+        );
+        assert!(
+            printed.contains(" tick: ") && printed.contains("sched:sched_stat_runtime: comm=spin"),
+            "{form}"
+        );
+    }
+}
+
+#[test]
+fn a_full_disk_leaves_a_readable_file() {
+    let Some(place) = Place::new() else { return };
+    for form in ["", "--aio", "--threads"] {
+        let line = format!("ulimit -f 60; exec $FERF record -o out -m 8 {form} ./spin 300000");
+        let output = place.command("bash", "-c").arg(line).output().unwrap();
+        assert_eq!(output.status.code(), Some(255));
+        assert!(text(&output.stderr).contains("ferf can read what was written"), "{}", text(&output.stderr));
+        assert!(place.samples_in("out", "leaf") > 100, "{form}");
+    }
+}
+
+#[test]
+fn lost_samples_are_counted() {
+    let Some(place) = Place::new() else { return };
+    // The command stops the recorder while it runs.
+    let output = place.attempt("record -o out -m 1 sh -c 'kill -STOP $PPID; ./spin 300; kill -CONT $PPID'");
+    let message = text(&output.stderr);
+    let (_, count) = message.split_once("warning: lost ").expect(&message);
+    assert!(count.split(' ').next().unwrap().parse::<u64>().unwrap() > 100, "{message}");
+    assert!(place.ferf("script -D -i out").contains("PERF_RECORD_LOST_SAMPLES"));
+}
+
+#[test]
+fn a_closed_pipe_ends_the_recording() {
+    let Some(place) = Place::new() else { return };
+    let printed = place.shell("set +o pipefail; $FERF record -o - ./spin 300000 2> log | head -c 8");
+    assert_eq!(printed, "PERFILE2");
+    assert!(fs::read_to_string(place.path("log")).unwrap().contains("Broken pipe"));
+}

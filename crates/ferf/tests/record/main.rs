@@ -1,0 +1,12 @@
+//! `ferf record`, `list` and `archive` on the running kernel, beside perf.
+
+mod attributes;
+mod bundles;
+mod callers;
+mod faults;
+mod kcore;
+mod list;
+mod readers;
+mod running;
+mod support;
+mod unwinding;
