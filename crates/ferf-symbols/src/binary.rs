@@ -230,5 +230,6 @@ impl Binary {
 
 /// The build id of the ELF file at `path`, which may be a compressed kernel module.
 pub fn build_id_of(path: &Path) -> Option<Vec<u8>> {
-    Elf::open(path).ok()?.build_id()
+    let is_packed = path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().ends_with(b".ko"));
+    if is_packed { Elf::open_module(path) } else { Elf::open(path) }.ok()?.build_id()
 }

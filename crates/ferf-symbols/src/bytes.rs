@@ -7,8 +7,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-/// Nothing decompresses to more than this, whatever its header claims.
-const LARGEST_DECOMPRESSED: u64 = 16 << 30;
+/// No compressed module or symbol table unpacks to more than this.
+const LARGEST_UNPACKED: u64 = 2 << 30;
 
 enum Storage {
     Mapped(memmap2::Mmap),
@@ -40,9 +40,9 @@ impl Bytes {
     /// The contents if this is a gzip, xz or zstd file, as kernel modules often are; else itself.
     pub fn unpacked(self) -> io::Result<Bytes> {
         match *self {
-            [0x1f, 0x8b, ..] => read_all(flate2::bufread::GzDecoder::new(&*self), 0),
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => read_all(lzma_rust2::XzReader::new(&*self, true), 0),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => read_all(zstd::Decoder::with_buffer(&*self)?, 0),
+            [0x1f, 0x8b, ..] => read_all(flate2::bufread::GzDecoder::new(&*self), None),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => read_all(lzma_rust2::XzReader::new(&*self, true), None),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => read_all(zstd::Decoder::with_buffer(&*self)?, None),
             _ => Ok(self),
         }
     }
@@ -71,12 +71,12 @@ impl Deref for Bytes {
     }
 }
 
-/// Drains a decompressor that is expected to yield `expected` bytes.
-pub(crate) fn read_all(reader: impl Read, expected: u64) -> io::Result<Bytes> {
+/// Drains a decompressor of at most `size` bytes, if a header gave one.
+pub(crate) fn read_all(reader: impl Read, size: Option<u64>) -> io::Result<Bytes> {
     let mut bytes = Vec::new();
     // The size is only a claim, so failing to reserve it is no error.
-    let _ = bytes.try_reserve_exact(expected.min(1 << 30) as usize + 1);
-    reader.take(LARGEST_DECOMPRESSED).read_to_end(&mut bytes)?;
+    let _ = bytes.try_reserve_exact(size.unwrap_or(0).min(LARGEST_UNPACKED) as usize + 1);
+    reader.take(size.unwrap_or(LARGEST_UNPACKED)).read_to_end(&mut bytes)?;
     Ok(bytes.into())
 }
 

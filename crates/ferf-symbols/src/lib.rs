@@ -29,3 +29,10 @@ pub use search::Search;
 pub use table::Symbol;
 pub use unwind::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
 pub use vdso::own_vdso;
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, cases: 1000, failure_persistence: None, ..Default::default() }
+}

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 /// A reason why some addresses have no name, or less detail than they could have.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message says it all")]
 pub enum Notice {
     #[error(
         "{path} is not the file that was recorded (its build id is {found}, not {recorded}), so it is not used; \

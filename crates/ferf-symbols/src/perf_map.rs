@@ -95,6 +95,8 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn any_text_is_survived(contents in "[0-9a-fx \r\n\0]{0,200}", address in 0u64..300) {
             let (table, _) = parse(contents.into(), Path::new("map"));

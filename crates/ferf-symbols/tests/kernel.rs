@@ -116,6 +116,8 @@ fn a_compressed_modules_own_symbols_come_before_kallsyms() {
         return;
     };
     folder.rename("snd-hda.ko.xz", "root/lib/snd-hda.ko.xz");
+    folder.run("gcc -r -Wl,--build-id=0x1234 @kernel.c -o other.ko").and(folder.run("gzip other.ko"));
+    assert_eq!(build_id_of(&folder.path("other.ko.gz")), Some(vec![0x12, 0x34]));
     let search = Search {
         kallsyms: Some(folder.write("list", KALLSYMS)),
         symfs: Some(folder.path("root")),

@@ -73,7 +73,16 @@ pub(crate) struct Elf {
 
 impl Elf {
     pub fn open(path: &Path) -> Result<Elf, Notice> {
-        match Bytes::map(path).and_then(Bytes::unpacked) {
+        Elf::from_contents(Bytes::map(path), path)
+    }
+
+    /// Only kernel modules are tried as archives: a program may map any huge one as data.
+    pub fn open_module(path: &Path) -> Result<Elf, Notice> {
+        Elf::from_contents(Bytes::map(path).and_then(Bytes::unpacked), path)
+    }
+
+    fn from_contents(contents: std::io::Result<Bytes>, path: &Path) -> Result<Elf, Notice> {
+        match contents {
             Ok(bytes) => Elf::parse(bytes, path),
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied || path.is_file() => {
                 Err(Notice::unusable(path, error))
@@ -214,7 +223,7 @@ impl Elf {
             // GNU's older form: another name, `ZLIB`, and a big-endian size.
             let stored = self.contents_of(&name.replacen('.', ".z", 1))?;
             let (size, stream) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-            return read_all(ZlibDecoder::new(stream), u64::from_be_bytes(*size)).ok();
+            return read_all(ZlibDecoder::new(stream), Some(u64::from_be_bytes(*size))).ok();
         };
         let stored = self.contents(section)?;
         if section.flags & u64::from(elf::SHF_COMPRESSED) == 0 {
@@ -223,8 +232,8 @@ impl Elf {
         let (size, stream) =
             (self.word(stored.get(self.word_size()..)?)?, stored.get(3 * self.word_size()..)?);
         match self.endian.read_u32_bytes(*stored.first_chunk()?) {
-            elf::ELFCOMPRESS_ZLIB => read_all(ZlibDecoder::new(stream), size).ok(),
-            elf::ELFCOMPRESS_ZSTD => read_all(zstd::Decoder::with_buffer(stream).ok()?, size).ok(),
+            elf::ELFCOMPRESS_ZLIB => read_all(ZlibDecoder::new(stream), Some(size)).ok(),
+            elf::ELFCOMPRESS_ZSTD => read_all(zstd::Decoder::with_buffer(stream).ok()?, Some(size)).ok(),
             _ => None,
         }
     }

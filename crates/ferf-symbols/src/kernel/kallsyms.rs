@@ -174,6 +174,8 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn any_text_gives_ordered_symbols(contents in "([0-9a-f]{0,17} [Ttr] ?[a$\\[\\] \t]{0,6}\r?\n){0,12}") {
             let list = Kallsyms::parse(contents.into(), Path::new("kallsyms"), &mut Vec::new());

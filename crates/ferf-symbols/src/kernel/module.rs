@@ -82,7 +82,7 @@ impl Module {
         let places = [search.cached(build_id, "elf"), search.cached(build_id, "debug")].into_iter().flatten();
         let mut failure = None;
         for place in places.chain(installed) {
-            match Elf::open(&place).and_then(|file| verified(file, build_id)) {
+            match Elf::open_module(&place).and_then(|file| verified(file, build_id)) {
                 Ok(file) => match File::read(file, Spelling::demangled_if(search.demangle_kernel)) {
                     Some(file) => return Ok(file),
                     None => continue,

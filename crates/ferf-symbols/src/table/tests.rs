@@ -49,6 +49,8 @@ fn the_best_alias_names_an_address() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded())]
+
     #[test]
     fn the_sorted_array_agrees_with_the_tree(
         layers in prop::collection::vec(prop::collection::vec((0u64..40, 0u64..4, 0u8..3, "_?[ab]{1,2}"), 0..16), 1..=3),

@@ -177,6 +177,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seeded())]
+
         #[test]
         fn stays_ordered_and_balanced(
             arrivals in Just(Vec::from_iter(0..60usize)).prop_shuffle(),
