@@ -7,6 +7,8 @@
 //! let Some(perf) = ferf_testkit::perf() else { return };
 //! ```
 
+pub mod recording;
+
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;

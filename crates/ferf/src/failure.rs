@@ -51,9 +51,6 @@ impl Failure {
 
 impl From<ferf_data::Error> for Failure {
     fn from(error: ferf_data::Error) -> Failure {
-        match error.cause() {
-            ferf_data::Cause::Io(cause) => Failure::with_errno(cause.raw_os_error().unwrap_or(1), &error),
-            _ => Failure::new(error),
-        }
+        Failure::new(error)
     }
 }

@@ -142,10 +142,7 @@ impl Input {
             } else {
                 ""
             };
-            Failure::with_errno(
-                error.raw_os_error().unwrap_or(1),
-                format_args!("{}: {error}{advice}", path.display()),
-            )
+            Failure::new(format_args!("{}: {error}{advice}", path.display()))
         })?;
         // SAFETY: `geteuid` takes no arguments and cannot fail.
         let user = unsafe { libc::geteuid() };

@@ -37,8 +37,10 @@ impl Stitcher {
         let previous = self.threads.entry(item.task.tid).or_default();
         let branches: Vec<Branch> = stack.iter().collect();
         // How many entries from its newest the previous sample had the slot that now holds the oldest.
-        let moved = i128::from(previous.newest_slot) - i128::from(newest_slot);
-        let depth = (moved + branches.len() as i128 - 1).rem_euclid(slots.into()) as usize;
+        // perf adds a lap of the ring once, also to a depth of 0, and so passes over a few true matches.
+        let (slots, count) = (i128::from(slots), branches.len() as i128);
+        let depth = i128::from(previous.newest_slot) - i128::from(newest_slot) + count - 1 - slots;
+        let depth = usize::try_from(if depth > 0 { depth } else { depth + slots }).unwrap_or(usize::MAX);
         match (previous.branches.get(depth), branches.last()) {
             (Some(then), Some(now)) if then == now => {
                 previous.beyond.extend(previous.branches[depth + 1..].iter().rev().map(|branch| branch.from));

@@ -118,7 +118,11 @@ fn put_body(
         }
         Body::CpuMap(ref cpus) => put!(out, ": {cpus}\n"),
         Body::TimeConversion(ref conversion) => put_time_conversion(out, conversion),
-        Body::BuildId(_) | Body::Stat { .. } | Body::StatRound { .. } | Body::StatConfig(_) => {}
+        Body::Throttle { .. }
+        | Body::BuildId(_)
+        | Body::Stat { .. }
+        | Body::StatRound { .. }
+        | Body::StatConfig(_) => {}
         Body::BpfMetadata { .. } => {
             sideband::put_details(out, item, body);
             out.put(UNHANDLED);

@@ -1,0 +1,116 @@
+//! Real recordings from other machines, against perf.
+
+use std::path::{Path, PathBuf};
+
+use crate::run::Scratch;
+
+const HARDWARE_TRACES: [&str; 2] = ["intel_pt", "ubench"];
+pub const REFUSED_BY_PERF: [&str; 2] = ["armv7.perf_3.14-3.8", "piped.header_features-4.16"];
+/// Pipes that do not say how many CPUs there were. See `differences::cpus_that_this_machine_lacks_are_kept`.
+const WITHOUT_CPU_COUNT: [&str; 2] = ["piped.hw_and_sw-3.4", "piped.target.throttled-3.4"];
+
+fn is_one_of(file: &Path, names: &[&str]) -> bool {
+    names.iter().any(|name| file.to_string_lossy().contains(name))
+}
+
+pub fn recordings() -> Option<Vec<PathBuf>> {
+    let folders = ferf_testkit::corpus()?
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.is_dir());
+    let files = folders.flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    let mut files: Vec<PathBuf> = files.filter(|file| !file.ends_with("LICENSE")).collect();
+    files.sort();
+    assert!(files.len() > 40);
+    Some(files)
+}
+
+/// Hides the words in which `docs/differences.md` says that perf consults this machine.
+fn masked(text: String) -> String {
+    let words: Vec<&str> = text.split_inclusive([' ', '\n', '/']).collect();
+    let mut out = String::new();
+    for (index, word) in words.iter().enumerate() {
+        let (next, two_before) = (words.get(index + 1).unwrap_or(&""), words[index.saturating_sub(2)]);
+        if next.starts_with("([vdso])") {
+            out += "SYMBOL ";
+        } else if matches!(two_before, "= " | "type: ")
+            && word.starts_with('(')
+            && word.ends_with("), ")
+            && words[index - 1].len() < 4
+        {
+            out += if word.contains("PERF_") { word } else { "(PMU), " };
+        } else {
+            out += word;
+        }
+    }
+    // perf's name for its temporary copy of this machine's vdso.
+    out.split("/tmp/perf-vdso.so-")
+        .enumerate()
+        .map(|(n, part)| if n == 0 { part.to_owned() } else { format!("[vdso]{}", &part[6..]) })
+        .collect()
+}
+
+fn compare_all(line: &str, passed_over: &[&str]) {
+    let (Some(perf), Some(files)) = (ferf_testkit::perf(), recordings()) else { return };
+    let scratch = Scratch::new();
+    for file in files
+        .iter()
+        .filter(|file| !is_one_of(file, &[&HARDWARE_TRACES, &REFUSED_BY_PERF, passed_over].concat()))
+    {
+        scratch.same_after(&perf, &format!("{line} -f -i {}", file.display()), masked);
+    }
+}
+
+#[test]
+fn default_output() {
+    compare_all("script --kallsyms /dev/null", &WITHOUT_CPU_COUNT);
+}
+
+#[test]
+fn sideband_events() {
+    let flags = ["task", "mmap", "switch", "namespace", "cgroup", "lost", "bpf"]
+        .map(|kind| format!("--show-{kind}-events"));
+    compare_all(&format!("script --kallsyms /dev/null -F -cpu,+pid,+misc --ns -G {}", flags.join(" ")), &[]);
+}
+
+#[test]
+fn branch_stacks_in_the_order_of_the_file() {
+    compare_all("script --kallsyms /dev/null -F tid,time,brstack,dso --show-round-events", &[]);
+}
+
+#[test]
+fn headers() {
+    compare_all("script --kallsyms /dev/null --header -I -F tid -G", &["weight_struct"]);
+    compare_all("script --header-only", &[]);
+}
+
+#[test]
+fn dumps() {
+    compare_all("script --kallsyms /dev/null -D -F tid -G", &WITHOUT_CPU_COUNT);
+}
+
+#[test]
+fn events_and_build_ids() {
+    for line in ["evlist -v", "evlist -g", "evlist -F --trace-fields"] {
+        compare_all(line, &["no_attr_ids"]);
+    }
+    compare_all("buildid-list", &["compressed2.pipe"]);
+}
+
+#[test]
+fn hardware_traces_are_passed_over_with_a_warning() {
+    let (Some(perf), Some(files)) = (ferf_testkit::perf(), recordings()) else { return };
+    let scratch = Scratch::new();
+    for file in files.iter().filter(|file| is_one_of(file, &HARDWARE_TRACES)) {
+        let line = format!(
+            "script --kallsyms /dev/null -F comm,tid,time --show-mmap-events -f -i {}",
+            file.display()
+        );
+        scratch.ferf(&line).assert_said(&["hardware trace"]);
+        // perf loses its place when it skips a trace in a pipe.
+        if !is_one_of(file, &["piped"]) {
+            scratch.same(&perf, &format!("{line} --no-itrace"));
+        }
+    }
+}

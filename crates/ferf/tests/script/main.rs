@@ -1,0 +1,11 @@
+//! `ferf script`, `evlist` and `buildid-list`, run as a user would run them.
+
+mod arguments;
+mod bad_input;
+mod corpus;
+mod differences;
+mod forms;
+mod live;
+mod ordering;
+mod records;
+mod run;
