@@ -22,6 +22,12 @@ pub fn describe(summary: &Summary, stacks: &Tally, verbose: bool) {
     }
     let mut lines = unnamed(summary, verbose);
     lines.extend(cut_short(stacks, verbose));
+    if stacks.full_chains() != 0 {
+        let count = stacks.full_chains();
+        lines.push(format!(
+            "{count} recorded stack(s) reached the limit on frames; raise the sysctl kernel.perf_event_max_stack, and --max-stack"
+        ));
+    }
     if !lines.is_empty() {
         advise(verbose, format_args!("some detail is missing\n  {}", lines.join("\n  ")));
     }

@@ -8,7 +8,7 @@ use ferf_data::{CpuMode, Sample, UserStack};
 use ferf_symbols::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
 use foldhash::HashMap;
 
-use super::Frame;
+use super::{DEFAULT_LIMIT, Frame};
 use crate::machine::Kind;
 use crate::{Arch, Dso, Item, Task};
 
@@ -21,6 +21,7 @@ pub struct Tally {
     endings: [AtomicU64; 5],
     unsupported: AtomicU64,
     at_absent_page: AtomicU64,
+    full_chains: AtomicU64,
     /// The size of the largest stack copy that was too short.
     copy_size: AtomicU64,
     /// By the name of the binary in which unwinding got stuck.
@@ -47,6 +48,11 @@ impl Tally {
     /// that has never been touched, or has been swapped out.
     pub fn at_absent_page(&self) -> u64 {
         self.at_absent_page.load(Ordering::Relaxed)
+    }
+
+    /// How many recorded chains were as long as the kernel or the caller allows, and so probably cut.
+    pub fn full_chains(&self) -> u64 {
+        self.full_chains.load(Ordering::Relaxed)
     }
 
     /// The size of the copies that were too short, in bytes.
@@ -89,6 +95,9 @@ impl<'a> Walker<'a> {
         frames: &mut Vec<Frame>,
     ) -> Option<Ending> {
         item.stack(sample, limit, stitched, frames);
+        if frames.len() == DEFAULT_LIMIT || (limit > DEFAULT_LIMIT && frames.len() == limit) {
+            self.tally.full_chains.fetch_add(1, Ordering::Relaxed);
+        }
         sample.user_registers.as_ref().and_then(|_| self.add_user_frames(&item.task, sample, limit, frames))
     }
 

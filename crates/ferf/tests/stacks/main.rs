@@ -1,5 +1,6 @@
 //! Stacks of real programs, against perf and against the truth.
 
+mod aarch64;
 mod recorded;
 mod symbols;
 
@@ -161,6 +162,18 @@ fn code_without_lines_does_not_cost_other_code_its_lines() {
     let (before, after) = text.split_once(" leaf\n").unwrap();
     assert!(before.matches("\n  app[").count() > 124);
     assert!(after.starts_with("  known.c:") && !after.contains(" leaf\n  app["));
+}
+
+#[test]
+fn the_summary_counts_chains_that_the_kernel_cut() {
+    for (depth, is_cut) in [(100, false), (200, true)] {
+        let Some(recorded) = Recorded::new(&format!("gcc -O0 -DRECURSION={depth} @known.c -o app"), "fp")
+        else {
+            return;
+        };
+        let summary = String::from_utf8(recorded.run_ferf("-v").stderr).unwrap();
+        assert_eq!(summary.contains("reached the limit on frames"), is_cut, "{summary}");
+    }
 }
 
 #[test]

@@ -9,6 +9,10 @@ long square(long);
 #include <time.h>
 // A static C library has no debug data.
 #define warm_up() while (clock() < CLOCKS_PER_SEC / 4) for (int i = 0; i < 1000; i++) snprintf(text, sizeof text, "%f", i / 7.0)
+#elif defined RECURSION
+void outer(long);
+static void descend(int depth) { depth ? descend(depth - 1) : outer(10); }
+#define warm_up() descend(RECURSION)
 #else
 #define warm_up()
 #endif
