@@ -100,6 +100,10 @@ impl<'a> Renderer<'a> {
             }
             (Body::Feature { .. }, _) => {}
             (Body::StatRound { .. }, Some(rare)) => out.put(&rare.text),
+            (Body::Exit(_), _) if style.dump => {
+                sideband::put_record(out, item, &body);
+                sideband::put_details(out, item, &body);
+            }
             _ => sideband::put_record(out, item, &body),
         }
         Ok(())

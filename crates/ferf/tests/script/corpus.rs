@@ -52,13 +52,17 @@ fn masked(text: String) -> String {
 }
 
 fn compare_all(line: &str, passed_over: &[&str]) {
+    compare_all_after(line, passed_over, masked);
+}
+
+fn compare_all_after(line: &str, passed_over: &[&str], mask: fn(String) -> String) {
     let (Some(perf), Some(files)) = (ferf_testkit::perf(), recordings()) else { return };
     let scratch = Scratch::new();
     for file in files
         .iter()
         .filter(|file| !is_one_of(file, &[&HARDWARE_TRACES, &REFUSED_BY_PERF, passed_over].concat()))
     {
-        scratch.same_after(&perf, &format!("{line} -f -i {}", file.display()), masked);
+        scratch.same_after(&perf, &format!("{line} -f -i {}", file.display()), mask);
     }
 }
 
@@ -95,7 +99,12 @@ fn events_and_build_ids() {
     for line in ["evlist -v", "evlist -g", "evlist -F --trace-fields"] {
         compare_all(line, &["no_attr_ids"]);
     }
-    compare_all("buildid-list", &["compressed2.pipe"]);
+    // The vdso's temporary name also decides its place in perf's list.
+    compare_all_after("buildid-list", &["compressed2.pipe"], |text| {
+        let text = masked(text);
+        let (vdso, others): (Vec<&str>, Vec<&str>) = text.lines().partition(|line| line.ends_with("[vdso]"));
+        [others, vdso].concat().join("\n")
+    });
 }
 
 #[test]

@@ -95,6 +95,10 @@ fn counts_from_stat_record_print_as_in_perf() {
         else {
             return;
         };
+        // perf refuses its own file, but not its pipe.
+        assert!(scratch.ferf("script").ok().contains("page-faults"));
+        let line = format!("stat record -e task-clock,page-faults {options} -o - sh work.sh");
+        scratch.write("perf.data", scratch.command(&perf, &line).output().unwrap().stdout);
         assert!(scratch.same(&perf, "script").contains("page-faults"));
     }
 }

@@ -105,6 +105,8 @@ fn any_number_of_jobs_prints_the_same() {
 fn filters_and_clocks_choose_as_in_perf() {
     let Some(perf) = ferf_testkit::perf() else { return };
     let mut history = history(3, 1500);
+    // Where a reused pid is never announced, what perf makes of it depends on which samples it skipped.
+    history.records.retain(|record| !matches!(record[0], 4 | 7));
     history.feature(21, |f| f.u64(1000).u64(1_500_000));
     let scratch = Scratch::with(&history);
     scratch.write("names", ":10\n:21\n");

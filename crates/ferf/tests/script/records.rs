@@ -52,7 +52,11 @@ fn each_sideband_flag_prints_as_in_perf() {
     for (flags, big_endian) in [(SAMPLE_ID_ALL, false), (0, false), (SAMPLE_ID_ALL, true)] {
         let scratch = with_kernel(&every_sideband(flags, big_endian));
         for flag in EVERY_FLAG.split(' ').chain(["--show-round-events", EVERY_FLAG]) {
-            let text = scratch.same(&perf, &format!("script --kallsyms kallsyms -F +misc,+pid {flag}"));
+            // perf forgets to swap the protection of a big-endian mapping.
+            let mask = |text: String| if big_endian { text.replace("---p", "r-xp") } else { text };
+            let text =
+                scratch.same_after(&perf, &format!("script --kallsyms kallsyms -F +misc,+pid {flag}"), mask);
+            assert!(!text.contains("---p"));
             assert!(text.contains("PERF_RECORD_"), "{flag}");
         }
     }
@@ -180,9 +184,8 @@ fn each_sample_field_prints_as_in_perf() {
                     >= 399
             );
         }
-        scratch.same(&perf, "script --header-only -I");
     }
-    with_kernel(&every_field(false)).same(&perf, "script --kallsyms kallsyms -D");
+    with_kernel(&every_field(false)).same(&perf, "script --kallsyms kallsyms -D --header -I");
 }
 
 #[test]

@@ -18,7 +18,11 @@ use crate::text::{Hex, Put, attr, put, put_dump_line, sideband};
 const UNHANDLED: &[u8] = b": unhandled!\n";
 
 pub fn put_item(out: &mut Vec<u8>, item: &Item, outcome: Outcome, style: &Style) -> Result<(), Error> {
-    if item.is_first_of_record() {
+    // perf takes the short form that old recorders wrote for damage, and leaves it out.
+    const FULL_EVENT_TYPE: usize = 80;
+    if item.is_first_of_record()
+        && (item.record.kind != kind::EVENT_TYPE || item.record.bytes().len() >= FULL_EVENT_TYPE)
+    {
         put_heading(out, item)?;
         match item.record.kind {
             kind::SAMPLE => sample::put_sample(out, item)?,
@@ -93,6 +97,8 @@ fn put_body(
     match *body {
         // For these, what `--show-*-events` prints takes the place of the details.
         Body::Lost { .. } | Body::BpfMetadata { .. } | Body::Other if is_shown => {}
+        // Its details follow that line instead.
+        Body::Exit(_) if is_shown => {}
         Body::Lost { id, count } => put!(out, ": id:{id}: lost:{count}\n"),
         Body::LostSamples { count } => {
             let source = if item.record.misc & misc::LOST_SAMPLES_BPF != 0 { " (BPF)" } else { "" };

@@ -1,0 +1,94 @@
+//! Runs a program and measures it.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// No run may take more address space, so that a peer cannot exhaust the machine.
+const MEMORY_CAP: u64 = 8 << 30;
+
+/// A command with no input or output, under the memory cap.
+pub fn command(program: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    command.args(arguments).env_remove("DEBUGINFOD_URLS");
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let cap = libc::rlimit { rlim_cur: MEMORY_CAP, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the closure makes one async-signal-safe call, with a pointer to its own live value.
+    unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_AS, &cap))) };
+    command
+}
+
+fn start(command: &mut Command) -> Result<Child, String> {
+    command.spawn().map_err(|error| format!("cannot run {command:?}: {error}"))
+}
+
+fn finish(mut child: Child, command: &Command) -> Result<(), String> {
+    match child.wait() {
+        Ok(status) if status.success() => Ok(()),
+        other => Err(format!("{command:?} failed: {other:?}")),
+    }
+}
+
+/// Wall-clock seconds, with the output going to /dev/null.
+pub fn seconds(command: &mut Command) -> Result<f64, String> {
+    let began = Instant::now();
+    finish(start(command)?, command)?;
+    Ok(began.elapsed().as_secs_f64())
+}
+
+/// Wall-clock seconds, with the output going through a pipe to `cat`.
+pub fn seconds_into_pipe(command: &mut Command) -> Result<f64, String> {
+    let began = Instant::now();
+    let mut child = start(command.stdout(Stdio::piped()))?;
+    let mut reader = self::command(Path::new("cat"), &[]);
+    seconds(reader.stdin(child.stdout.take().ok_or("no pipe")?))?;
+    finish(child, command)?;
+    Ok(began.elapsed().as_secs_f64())
+}
+
+/// The length and a hash of the output.
+pub fn fingerprint(command: &mut Command) -> Result<(u64, u64), String> {
+    let mut child = start(command.stdout(Stdio::piped()))?;
+    let mut output = BufReader::with_capacity(1 << 20, child.stdout.take().ok_or("no pipe")?);
+    let (mut hasher, mut length) = (DefaultHasher::new(), 0);
+    while let bytes @ [_, ..] = output.fill_buf().map_err(|error| error.to_string())? {
+        let count = bytes.len();
+        hasher.write(bytes);
+        length += count as u64;
+        output.consume(count);
+    }
+    finish(child, command).map(|()| (length, hasher.finish()))
+}
+
+/// The most anonymous memory seen, in MB, looking every millisecond. Mapped files do not count.
+pub fn anonymous_megabytes(command: &mut Command) -> Result<f64, String> {
+    let mut child = start(command)?;
+    let (status, mut most) = (format!("/proc/{}/status", child.id()), 0.0f64);
+    while child.try_wait().is_ok_and(|status| status.is_none()) {
+        let status = std::fs::read_to_string(&status).unwrap_or_default();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+        most = most.max(line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(0.0));
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    finish(child, command).map(|()| most / 1024.0)
+}
+
+/// The median of each contestant's times. They take turns, so that a slow spell of the machine hits all.
+pub fn medians<const N: usize>(
+    rounds: usize,
+    contestants: [&dyn Fn() -> Result<f64, String>; N],
+) -> Result<[f64; N], String> {
+    let mut times = [const { Vec::new() }; N];
+    for _ in 0..rounds {
+        for (times, contestant) in times.iter_mut().zip(contestants) {
+            times.push(contestant()?);
+        }
+    }
+    Ok(times.map(|mut times| {
+        times.sort_by(f64::total_cmp);
+        times[times.len() / 2]
+    }))
+}
