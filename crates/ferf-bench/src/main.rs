@@ -3,6 +3,7 @@
 mod measure;
 mod scaling;
 mod script;
+mod stacks;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 /// A group of measurements, and its name on the command line.
 type Suite = (&'static str, fn(&mut Bench) -> Result<(), String>);
 
-const SUITES: &[Suite] = &[("script", script::run), ("scaling", scaling::run)];
+const SUITES: &[Suite] = &[("script", script::run), ("scaling", scaling::run), ("stacks", stacks::run)];
 
 /// What every suite needs.
 pub struct Bench {

@@ -36,6 +36,8 @@ fn check(build: &str, perf_unwinds: bool) {
 fn compare(recorded: &Recorded, is_unwound: bool) {
     for options in ["", &format!("--no-inline {WITH_LINES}"), WITH_LINES] {
         let (mut pairs, mut whole) = (recorded.by_both(options), 0);
+        // Go's runtime switches stacks, and there neither unwinder can be right.
+        pairs.retain(|(_, ferf)| !is_unwound || !known_path(ferf).is_empty());
         // With both inlines and lines, frames such as `_start` soon make perf give up on the whole program.
         pairs.truncate(if options == WITH_LINES { 15 } else { usize::MAX });
         for (perf, ferf) in &pairs {
