@@ -94,6 +94,15 @@ impl Fallbacks {
                 add_modifier(&mut event.name, 'u');
                 Some("kernel.perf_event_paranoid allows only user code to be sampled".into())
             }
+            // Recent kernels ask for privilege even if no sample could have a kernel frame.
+            libc::EACCES
+                if attr.samples(field::CALLCHAIN)
+                    && attr.has(flag::EXCLUDE_KERNEL)
+                    && !attr.has(flag::EXCLUDE_CALLCHAIN_KERNEL) =>
+            {
+                attr.flags |= flag::EXCLUDE_CALLCHAIN_KERNEL;
+                Some("leaving the kernel out of call chains".into())
+            }
             libc::EOPNOTSUPP if !attr.has(flag::EXCLUDE_GUEST | flag::EXCLUDE_HOST) => {
                 attr.flags |= flag::EXCLUDE_GUEST;
                 add_modifier(&mut event.name, 'H');

@@ -179,6 +179,12 @@ impl Part {
             tally += counts;
             (records, uncompressed) = (records + size, uncompressed + full_size);
         }
+        // The kernel's counters also hold samples that it dropped with room to spare.
+        let advice = if tally.lost > 0 {
+            "the ring buffers were full; raise -m, or lower the rate"
+        } else {
+            "lower the rate"
+        };
         tally.lost = if options.overwrite { 0 } else { tally.lost.max(lost) };
         let ratio = uncompressed as f64 / records as f64;
         let mut features = setup.features.clone();
@@ -224,7 +230,7 @@ impl Part {
         }
         if tally.lost > 0 {
             let share = 100.0 * tally.lost as f64 / (tally.lost + tally.samples) as f64;
-            let advice = "the ring buffers were full; raise -m, or lower the rate";
+
             (setup.notify)(Notice::Warning(format!("lost {} samples ({share:.2}%): {advice}", tally.lost)));
         }
         gathered.map(|()| path)

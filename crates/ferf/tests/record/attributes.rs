@@ -114,6 +114,12 @@ fn without_privilege_only_user_code_is_sampled() {
     assert_eq!(place.ferf("evlist -f -i out"), "task-clock:u\n");
     assert!(place.samples_in("out -f", "leaf") > 0);
 
+    for mode in ["fp", "dwarf", "unwind"] {
+        let line = format!("./ferf record -F 999 --call-graph {mode} -o out ./spin 100");
+        assert!(place.as_nobody(&line).output().unwrap().status.success(), "{mode}");
+        assert!(place.ferf("script -f -i out").contains(" main+0x"), "{mode}");
+    }
+
     let refused = place.as_nobody("./ferf record -a -o out true").output().unwrap();
     assert_eq!(refused.status.code(), Some(255));
     let advice = text(&refused.stderr);
