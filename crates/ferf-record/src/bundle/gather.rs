@@ -28,7 +28,8 @@ pub struct Gatherer<'a> {
 }
 
 enum Source {
-    Elf(PathBuf),
+    /// Open, since a name under `/proc` goes with its process.
+    File(File),
     Vdso(Vec<u8>),
     Kallsyms(PathBuf),
     /// Only its debug file or nothing at all can be had.
