@@ -1,6 +1,7 @@
 //! Times ferf beside its peers, and says which targets were met. `docs/performance.md` has the method.
 
 mod measure;
+mod record;
 mod scaling;
 mod script;
 mod stacks;
@@ -11,7 +12,8 @@ use std::process::ExitCode;
 /// A group of measurements, and its name on the command line.
 type Suite = (&'static str, fn(&mut Bench) -> Result<(), String>);
 
-const SUITES: &[Suite] = &[("script", script::run), ("scaling", scaling::run), ("stacks", stacks::run)];
+const SUITES: &[Suite] =
+    &[("script", script::run), ("scaling", scaling::run), ("record", record::run), ("stacks", stacks::run)];
 
 /// What every suite needs.
 pub struct Bench {
