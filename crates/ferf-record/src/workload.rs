@@ -4,6 +4,7 @@ use std::ffi::{CString, OsString};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -98,7 +99,8 @@ impl Drop for Workload {
 
 fn find_program(name: &Path) -> io::Result<()> {
     if name.as_os_str().as_bytes().contains(&b'/') {
-        return name.metadata().map(drop);
+        let is_runnable = name.metadata()?.mode() & 0o111 != 0;
+        return if is_runnable { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EACCES)) };
     }
     let is_on = |path: OsString| std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
     if std::env::var_os("PATH").is_none_or(is_on) {

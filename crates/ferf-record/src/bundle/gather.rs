@@ -11,7 +11,7 @@ use ferf_data::sideband::FileIdentity;
 use ferf_data::{BuildId, CpuMode};
 use ferf_symbols::{Search, Wanted};
 
-use super::keeper::{Kept, is_plain_file};
+use super::keeper::{Kept, is_plain_file, path_to};
 use super::touched::{Binary, KERNEL_NAME};
 use super::{FORMAT, Keeper, MANIFEST, Store, Summary, Touched};
 use crate::error::{Doing, Result};
@@ -53,6 +53,7 @@ fn build_id_of(path: &Path) -> Option<BuildId> {
 
 impl<'a> Gatherer<'a> {
     pub fn locate(&self) -> Vec<Located<'a>> {
+        sys::raise_file_limit();
         let locate = |binary: &'a Binary| {
             let kept = self.keeper.map(|keeper| keeper.get(&binary.name)).unwrap_or_default();
             let (build_id, source) = match &binary.name.path[..] {
@@ -99,14 +100,13 @@ impl<'a> Gatherer<'a> {
         let inside =
             files::contained(path).map(|path| Path::new(&format!("/proc/{}/root", binary.pid)).join(path));
         let at_path = inside.into_iter().chain([path.to_owned()]).filter(|_| path.is_absolute());
-        let place = match binary.build_id {
+        let file = match binary.build_id {
             Some(id) => {
                 let stored = self.earlier.iter().map(|store| store.entry(id).join("elf"));
-                kept.file()
-                    .into_iter()
-                    .chain(at_path)
-                    .chain(stored)
-                    .find(|place| build_id_of(place) == Some(id))
+                let places = kept.file().into_iter().chain(at_path).chain(stored);
+                places
+                    .filter_map(|place| files::open_regular(&place))
+                    .find(|file| build_id_of(&path_to(file)) == Some(id))
             }
             None => {
                 let stored = self
@@ -114,13 +114,16 @@ impl<'a> Gatherer<'a> {
                     .iter()
                     .filter(|store| !store.is_cache())
                     .filter_map(|store| store.by_name(path));
-                let mut places = stored
+                let places = stored
                     .filter(|place| place.is_file())
                     .chain(at_path.filter(|place| is_unchanged(binary, place)));
-                kept.file().or_else(|| places.next())
+                kept.file().into_iter().chain(places).find_map(|place| files::open_regular(&place))
             }
         };
-        (binary.build_id.or_else(|| build_id_of(place.as_ref()?)), place.map_or(Source::Missing, Source::Elf))
+        (
+            binary.build_id.or_else(|| build_id_of(&path_to(file.as_ref()?))),
+            file.map_or(Source::Missing, Source::File),
+        )
     }
 
     /// The header's table. A path that stands for several files is left to the mappings' own ids.
@@ -237,9 +240,9 @@ impl Located<'_> {
     fn store(&self, store: &Store) -> io::Result<Option<u64>> {
         let entry = |id| store.make_entry(self.name(), id);
         match (&self.source, self.build_id) {
-            (Source::Elf(path), Some(id)) => {
+            (Source::File(file), Some(id)) => {
                 let place = entry(id)?.join("elf");
-                let size = store.add_file(path, &place)?;
+                let size = store.add_file(&path_to(file), &place)?;
                 // A reader that is told no build id can only look for the name.
                 if let Some(by_name) =
                     store.by_name(self.name()).filter(|_| !store.is_cache() && self.binary.build_id.is_none())
@@ -250,8 +253,8 @@ impl Located<'_> {
                 }
                 Ok(size)
             }
-            (Source::Elf(path), None) => {
-                store.by_name(self.name()).map_or(Ok(None), |place| store.add_file(path, &place))
+            (Source::File(file), None) => {
+                store.by_name(self.name()).map_or(Ok(None), |place| store.add_file(&path_to(file), &place))
             }
             (Source::Vdso(image), Some(id)) => store.add(&image[..], &entry(id)?.join("vdso")),
             (Source::Kallsyms(path), Some(id)) => {

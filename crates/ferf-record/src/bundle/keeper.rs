@@ -27,7 +27,7 @@ pub struct Kept {
 pub struct Keeper {
     kept: HashMap<Name, Kept>,
     roots: HashMap<[u64; 3], Arc<File>>,
-    /// How many more descriptors may be held.
+    /// How many more names and roots may be held, each with a descriptor.
     room: u64,
 }
 
@@ -47,7 +47,7 @@ pub fn places_of(map: &Mmap) -> impl Iterator<Item = PathBuf> {
 }
 
 /// A name that leads to an open file, whatever has become of its own.
-fn path_to(file: &File) -> PathBuf {
+pub fn path_to(file: &File) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
@@ -84,7 +84,7 @@ impl Keeper {
             };
             kept.file = Some(Arc::new(file));
         }
-        self.room = self.room.saturating_sub(kept.file.is_some().into());
+        self.room = self.room.saturating_sub(1);
         self.kept.insert(name, kept);
     }
 

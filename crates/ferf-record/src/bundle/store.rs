@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ferf_data::BuildId;
@@ -70,7 +71,7 @@ impl Store {
 
     /// Puts the file `source` at `place`, and returns how many bytes that added.
     pub fn add_file(&self, source: &Path, place: &Path) -> io::Result<Option<u64>> {
-        if self.is_cache && source.canonicalize().and_then(|source| fs::hard_link(source, place)).is_ok() {
+        if self.is_cache && own_name(source).is_some_and(|source| fs::hard_link(source, place).is_ok()) {
             return Ok(Some(0));
         }
         self.add(File::open(source)?, place)
@@ -88,4 +89,10 @@ impl Store {
         partial.persist(place)?;
         Ok(Some(size))
     }
+}
+
+/// The file's path without links. That of a container's file may be the path of another file here.
+fn own_name(path: &Path) -> Option<PathBuf> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    path.canonicalize().ok().filter(|name| identity(name) == identity(path))
 }

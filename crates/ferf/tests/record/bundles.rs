@@ -112,6 +112,21 @@ fn a_containers_binaries_and_jit_map_are_kept() {
 }
 
 #[test]
+fn a_containers_file_is_not_taken_for_ours_of_the_same_name() {
+    let Some(place) = Place::new() else { return };
+    if !place.command("unshare", "-m true").status().is_ok_and(|status| status.success()) {
+        return ferf_testkit::skip("namespaces").unwrap_or(());
+    }
+    place.compile("spin.c", "-Dleaf=inner_leaf -Wl,--build-id -o inner");
+    let container = place.start("unshare", "-m sh -ec 'mount --bind inner spin; exec ./spin 300000'");
+    let name = format!("/proc/{}/comm", container.0.id());
+    crate::support::until("the container runs", || fs::read(&name).unwrap() == b"spin\n");
+    place.ferf(&format!("record -q -o out -p {} ./spin 300", container.0.id()));
+    drop(container);
+    assert!(place.samples_in("out", "inner_leaf") > 0);
+}
+
+#[test]
 fn what_cannot_be_found_is_named() {
     let Some(place) = Place::new() else { return };
     place.ferf("record -q -N -o out ./spin 50");

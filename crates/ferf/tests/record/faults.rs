@@ -26,6 +26,7 @@ fn mistakes_are_explained_and_leave_the_last_recording_alone() {
         ("--control fifo:missing true", 255, "mkfifo"),
         ("--off-cpu true", 129, "`--off-cpu` is not supported"),
         ("--threads --switch-output true", 129, "exclude each other"),
+        ("./out", 255, "cannot run `./out`: Permission denied"),
         ("no-such-program", 255, "cannot run `no-such-program`"),
     ] {
         let (actual, message) = place.refusal(&format!("record -o out {line}"));
