@@ -211,6 +211,17 @@ pub struct TimeConversion {
     pub short_counter: Option<ShortCounter>,
 }
 
+impl TimeConversion {
+    /// The recording's time at a hardware timestamp.
+    pub fn nanoseconds(&self, ticks: u64) -> u64 {
+        let short = self.short_counter.filter(|short| short.is_short);
+        let ticks = short
+            .map_or(ticks, |short| short.cycles.wrapping_add(ticks.wrapping_sub(short.cycles) & short.mask));
+        self.zero
+            .wrapping_add(((u128::from(ticks) * u128::from(self.multiplier)) >> self.shift.min(127)) as u64)
+    }
+}
+
 /// The part of [`TimeConversion`] for counters of fewer than 64 bits.
 #[derive(Debug, Clone, Copy)]
 pub struct ShortCounter {

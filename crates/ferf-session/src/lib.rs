@@ -22,7 +22,7 @@ mod timeline;
 
 pub use arch::Arch;
 pub use item::Item;
-pub use machine::{Dso, Task};
+pub use machine::{Dso, JitLoad, JitSchedule, Task};
 pub use pipeline::{Render, Select};
 pub use place::{Place, Region, SpaceVersion, Spot, SpotKey};
 pub use session::{Options, Session};

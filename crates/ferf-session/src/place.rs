@@ -115,17 +115,7 @@ impl<'a> Spot<'a> {
     pub fn place(&self) -> Option<Place<'a>> {
         let mut place = self.place_without_symbol()?;
         if let Some(dso) = self.dso() {
-            place.symbol = match dso.kind {
-                Kind::KernelFunction(length) => Some(Symbol {
-                    name: dso.name(),
-                    offset: place.offset,
-                    index: 0,
-                    start: 0,
-                    end: length.into(),
-                    binding: 0,
-                }),
-                _ => dso.binary().and_then(|binary| binary.symbol_at(place.offset)),
-            };
+            place.symbol = dso.symbol_at(place.offset);
         }
         Some(place)
     }
@@ -138,7 +128,7 @@ impl<'a> Spot<'a> {
                 long_name: dso.name(),
                 short_name: dso.short_name(),
                 is_object_file: match dso.kind {
-                    Kind::File | Kind::Opaque => true,
+                    Kind::File | Kind::Opaque | Kind::Jitted => true,
                     Kind::Jit => dso.binary().is_none_or(|map| map.symbol_count() == 0),
                     Kind::KernelFunction(_) => false,
                 },

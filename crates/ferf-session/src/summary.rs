@@ -26,6 +26,7 @@ pub struct Summary {
     pub map_timeouts: u64,
     /// Everything that was mapped in user space, in the order of first appearance.
     pub dsos: Vec<Arc<Dso>>,
+    pub(crate) jit_notices: Vec<Notice>,
     pub(crate) kernel: Option<Arc<Image>>,
     pub(crate) counts: Box<[u64; Summary::KINDS]>,
 }
@@ -43,6 +44,7 @@ impl Summary {
             lost_samples: 0,
             map_timeouts: 0,
             dsos: Vec::new(),
+            jit_notices: Vec::new(),
             kernel: None,
             counts: Box::new([0; Summary::KINDS]),
         }
@@ -92,6 +94,7 @@ impl Summary {
             .into_iter()
             .flat_map(Kernel::notices)
             .chain(user)
+            .chain(&self.jit_notices)
             .filter(|notice| seen.insert(notice.to_string()))
             .collect()
     }

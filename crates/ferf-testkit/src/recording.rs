@@ -249,13 +249,19 @@ impl Recording {
     }
 
     fn attr(&self, event: &Event) -> Vec<u8> {
+        // An event that asks for a clock gets the monotonic one.
+        let clock = (event.flags >> 25 & 1) as i32;
         let flags: Vec<(u32, u64)> = (0..64).map(|bit| (1, event.flags >> bit & 1)).collect();
         let head = self.fields().u32(event.kind).u32(self.attr_size as u32);
         let head = head
             .words(&[event.config, event.period, BASIC_FIELDS | event.fields, event.read_format])
             .bit_fields(&flags);
-        let mut bytes =
-            head.words(&[0, 0, 0, event.branch_filter, event.registers, 0, event.registers]).bytes;
+        let mut bytes = head
+            .words(&[0, 0, 0, event.branch_filter, event.registers])
+            .u32(0)
+            .i32(clock)
+            .u64(event.registers)
+            .bytes;
         bytes.resize(self.attr_size, 0);
         bytes
     }

@@ -9,6 +9,7 @@ mod failure;
 mod filter;
 mod gaps;
 mod huge_pages;
+mod inject;
 mod input;
 mod list;
 mod local_pmus;
@@ -36,6 +37,7 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("evlist", "list a recording's events", evlist::run),
     ("buildid-list", "list a recording's binaries and their build ids", buildid_list::run),
     ("archive", "put a recording and its binaries in one bundle", archive::run),
+    ("inject", "copy a recording with its JIT code as ordinary libraries", inject::run),
     ("list", "list the events that this machine has", list::run),
     ("version", "print ferf's version", version::run),
 ];

@@ -16,12 +16,19 @@ pub struct Batch {
     bytes: Vec<u8>,
     /// The [`TRAILER`] fields in use.
     trailer: u64,
+    /// The thread and the time that kernel records are stamped with.
+    stamp: (i32, u64),
 }
 
 impl Batch {
     /// For a recording whose first event has these attributes.
     pub fn new(first: &Attr) -> Batch {
-        Batch { bytes: Vec::new(), trailer: trailer_of(first) }
+        Batch::at(first, 0, 0)
+    }
+
+    /// As [`Batch::new`], for records that happened to process `pid` at `time`.
+    pub fn at(first: &Attr, pid: i32, time: u64) -> Batch {
+        Batch { bytes: Vec::new(), trailer: trailer_of(first), stamp: (pid, time) }
     }
 
     /// The records so far.
@@ -35,7 +42,17 @@ impl Batch {
     }
 
     fn kernel_record(&mut self, kind: u32, misc: u16, body: impl FnOnce(&mut Vec<u8>) -> &mut Vec<u8>) {
-        encode::record(&mut self.bytes, kind, misc, |out| trailer(body(out), self.trailer, 0));
+        encode::record(&mut self.bytes, kind, misc, |out| {
+            let out = body(out);
+            let (pid, time) = self.stamp;
+            if self.trailer & field::TID != 0 {
+                out.i32(pid).i32(pid);
+            }
+            if self.trailer & field::TIME != 0 {
+                out.u64(time);
+            }
+            trailer(out, self.trailer & !(field::TID | field::TIME), 0);
+        });
     }
 
     fn own_record(&mut self, kind: u32, body: impl FnOnce(&mut Vec<u8>) -> &mut Vec<u8>) {

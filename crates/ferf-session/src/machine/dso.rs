@@ -7,8 +7,10 @@ use std::sync::{Arc, OnceLock};
 use ferf_data::feature::FileBuildId;
 use ferf_data::sideband::{FileIdentity, Mmap};
 use ferf_data::{BuildId, CpuMode};
-use ferf_symbols::{Binary, Search, Wanted};
+use ferf_symbols::{Binary, JitDump, Search, Symbol, Wanted};
 use foldhash::HashMap;
+
+use super::JitLoad;
 
 /// A file, a region of anonymous memory or a piece of generated kernel code. perf calls them all DSOs.
 pub struct Dso {
@@ -21,7 +23,9 @@ pub struct Dso {
     /// The first process to map it. While that lives, it shows which root the name is under.
     pid: i32,
     search: Arc<Search>,
-    binary: OnceLock<Binary>,
+    /// Boxed, since a JIT compiler can make a DSO of each of its functions.
+    binary: OnceLock<Box<Binary>>,
+    jitted: Option<Box<(JitLoad, OnceLock<Vec<u8>>)>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +33,8 @@ pub(crate) enum Kind {
     File,
     /// Executable anonymous memory. Its symbols are virtual addresses in `/tmp/perf-PID.map`.
     Jit,
+    /// One function from a jitdump file.
+    Jitted,
     /// Nothing can name what is in it.
     Opaque,
     /// One function, with the DSO's own name and this length.
@@ -53,12 +59,26 @@ impl Dso {
 
     /// Its contents, found on first use; `None` for what has no file.
     pub fn binary(&self) -> Option<&Binary> {
-        matches!(self.kind, Kind::File | Kind::Jit).then(|| self.binary.get_or_init(|| self.open()))
+        matches!(self.kind, Kind::File | Kind::Jit)
+            .then(|| &**self.binary.get_or_init(|| Box::new(self.open())))
     }
 
     /// Its contents, if anything has needed them.
     pub fn binary_if_used(&self) -> Option<&Binary> {
-        self.binary.get()
+        self.binary.get().map(|binary| &**binary)
+    }
+
+    /// The symbol at an offset, reading the binary if this is its first use.
+    pub(crate) fn symbol_at(&self, offset: u64) -> Option<Symbol<'_>> {
+        let (name, start, size) = match (self.kind, self.jitted.as_deref()) {
+            (Kind::KernelFunction(length), _) => (self.name(), 0, length.into()),
+            (_, Some((load, name))) => {
+                let name = name.get_or_init(|| load.dump.name(load.function()).into_owned());
+                (name.as_slice(), JitDump::CODE_OFFSET, load.function().size())
+            }
+            _ => return self.binary()?.symbol_at(offset),
+        };
+        Some(Symbol { name, offset: offset - start, index: 0, start, end: start + size, binding: 0 })
     }
 
     fn open(&self) -> Binary {
@@ -76,7 +96,7 @@ impl Dso {
 }
 
 /// The root of a process that still runs in another mount namespace.
-fn foreign_root(pid: i32) -> Option<PathBuf> {
+pub(super) fn foreign_root(pid: i32) -> Option<PathBuf> {
     let namespace =
         |process: &str| std::fs::metadata(format!("/proc/{process}/ns/mnt")).ok().map(|link| link.ino());
     (namespace(&pid.to_string())? != namespace("self")?).then(|| format!("/proc/{pid}/root").into())
@@ -131,8 +151,18 @@ impl Dsos {
     }
 
     pub fn create(&mut self, name: &[u8], kind: Kind, build_id: Option<BuildId>, pid: i32) -> Arc<Dso> {
+        Arc::new(self.build(name, kind, build_id, pid))
+    }
+
+    /// It has the name of the file that `inject --jit` would write.
+    pub fn create_jitted(&mut self, load: JitLoad) -> Arc<Dso> {
+        let dso = self.build(&load.dump.file_name(load.function()), Kind::Jitted, None, load.pid);
+        Arc::new(Dso { jitted: Some(Box::new((load, OnceLock::new()))), ..dso })
+    }
+
+    fn build(&mut self, name: &[u8], kind: Kind, build_id: Option<BuildId>, pid: i32) -> Dso {
         let (id, search, binary) = (self.new_id(), self.search.clone(), OnceLock::new());
-        Arc::new(Dso {
+        Dso {
             id,
             kind,
             name: name.into(),
@@ -141,7 +171,8 @@ impl Dsos {
             pid,
             search,
             binary,
-        })
+            jitted: None,
+        }
     }
 
     pub fn listed_id(&self, name: &[u8]) -> Option<BuildId> {

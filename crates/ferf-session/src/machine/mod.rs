@@ -1,6 +1,7 @@
 //! The state of the recorded machine, as side-band records change it.
 
 mod dso;
+mod jit;
 mod kernel;
 mod space;
 mod threads;
@@ -17,6 +18,7 @@ use foldhash::HashMap;
 
 pub use dso::Dso;
 pub(crate) use dso::{Dsos, Kind};
+pub use jit::{JitLoad, JitSchedule};
 pub(crate) use kernel::{Image, KernelSpace};
 pub(crate) use threads::{Threads, placeholder_name};
 
@@ -52,6 +54,7 @@ pub(crate) struct Machine {
     pub world: Arc<World>,
     pub threads: Threads,
     pub dsos: Dsos,
+    pub jit: JitSchedule,
     pub cgroups: HashMap<u64, Arc<[u8]>>,
 }
 
@@ -69,6 +72,7 @@ impl Machine {
             world: Arc::new(world),
             threads: Threads::new(),
             dsos: Dsos::default(),
+            jit: JitSchedule::default(),
             cgroups: HashMap::default(),
         };
         machine.dsos.search = Arc::new(search);
@@ -142,6 +146,7 @@ impl Machine {
             Body::Cgroup { id, path } => {
                 self.cgroups.entry(*id).or_insert_with(|| Arc::from(*path));
             }
+            Body::TimeConversion(conversion) => self.jit.conversion = Some(*conversion),
             Body::BuildId(entry) => self.list_build_id(entry),
             _ => {}
         }
@@ -159,7 +164,13 @@ impl Machine {
                 let (thread, space) = self.threads.get_or_create(mmap.pid, mmap.tid);
                 let (file, offset) = self.dsos.mapped(mmap, thread.pid);
                 let (start, end) = (mmap.start, mmap.start.saturating_add(mmap.length));
-                space.insert(Mapping { start, end, bias: offset.wrapping_sub(start), file });
+                let mapping = Mapping { start, end, bias: offset.wrapping_sub(start), file };
+                if mapping.file.kind == Kind::Jit && self.jit.has_code_of(mmap.pid) {
+                    jit::insert_around_functions(space, mapping);
+                } else {
+                    space.insert(mapping);
+                }
+                self.jit.announce(mmap, &self.world.header, &self.dsos.search);
             }
         }
     }

@@ -158,7 +158,7 @@ impl<'a> Walker<'a> {
             let spot = task.user_spot_near(address, &nearest.get());
             nearest.set(spot);
             match spot.dso() {
-                Some(dso) if dso.kind == Kind::Jit => Mapped::Anonymous,
+                Some(dso) if matches!(dso.kind, Kind::Jit | Kind::Jitted) => Mapped::Anonymous,
                 dso => dso.and_then(Dso::binary).map_or(Mapped::Nothing, |binary| {
                     met_missing_file.set(met_missing_file.get() || binary.symbol_source().is_none());
                     Mapped::File(binary, spot.key().offset)

@@ -78,6 +78,9 @@ impl<S: Select> Delivery<S> {
         batch: &mut Batch<S::Note>,
     ) -> Result<(), S::Error> {
         let at = Located::new(chunk, origin)?;
+        if !self.machine.jit.is_empty() {
+            self.map_jit_code(at)?;
+        }
         let Some(event) = origin.event.filter(|_| at.record.kind == kind::SAMPLE) else {
             return self.deliver_sideband(at, batch);
         };
@@ -89,6 +92,17 @@ impl<S: Select> Delivery<S> {
         }
         let ids = event.pid_and_tid(&at.record).map_err(|fault| chunk.error(origin.position, fault))?;
         self.offer_sample(at, ids, None, batch)
+    }
+
+    /// Maps the functions that were compiled up to the time of this record.
+    #[inline(never)]
+    fn map_jit_code(&mut self, at: Located) -> Result<(), Error> {
+        let Machine { jit, threads, dsos, world, .. } = &mut self.machine;
+        let Some(event) = at.origin.event else { return Ok(()) };
+        let time = world.header.events[usize::from(event)].time(&at.record);
+        let time = time.map_err(|fault| at.chunk.error(at.origin.position, fault))?;
+        self.epoch += u64::from(jit.map_due(if time == u64::MAX { 0 } else { time }, threads, dsos));
+        Ok(())
     }
 
     #[inline(always)]

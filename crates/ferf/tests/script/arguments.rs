@@ -9,7 +9,7 @@ use crate::run::Scratch;
 fn each_of_perfs_flags_is_in_the_help_or_refused_by_name() {
     let Some(perf) = ferf_testkit::perf() else { return };
     let scratch = Scratch::with(&story(false));
-    for command in ["script", "evlist", "buildid-list"] {
+    for command in ["script", "evlist", "buildid-list", "inject"] {
         let help = scratch.ferf(&format!("{command} --help")).ok();
         let flags = scratch.run(&perf, &format!("{command} --list-opts")).stdout;
         assert!(flags.contains("--input"));

@@ -5,6 +5,7 @@ mod bad_input;
 mod corpus;
 mod differences;
 mod forms;
+mod jit;
 mod live;
 mod ordering;
 mod records;

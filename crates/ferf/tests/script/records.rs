@@ -119,7 +119,7 @@ fn without_sample_id_all_cpu_and_time_are_zero_and_the_thread_is_the_records_own
 
 /// Raw events with every sample field but counters, which have a test of their own.
 fn every_field(big_endian: bool) -> Recording {
-    let fields = (1 << 25) - 1 & !(1 << 4 | 1 << 6 | 1 << 9 | 1 << 14 | 1 << 20);
+    let fields = ((1 << 25) - 1) & !(1 << 4 | 1 << 6 | 1 << 9 | 1 << 14 | 1 << 20);
     let event = Event {
         name: "r1cd",
         kind: 4,
