@@ -14,9 +14,17 @@ pub struct StatTable {
     /// For events that count on fewer CPUs than the rest, by event index.
     own_cpus: HashMap<usize, CpuSet>,
     threads: Vec<i64>,
-    /// The value and the times enabled and running, by event index, CPU and thread index.
-    counts: HashMap<(usize, i32, u32), [u64; 3]>,
+    /// By event index, CPU and thread index.
+    counts: HashMap<(usize, i32, u32), Count>,
     has_heading: bool,
+}
+
+/// A counter's value and its times enabled and running.
+#[derive(Default)]
+struct Count {
+    total: [u64; 3],
+    /// Since the reading before.
+    step: [u64; 3],
 }
 
 impl StatTable {
@@ -31,7 +39,12 @@ impl StatTable {
                 self.own_cpus.insert(index_of(id)?, cpus.clone());
             }
             Body::Stat { id, cpu, thread, value, enabled, running } => {
-                self.counts.insert((index_of(id)?, cpu as i32, thread), [value, enabled, running]);
+                let (count, total) = (
+                    self.counts.entry((index_of(id)?, cpu as i32, thread)).or_default(),
+                    [value, enabled, running],
+                );
+                *count =
+                    Count { total, step: [0, 1, 2].map(|part| total[part].wrapping_sub(count.total[part])) };
             }
             Body::StatRound { time, .. } => return Some(self.rows(item, time)),
             _ => {}
@@ -46,7 +59,7 @@ impl StatTable {
         }
         let mut read: Vec<_> = self.counts.iter().collect();
         read.sort_by_key(|&(&(event, cpu, thread), _)| (event, thread, cpu));
-        for (&(event, cpu, thread), [value, enabled, running]) in read {
+        for (&(event, cpu, thread), Count { step: [value, enabled, running], .. }) in read {
             let Some(tid) = self.threads.get(thread as usize) else { continue };
             if self.cpus.contains(cpu) || self.own_cpus.get(&event).is_some_and(|cpus| cpus.contains(cpu)) {
                 put!(&mut out, "{cpu:3} {tid:8} {value:15} {enabled:15} {running:15} {time:15} ");
