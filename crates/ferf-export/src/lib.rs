@@ -1,0 +1,10 @@
+//! A recording as tables of samples and call paths.
+//!
+//! [`export`] turns a session into [`Row`]s, with the ids and in the order of perf's database export,
+//! and hands them to an [`Outlet`]. A row comes before any row that refers to it.
+
+mod model;
+pub mod row;
+
+pub use model::{Batch, Emitter, Note, Options, Resolver, Sequencer, export};
+pub use row::{Outlet, Row, Table, Value};

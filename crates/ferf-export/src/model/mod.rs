@@ -1,0 +1,107 @@
+//! From a session to rows, in the three steps of a session's consumer.
+//!
+//! The [`Sequencer`] numbers events, threads and samples in order. [`Resolver`]s look up addresses on every
+//! core. The [`Emitter`] numbers binaries, symbols and call paths in order, as samples first use them.
+//! [`export`] joins the three; a consumer that does more than export calls them itself.
+
+mod branch_types;
+mod emit;
+mod resolve;
+mod sequence;
+mod site;
+mod threads;
+
+use std::marker::PhantomData;
+
+use ferf_session::stack::{DEFAULT_LIMIT, Tally};
+use ferf_session::{Item, Render, Select, Session, Summary};
+
+pub use emit::Emitter;
+pub use resolve::{Batch, Resolver};
+pub use sequence::{Note, Sequencer};
+
+use crate::Outlet;
+
+/// The only machine's row: guests are not told apart.
+const HOST: u64 = 1;
+
+/// What to export.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Options {
+    /// Names the event at an index.
+    pub name_event: fn(&Item, usize) -> Vec<u8>,
+    /// Whether samples get call paths.
+    pub call_paths: bool,
+    /// Whether inlined functions are frames.
+    pub inlines: bool,
+    /// The most frames of one stack.
+    pub max_stack: usize,
+    /// Whether the samples of tracepoints are rows. In perf they are not.
+    pub tracepoints: bool,
+}
+
+impl Options {
+    /// What perf exports when it is asked for call chains.
+    pub fn new(name_event: fn(&Item, usize) -> Vec<u8>) -> Options {
+        Options { name_event, call_paths: true, inlines: true, max_stack: DEFAULT_LIMIT, tracepoints: false }
+    }
+}
+
+/// Gives `outlet` every row of the recording, with the samples and context switches that `wants` accepts.
+///
+/// `wants` sees every item, in order. `stacks` counts how unwound stacks ended.
+pub fn export<E, O>(
+    session: Session,
+    options: Options,
+    stacks: &Tally,
+    wants: impl FnMut(&Item) -> Result<bool, E> + Send,
+    outlet: &mut O,
+) -> (Summary, Result<(), E>)
+where
+    O: Outlet + Send,
+    E: From<ferf_data::Error> + From<O::Error> + Send,
+{
+    let mut emitter = Emitter::default();
+    let filtered = Filtered { sequencer: Sequencer::new(options), wants, error: PhantomData };
+    let (_, summary, result) = session.run(
+        filtered,
+        || Resolver::new(options, stacks),
+        |batch: &mut Batch| Ok(emitter.emit(batch, usize::MAX, outlet)?),
+    );
+    (summary, result.and_then(|()| Ok(emitter.begin(outlet)?)))
+}
+
+struct Filtered<F, E> {
+    sequencer: Sequencer,
+    wants: F,
+    error: PhantomData<fn() -> E>,
+}
+
+impl<F, E> Select for Filtered<F, E>
+where
+    F: FnMut(&Item) -> Result<bool, E> + Send,
+    E: From<ferf_data::Error> + Send,
+{
+    type Note = Note;
+    type Error = E;
+
+    #[inline]
+    fn select(&mut self, item: &Item) -> Result<Option<Note>, E> {
+        let is_wanted = (self.wants)(item)?;
+        Ok(self.sequencer.select(item, is_wanted)?)
+    }
+}
+
+impl<F, E> Render<Filtered<F, E>> for Resolver<'_>
+where
+    F: FnMut(&Item) -> Result<bool, E> + Send,
+    E: From<ferf_data::Error> + Send,
+{
+    type Output = Batch;
+
+    #[inline]
+    fn render(&mut self, item: &Item, note: &Note, batch: &mut Batch) -> Result<(), E> {
+        Ok(self.resolve(item, note, batch)?)
+    }
+}
