@@ -215,6 +215,13 @@ pub fn uname() -> [Vec<u8>; 3] {
     }
 }
 
+pub fn mount_tracefs(place: &Path) -> io::Result<()> {
+    let place = CString::new(place.as_os_str().as_bytes())?;
+    // SAFETY: the three strings end with NUL, and there are no options.
+    check(unsafe { libc::mount(c"nodev".as_ptr(), place.as_ptr(), c"tracefs".as_ptr(), 0, std::ptr::null()) })
+        .map(drop)
+}
+
 /// The id by which samples name the control group at `path`.
 pub fn cgroup_id(path: &Path) -> io::Result<u64> {
     #[repr(C)]

@@ -106,7 +106,10 @@ fn recording(blob: &[u8], data: &TracingData) -> Vec<u8> {
 
 #[test]
 fn every_tracepoint_of_this_kernel_prints_as_in_perf() {
-    let (Some(perf), Some(builder)) = (ferf_testkit::perf(), this_kernels_formats()) else { return };
+    let Some(perf) = ferf_testkit::perf() else { return };
+    // This mounts tracefs, if nothing has yet.
+    Command::new(&perf).args(["list", "tracepoint"]).output().unwrap();
+    let Some(builder) = this_kernels_formats() else { return };
     let blob = builder.build();
     let data = TracingData::parse(&blob).unwrap();
     let file = tempfile::NamedTempFile::new().unwrap();

@@ -108,6 +108,8 @@ impl<'a> Gatherer<'a> {
                     .filter_map(|place| files::open_regular(&place))
                     .find(|file| build_id_of(&path_to(file)) == Some(id))
             }
+            // A reader would take one file's names for the other's.
+            None if self.touched.ambiguous.contains(&binary.name.path) => None,
             None => {
                 let stored = self
                     .earlier

@@ -250,6 +250,15 @@ impl Pass {
             .filter_map(|(binary, touched)| touched.then_some(binary))
             .collect();
         binaries.sort_by(|a, b| a.name.path.cmp(&b.name.path));
+        for namesakes in binaries.chunk_by(|a, b| a.name.path == b.name.path) {
+            let inode = |binary: &Binary| match binary.name.identity {
+                FileIdentity::Inode { inode, .. } => Some(inode),
+                _ => None,
+            };
+            if namesakes.iter().filter_map(inode).collect::<BTreeSet<_>>().len() > 1 {
+                ambiguous.insert(namesakes[0].name.path.clone());
+            }
+        }
         Touched {
             binaries,
             ambiguous,

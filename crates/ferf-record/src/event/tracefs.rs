@@ -16,7 +16,15 @@ pub(super) struct Tracefs {
 }
 
 impl Tracefs {
+    /// Mounts it if need be and if allowed, as perf does.
     pub fn find(sysfs: &Path) -> Result<Tracefs> {
+        Tracefs::mounted(sysfs).or_else(|error| match sys::mount_tracefs(&sysfs.join("kernel/tracing")) {
+            Ok(()) => Tracefs::mounted(sysfs),
+            Err(_) => Err(error),
+        })
+    }
+
+    fn mounted(sysfs: &Path) -> Result<Tracefs> {
         let mounted =
             files::mounts().into_iter().filter(|mount| mount.kind == "tracefs").map(|mount| mount.path);
         let usual = ["kernel/tracing", "kernel/debug/tracing"].map(|path| sysfs.join(path));

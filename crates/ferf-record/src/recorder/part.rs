@@ -308,7 +308,7 @@ fn gather(path: &Path, setup: &Setup, features: &mut Features) -> Result<()> {
         )));
         if !summary.missing.is_empty() {
             (setup.notify)(Notice::Warning(format!(
-                "gone before they could be bundled: {}",
+                "not bundled, being gone, or replaced without a build id: {}",
                 summary.missing.join(", ")
             )));
         }

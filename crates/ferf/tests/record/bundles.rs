@@ -84,6 +84,17 @@ fn a_binary_that_is_deleted_or_replaced_during_the_run_is_kept() {
 }
 
 #[test]
+fn namesakes_without_build_ids_are_not_confused() {
+    let Some(place) = Place::new() else { return };
+    place.compile("spin.c", "-Wl,--build-id=none -o spin");
+    place.compile("spin.c", "-Dleaf=second_leaf -Wl,--build-id=none -o next");
+    let output =
+        place.attempt("record --bundle -N -o out sh -c './spin 100; mv next spin; ./spin 100; rm spin'");
+    assert!(text(&output.stderr).contains("replaced without a build id: "), "{}", text(&output.stderr));
+    assert_eq!(place.samples_in("out", "leaf"), 0);
+}
+
+#[test]
 fn a_program_that_was_deleted_before_attaching_is_kept() {
     let Some(place) = Place::new() else { return };
     let spinner = place.start(place.path("spin"), "300000");

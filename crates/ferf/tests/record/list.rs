@@ -20,6 +20,13 @@ fn the_names_are_perfs_and_can_be_recorded() {
     place.ferf(&format!("record --dry-run -e {all}"));
 }
 
+#[test]
+fn tracefs_is_mounted_when_it_is_missing() {
+    let Some(place) = Place::with_tracepoints() else { return };
+    let listed = place.shell("unshare -m sh -ec 'umount -a -l -t tracefs,debugfs; $FERF list sched_switch'");
+    assert!(listed.contains("sched:sched_switch"));
+}
+
 /// perf prints a paragraph for each from its tables.
 #[test]
 fn each_event_has_one_line() {

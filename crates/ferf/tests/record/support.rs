@@ -37,7 +37,7 @@ impl Place {
     /// The same, on a machine with tracefs.
     pub fn with_tracepoints() -> Option<Place> {
         let place = Place::new()?;
-        if Path::new("/sys/kernel/tracing/events/sched").is_dir() {
+        if place.ferf("list sched_switch").contains("sched:") {
             Some(place)
         } else {
             ferf_testkit::skip("tracefs")
