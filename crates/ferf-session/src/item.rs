@@ -119,7 +119,7 @@ impl<'a> Item<'a> {
     }
 
     /// The sample, with its counter's step as the period and its deferred frames joined to it.
-    #[inline]
+    #[inline(always)]
     pub fn sample(&self) -> Result<Sample<'a>, Error> {
         let mut sample = self.stored_sample()?;
         if let Some(extra) = self.extra {

@@ -173,6 +173,20 @@ impl<'a> Spot<'a> {
         })
     }
 
+    /// Whether every key from the start to the end of this spot's `symbol` is sure to have that symbol.
+    pub fn has_all_of(&self, symbol: &Symbol) -> bool {
+        // A kernel symbol without a size can reach from one part of the kernel into the next.
+        let stays_in_part = |kernel: &Kernel| {
+            let first = self.address.wrapping_sub(symbol.offset);
+            let last = first.wrapping_add(symbol.end - symbol.start - 1);
+            let part = |address| kernel.locate(address).map(|place| place.part);
+            last.wrapping_sub(first) < 1 << 20
+                && part(first) == part(self.address)
+                && part(last) == part(self.address)
+        };
+        symbol.stands_alone && self.kernel().is_none_or(stays_in_part)
+    }
+
     fn is_mapped(&self) -> bool {
         self.dso().is_some() || self.place_without_symbol().is_some()
     }

@@ -78,7 +78,15 @@ impl Dso {
             }
             _ => return self.binary()?.symbol_at(offset),
         };
-        Some(Symbol { name, offset: offset - start, index: 0, start, end: start + size, binding: 0 })
+        Some(Symbol {
+            name,
+            offset: offset - start,
+            index: 0,
+            start,
+            end: start + size,
+            binding: 0,
+            stands_alone: true,
+        })
     }
 
     fn open(&self) -> Binary {

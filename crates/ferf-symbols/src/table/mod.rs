@@ -41,6 +41,8 @@ pub struct Symbol<'a> {
     pub end: u64,
     /// ELF's `STB_*`.
     pub binding: u8,
+    /// Whether every address from `start` to `end` is sure to give this symbol.
+    pub stands_alone: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -198,7 +200,9 @@ impl Table {
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
         let index = self.index_at(address)?;
         let Entry { start, end, binding, .. } = self.entries[index];
+        let overlap = self.overlaps[..self.overlaps.partition_point(|&(from, _)| from < end)].last();
         Some(Symbol {
+            stands_alone: start < end && overlap.is_none_or(|&(_, to)| to <= start),
             name: self.name(index),
             offset: address - start,
             index: index as u32,

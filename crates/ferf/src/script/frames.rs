@@ -3,13 +3,14 @@
 //! A profile repeats itself, so the text after an address is made once for each place in each binary.
 
 use ferf_session::stack::{Frame, Function};
-use ferf_session::{Item, Place, Spot};
+use ferf_session::{Item, Place, Spot, SpotKey};
 use ferf_symbols::{SourceLine, Symbol};
 
 use super::fields::{Field, Fields};
 use super::memo::{Memo, Remembered};
 use super::options::Style;
 use super::recent::RecentStacks;
+use super::spans::{Span, Spans};
 use crate::text::{Put, padded_hex, put};
 
 /// What decides the text after an address.
@@ -44,6 +45,15 @@ struct Places {
     memo: Memo,
     /// By a text's tag, less one.
     unusual: Vec<Unusual>,
+    /// Only where the text of a symbol's addresses differs in nothing but the offset.
+    spans: Option<Spans>,
+}
+
+/// The text of a place, or that of the symbol which it is in.
+#[derive(Clone, Copy)]
+enum Found {
+    Whole(Remembered),
+    Within(Span),
 }
 
 impl Places {
@@ -57,12 +67,55 @@ impl Places {
         self.unusual.get((text.tag as usize).wrapping_sub(1))
     }
 
+    #[inline(always)]
+    fn find(&self, key: SpotKey) -> Option<Found> {
+        match self.spans.as_ref().and_then(|spans| spans.get(key)) {
+            Some(span) => Some(Found::Within(span)),
+            None => self.memo.get(key).map(Found::Whole),
+        }
+    }
+
     #[inline(never)]
-    fn add(&mut self, spot: &Spot, style: &Style) -> Remembered {
+    fn learn(&mut self, spot: &Spot, style: &Style) -> Found {
+        // Keeps the texts of symbols apart from those of places.
+        const OF_SYMBOL: u32 = 1 << 31;
+        self.make_room();
+        let place = self.spans.is_some().then(|| spot.place()).flatten();
+        let symbol = place.and_then(|place| place.symbol).filter(|symbol| spot.has_all_of(symbol));
+        let (Some(symbol), Some(spans)) = (symbol, &mut self.spans) else {
+            return Found::Whole(self.add(spot, style));
+        };
+
+        let start = SpotKey { offset: spot.key().offset.wrapping_sub(symbol.offset), ..spot.key() };
+        let key = SpotKey { binary: start.binary | OF_SYMBOL, ..start };
+        let text = self.memo.get(key).unwrap_or_else(|| {
+            self.memo.add(key, |text| {
+                let begin = text.len();
+                text.push(b' ');
+                text.put(symbol.name);
+                text.put(b"+0x");
+                let split = text.len() - begin;
+                put_dso(text, place.as_ref(), self.detail.fields, style);
+                text.push(b'\n');
+                split as u32
+            })
+        });
+        let span = Span::new(start, u32::try_from(symbol.end - symbol.start).unwrap_or(u32::MAX), text);
+        spans.insert(spot.key(), span);
+        Found::Within(span)
+    }
+
+    fn make_room(&mut self) {
         if self.memo.is_full() {
             self.memo.clear();
             self.unusual.clear();
+            self.spans.iter_mut().for_each(Spans::clear);
         }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, spot: &Spot, style: &Style) -> Remembered {
+        self.make_room();
         self.memo.add(spot.key(), |text| match self.detail.put_place(text, spot, style) {
             Unusual { blanks, ends_stack: false } if blanks.is_empty() => 0,
             unusual => {
@@ -139,7 +192,18 @@ impl FrameWriter {
     fn cache(&mut self, fields: Fields, inlines: bool) -> &mut Cache {
         let detail = Detail::of(fields, inlines);
         let index = self.caches.iter().position(|cache| cache.places.detail == detail).unwrap_or_else(|| {
-            let places = Places { detail, memo: Memo::new(), unusual: Vec::new() };
+            let has = |field| detail.fields.has(field);
+            let is_by_symbol = has(Field::Sym)
+                && has(Field::SymOffset)
+                && !has(Field::DsoOffset)
+                && !has(Field::SourceLine)
+                && !inlines;
+            let places = Places {
+                detail,
+                memo: Memo::new(),
+                unusual: Vec::new(),
+                spans: is_by_symbol.then(Spans::new),
+            };
             self.caches.push(Cache { places, recent: RecentStacks::default() });
             self.caches.len() - 1
         });
@@ -180,14 +244,32 @@ impl FrameWriter {
         let frames = &frames[..frames.len() - usize::from(cookie.is_some())];
 
         let stack = cache.recent.of(task, item.event_index().unwrap_or_default());
-        for &frame in stack.keep_shared(frames).iter().rev() {
-            let known = cache.places.memo.get(stack.key(task, frame));
-            let text =
-                known.unwrap_or_else(|| cache.places.add(&task.spot(frame.mode, frame.address), style));
-            let address = padded_hex(frame.address);
-            let line = stack.prepend(frame, &address, cache.places.memo.bytes(), text);
-            for &blank in cache.places.unusual(text).into_iter().flat_map(|unusual| &unusual.blanks) {
-                line[blank..][..address.len()].copy_from_slice(&address);
+        let places = &mut cache.places;
+        let mut new = stack.keep_shared(frames);
+        while let Some((&frame, nearer)) = new.split_last() {
+            new = nearer;
+            let key = stack.key(task, frame);
+            let found = places
+                .find(key)
+                .unwrap_or_else(|| places.learn(&task.spot(frame.mode, frame.address), style));
+            match found {
+                Found::Whole(text) => {
+                    let mut line = stack.prepend(frame, text.end - text.start);
+                    line.put_text(places.memo.bytes(), text.start..text.end);
+                    line.finish(frame.address, places.unusual(text).map_or(&[], |unusual| &unusual.blanks));
+                    if key.binary == 0 {
+                        new = stack.prepend_run(new, &places.memo.bytes()[text.start..text.end]);
+                    }
+                }
+                Found::Within(span) => {
+                    let ([name, dso], offset) = (span.text(), span.offset_of(key));
+                    let digits = (offset | 1).ilog2() as usize / 4 + 1;
+                    let mut line = stack.prepend(frame, name.len() + digits + dso.len());
+                    line.put_text(places.memo.bytes(), dso);
+                    line.put_hex(offset, digits);
+                    line.put_text(places.memo.bytes(), name);
+                    line.finish(frame.address, &[]);
+                }
             }
         }
         out.put(stack.text());

@@ -11,6 +11,7 @@ mod recent;
 mod render;
 mod select;
 mod source;
+mod spans;
 mod start;
 mod stat;
 mod values;

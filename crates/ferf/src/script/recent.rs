@@ -3,10 +3,13 @@
 //! Successive stacks of a thread mostly differ near the leaf only. So the text is kept with the root at the
 //! end of a buffer, and only the lines that changed are made again.
 
+use std::ops::Range;
+
 use ferf_session::stack::Frame;
 use ferf_session::{Region, SpaceVersion, SpotKey, Task};
 
-use super::memo::{MARGIN, Remembered};
+use super::memo::MARGIN;
+use crate::text::padded_hex;
 
 /// Threads and events that share a slot only cost each other time.
 const SLOTS: usize = 32;
@@ -23,6 +26,49 @@ pub struct RecentStack {
     frames: Vec<(Frame, usize)>,
     /// The text is at its end.
     buffer: Vec<u8>,
+}
+
+/// A tab and sixteen digits.
+const ADDRESS_COLUMN: usize = 17;
+
+/// Writes a line from its end to its start. Each part is copied in blocks of a fixed size, which need no call;
+/// what a block copies too much is overwritten by the next part.
+pub struct Line<'a> {
+    buffer: &'a mut [u8],
+    at: usize,
+}
+
+impl Line<'_> {
+    /// `memo` has [`MARGIN`] bytes before any text.
+    #[inline(always)]
+    pub fn put_text(&mut self, memo: &[u8], text: Range<usize>) {
+        let mut done = 0;
+        while done < text.len() {
+            let (to, from) = (self.at - done, text.end - done);
+            self.buffer[to - MARGIN..to].copy_from_slice(&memo[from - MARGIN..from]);
+            done += MARGIN;
+        }
+        self.at -= text.len();
+    }
+
+    /// The last `digits` digits of `value`.
+    #[inline(always)]
+    pub fn put_hex(&mut self, value: u64, digits: usize) {
+        self.buffer[self.at - 16..self.at].copy_from_slice(&padded_hex(value));
+        self.at -= digits;
+    }
+
+    /// Ends the line with its address, which also fills each of `blanks`: offsets into the text so far.
+    #[inline(always)]
+    pub fn finish(self, address: u64, blanks: &[usize]) {
+        let digits = padded_hex(address);
+        let column = &mut self.buffer[self.at - ADDRESS_COLUMN..self.at];
+        column[0] = b'\t';
+        column[1..].copy_from_slice(&digits);
+        for blank in blanks {
+            self.buffer[self.at + blank..][..digits.len()].copy_from_slice(&digits);
+        }
+    }
 }
 
 impl RecentStacks {
@@ -63,28 +109,44 @@ impl RecentStack {
         self.regions[0].key(frame.address)
     }
 
-    /// Adds the line of the next frame towards the leaf, and returns its copy of `text`.
+    /// Makes room for the line of the next frame towards the leaf, with `length` bytes after its address.
     #[inline(always)]
-    pub fn prepend(&mut self, frame: Frame, address: &[u8; 16], memo: &[u8], text: Remembered) -> &mut [u8] {
-        let (behind, length) = (self.length(), text.end - text.start);
-        let total = behind + length + address.len() + 1;
+    pub fn prepend(&mut self, frame: Frame, length: usize) -> Line<'_> {
+        let behind = self.length();
+        let total = behind + length + ADDRESS_COLUMN;
         if total + MARGIN > self.buffer.len() {
             self.grow(total + MARGIN);
         }
         self.frames.push((frame, total));
-        let end = self.buffer.len() - behind;
-        // Blocks of a fixed size need no call. What the last one copies too much lies before the text.
-        let blocks = self.buffer[..end].as_rchunks_mut::<MARGIN>().1.iter_mut().rev();
-        for (to, from) in
-            blocks.zip(memo[..text.end].as_rchunks().1.iter().rev()).take(length.div_ceil(MARGIN))
-        {
-            *to = *from;
+        Line { at: self.buffer.len() - behind, buffer: &mut self.buffer }
+    }
+
+    /// Adds the lines of the last of `frames` for as long as they lie nowhere, and returns the others.
+    ///
+    /// Code without frame pointers leaves long runs of those: four in five frames of a compiler's profile.
+    /// The frame after `frames` must lie nowhere too, and be the last that was added.
+    #[inline]
+    pub fn prepend_run<'a>(&mut self, frames: &'a [Frame], text: &[u8]) -> &'a [Frame] {
+        const ROOM: usize = 48;
+        let (gap, width) = (self.regions[0], ADDRESS_COLUMN + text.len());
+        let count = frames.iter().rev().take_while(|frame| gap.contains(frame.mode, frame.address)).count();
+        if count == 0 || width > ROOM {
+            return frames;
         }
-        let (start, copy) =
-            self.buffer[end - length - address.len() - 1..end].split_at_mut(address.len() + 1);
-        start[0] = b'\t';
-        start[1..].copy_from_slice(address);
-        copy
+        let ((others, run), behind) = (frames.split_at(frames.len() - count), self.length());
+        if behind + count * width + MARGIN > self.buffer.len() {
+            self.grow(behind + count * width + MARGIN);
+        }
+        let mut template = [b'\t'; ROOM];
+        template[ROOM - text.len()..].copy_from_slice(text);
+        let mut end = self.buffer.len() - behind;
+        for frame in run.iter().rev() {
+            self.buffer[end - ROOM..end].copy_from_slice(&template);
+            end -= width;
+            self.buffer[end + 1..end + ADDRESS_COLUMN].copy_from_slice(&padded_hex(frame.address));
+        }
+        self.frames.extend(run.iter().rev().zip(1..).map(|(&frame, lines)| (frame, behind + lines * width)));
+        others
     }
 
     #[cold]
