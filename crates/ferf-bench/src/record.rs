@@ -96,10 +96,13 @@ fn highest_rate(bench: &mut Bench, desk: &Desk) -> Result<(), String> {
         bench.report(what, ferf - perf, target, &format!("perf {perf:.2}%, ferf {ferf:.2}%"));
     }
 
-    let memory = |seconds| anonymous_megabytes(&mut desk.command(desk.ferf, &line(seconds)));
+    // User code only: reading kallsyms at the start is a brief peak that would hide slower growth.
+    let memory = |seconds| {
+        anonymous_megabytes(&mut desk.command(desk.ferf, &line(seconds).replace("-g", "-g --all-user")))
+    };
     let (short, long) = (memory(1)?, memory(10)?);
     let detail = format!("{short:.1} MB, then {long:.1} MB");
-    bench.report("record x10: growth of anonymous memory", long / short, Target::AtMost(1.25), &detail);
+    bench.report("record x10: more anonymous memory, in MB", long - short, Target::AtMost(1.0), &detail);
     Ok(())
 }
 
