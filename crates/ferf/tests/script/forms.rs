@@ -111,3 +111,16 @@ fn a_live_pipe_is_printed_without_waiting_for_its_end() {
     assert!(child.wait().unwrap().success());
     assert_eq!(first.unwrap().trim(), "shell");
 }
+
+/// It is also the oldest bundle that users can have: every release must read it as it stands.
+#[test]
+fn the_readmes_example_resolves_from_its_own_files() {
+    let scratch = Scratch::new();
+    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/fib"), scratch.path("fib")).unwrap();
+    let text = scratch.ferf("script -f -i fib -F ip,sym").ok();
+    let stacks: Vec<Vec<&str>> = text.split_terminator("\n\n").map(|stack| stack.lines().filter_map(|line| line.split_whitespace().nth(1)).collect()).collect();
+    assert!(stacks.len() > 2);
+    for stack in stacks {
+        assert!(stack.starts_with(&["mix", "leaf", "fib"]) && stack.ends_with(&["fib", "main", "_start"]), "{text}");
+    }
+}
