@@ -14,6 +14,15 @@ pub trait Outlet {
     fn put(&mut self, row: &Row) -> Result<(), Self::Error>;
 }
 
+impl<O: Outlet + ?Sized> Outlet for Box<O> {
+    type Error = O::Error;
+
+    #[inline]
+    fn put(&mut self, row: &Row) -> Result<(), O::Error> {
+        (**self).put(row)
+    }
+}
+
 /// One argument of a row. Numbers from 2^63 up are negative, since databases have no wider integer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Value<'a> {

@@ -27,7 +27,7 @@ pub fn clean_up() {
 #[derive(Default)]
 pub struct Input {
     path: Option<PathBuf>,
-    force: bool,
+    pub force: bool,
 
     pub session: Options,
 }

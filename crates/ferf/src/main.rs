@@ -5,6 +5,7 @@ mod args;
 mod buildid_list;
 mod diagnostics;
 mod evlist;
+mod export;
 mod failure;
 mod filter;
 mod gaps;
@@ -34,6 +35,7 @@ type Run = fn(&[OsString]) -> Result<(), Failure>;
 const COMMANDS: &[(&str, &str, Run)] = &[
     ("record", "record a command, a process or the whole machine", record::run),
     ("script", "print a recording's samples and side-band events", script::run),
+    ("export", "write samples and call paths to SQLite, PostgreSQL or Parquet", export::run),
     ("evlist", "list a recording's events", evlist::run),
     ("buildid-list", "list a recording's binaries and their build ids", buildid_list::run),
     ("archive", "put a recording and its binaries in one bundle", archive::run),

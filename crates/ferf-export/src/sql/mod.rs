@@ -1,0 +1,111 @@
+//! What SQLite and PostgreSQL share: perf's schema, and the tables and views that we add to it.
+
+mod costs;
+mod postgres;
+mod schema;
+mod sqlite;
+mod views;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use crate::row::{self, Name};
+use crate::{Error, Origin, Outlet, Row, Target, Value};
+use costs::Costs;
+use schema::{Dialect, Relation};
+
+/// Starts an export into a new SQLite file. With `replace`, it takes the place of a database at `path`.
+pub fn sqlite(path: &Path, replace: bool) -> Result<Box<dyn Target>, Error> {
+    Database::start(path.display(), sqlite::Sqlite::create(path, replace))
+}
+
+/// Starts an export into the PostgreSQL database at `url`, which is created if there is none.
+/// With `replace`, it takes the place of an export that is there. `warn` hears of ignored files.
+pub fn postgres(url: &str, replace: bool, warn: fn(&str)) -> Result<Box<dyn Target>, Error> {
+    // The URL may hold a password, so messages never repeat it.
+    let settings = postgres::Settings::new(url, &|name| std::env::var(name).ok(), warn);
+    let settings = settings.map_err(|cause| Error::new("PostgreSQL", cause))?;
+    Database::start(settings.to_string(), postgres::Postgres::open(settings, replace))
+}
+
+/// A database within a transaction. An error is a cause, to follow the database's name.
+trait Store: Send + 'static {
+    const DIALECT: Dialect;
+
+    /// Runs statements, after all rows so far have been stored.
+    fn execute(&mut self, sql: &str) -> Result<(), String>;
+    /// `values` may go on beyond the relation's columns.
+    fn insert(&mut self, relation: Relation, values: &[Value]) -> Result<(), String>;
+    fn commit(self) -> Result<(), String>;
+    fn unfinished_file(&self) -> Option<PathBuf>;
+}
+
+struct Database<S> {
+    name: String,
+    store: S,
+    costs: Costs,
+    has_switches: bool,
+}
+
+impl<S: Store> Database<S> {
+    fn start(name: impl Display, store: Result<S, String>) -> Result<Box<dyn Target>, Error> {
+        let store = store.and_then(Self::prepare).map_err(|cause| Error::new(&name, cause))?;
+        Ok(Box::new(Database { name: name.to_string(), store, costs: Costs::new(), has_switches: false }))
+    }
+
+    /// Row 0 of most tables stands for "unknown", so that every id can be joined.
+    fn prepare(mut store: S) -> Result<S, String> {
+        store.execute(&schema::tables(S::DIALECT))?;
+        let name = || Name::from(&b"unknown"[..]);
+        for row in [
+            Row::Event(row::Event { id: 0, name: name() }),
+            Row::Machine(row::Machine { root_dir: name(), ..Default::default() }),
+            Row::Thread(row::Thread { pid: -1, tid: -1, ..Default::default() }),
+            Row::Comm(row::Comm { name: name(), ..Default::default() }),
+            Row::Dso(row::Dso { short_name: name(), long_name: name(), ..Default::default() }),
+            Row::Symbol(row::Symbol { name: name(), ..Default::default() }),
+            Row::Sample(Default::default()),
+            Row::CallPath(Default::default()),
+        ] {
+            row.with_values(|values| store.insert(row.table().into(), values))?;
+        }
+        store.insert(Relation::Calls, &[Value::Integer(0); 14])?;
+        Ok(store)
+    }
+
+    fn complete(mut store: S, costs: Costs, has_switches: bool, origin: &Origin) -> Result<(), String> {
+        costs.rows(|relation, values| store.insert(relation, values))?;
+        for (key, value) in origin.facts() {
+            store.insert(Relation::About, &[Value::Text(key.as_bytes()), Value::Text(value.as_bytes())])?;
+        }
+        store.execute(&schema::keys(S::DIALECT))?;
+        // As in perf's databases, where viewers go by whether the table exists.
+        if !has_switches {
+            store.execute("DROP TABLE context_switches")?;
+        }
+        store.execute(&views::create(S::DIALECT, has_switches))?;
+        store.commit()
+    }
+}
+
+impl<S: Store> Outlet for Database<S> {
+    type Error = Error;
+
+    fn put(&mut self, row: &Row) -> Result<(), Error> {
+        self.costs.note(row);
+        self.has_switches |= matches!(row, Row::ContextSwitch(_));
+        row.with_values(|values| self.store.insert(row.table().into(), values))
+            .map_err(|cause| Error::new(&self.name, cause))
+    }
+}
+
+impl<S: Store> Target for Database<S> {
+    fn finish(self: Box<Self>, origin: &Origin) -> Result<(), Error> {
+        let Database { name, store, costs, has_switches } = *self;
+        Self::complete(store, costs, has_switches, origin).map_err(|cause| Error::new(name, cause))
+    }
+
+    fn unfinished_files(&self) -> Vec<PathBuf> {
+        self.store.unfinished_file().into_iter().collect()
+    }
+}

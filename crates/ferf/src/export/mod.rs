@@ -1,0 +1,96 @@
+//! `ferf export`: samples and their call paths in SQLite, PostgreSQL or Parquet.
+
+mod interrupt;
+mod options;
+mod progress;
+
+use std::ffi::OsString;
+
+use ferf_data::attr::event_type;
+use ferf_data::kind;
+use ferf_export::{Origin, Target};
+use ferf_session::stack::Tally;
+use ferf_session::{Item, Summary};
+
+use crate::filter::Filter;
+use crate::{Failure, diagnostics, gaps, output};
+use options::{Format, Options};
+use progress::Progress;
+
+impl From<ferf_export::Error> for Failure {
+    fn from(error: ferf_export::Error) -> Failure {
+        Failure::new(error)
+    }
+}
+
+pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut options = options::parse(arguments)?;
+    let recording = options.input.open()?;
+    let file = recording.header.file.filter(|_| recording.directory.is_none());
+    let mut progress = Progress::new(file.map(|file| file.data_offset.saturating_add(file.data_size)));
+    let session = options.input.start(recording)?;
+    options.filter.prepare(session.header(), false)?;
+    let mut target = open(&options, &Origin::of(session.header()))?;
+    interrupt::delete_on_signal(target.unfinished_files());
+
+    let (stacks, mut tracepoint_samples) = (Tally::default(), 0);
+    let wants = |item: &Item| {
+        progress.count(item);
+        let is_wanted = passes(&options.filter, item)?;
+        let is_tracepoint = || item.event().is_some_and(|event| event.attr.kind == event_type::TRACEPOINT);
+        tracepoint_samples += u64::from(is_wanted && item.is_sample() && is_tracepoint());
+        Ok::<bool, Failure>(is_wanted)
+    };
+    let (summary, result) = ferf_export::export(session, options.model, &stacks, wants, &mut target);
+    progress.show("ferf: exporting: finishing");
+    let result = result.and_then(|()| Ok(target.finish(&Origin::of(&summary.header))?));
+    progress.show("");
+    result?;
+
+    diagnostics::conclude(&summary, options.verbose, false);
+    gaps::describe(&summary, &stacks, options.verbose);
+    warn_of_omissions(&summary, if options.model.tracepoints { 0 } else { tracepoint_samples });
+    // Freeing every symbol table one by one would only delay the exit.
+    std::mem::forget(summary);
+    Ok(())
+}
+
+fn open(options: &Options, origin: &Origin) -> Result<Box<dyn Target>, ferf_export::Error> {
+    let Options { target, replaces, .. } = options;
+    match options.format {
+        Format::Sqlite => ferf_export::sqlite(target.as_ref(), *replaces),
+        Format::Postgres => {
+            ferf_export::postgres(&target.to_string_lossy(), *replaces, |what| output::warn(what))
+        }
+        Format::Parquet => ferf_export::parquet(target.as_ref(), origin, *replaces),
+    }
+}
+
+/// As in `script`, context switches obey only the filter of CPUs.
+#[inline]
+fn passes(filter: &Filter, item: &Item) -> Result<bool, Failure> {
+    if !item.is_sample() {
+        let is_switch = matches!(item.record.kind, kind::SWITCH | kind::SWITCH_CPU_WIDE);
+        return Ok(is_switch && filter.passes_cpu(item.stamp()?.cpu));
+    }
+    if !filter.needs_sample() {
+        return Ok(filter.passes_thread(item));
+    }
+    let sample = item.sample()?;
+    Ok(filter.passes_stamp(sample.stamp.time, sample.stamp.cpu)
+        && filter.passes_thread(item)
+        && filter.passes_code(item, sample.ip))
+}
+
+fn warn_of_omissions(summary: &Summary, tracepoint_samples: u64) {
+    if tracepoint_samples != 0 {
+        output::warn(format_args!(
+            "{tracepoint_samples} samples of tracepoints were left out, as perf does; --tracepoints exports them"
+        ));
+    }
+    if summary.count(kind::AUXTRACE_INFO) != 0 {
+        output::warn(
+            "the recording has a hardware trace, which ferf does not decode; only its other records were exported",
+        );
+    }
+}
