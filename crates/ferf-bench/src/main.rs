@@ -1,5 +1,6 @@
 //! Times ferf beside its peers, and says which targets were met. `docs/performance.md` has the method.
 
+mod export;
 mod measure;
 mod record;
 mod scaling;
@@ -12,8 +13,13 @@ use std::process::ExitCode;
 /// A group of measurements, and its name on the command line.
 type Suite = (&'static str, fn(&mut Bench) -> Result<(), String>);
 
-const SUITES: &[Suite] =
-    &[("script", script::run), ("scaling", scaling::run), ("record", record::run), ("stacks", stacks::run)];
+const SUITES: &[Suite] = &[
+    ("script", script::run),
+    ("scaling", scaling::run),
+    ("record", record::run),
+    ("stacks", stacks::run),
+    ("export", export::run),
+];
 
 /// What every suite needs.
 pub struct Bench {

@@ -46,6 +46,11 @@ pub fn corpus() -> Option<PathBuf> {
     path_from("FERF_CORPUS", "the corpus of recordings")
 }
 
+/// The URL, without a database, of a PostgreSQL server such as `.ci/postgres` starts.
+pub fn postgres() -> Option<String> {
+    std::env::var("FERF_POSTGRES").ok().or_else(|| skip("a PostgreSQL server (set FERF_POSTGRES)"))
+}
+
 /// A program on `PATH`.
 pub fn tool(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();

@@ -188,11 +188,13 @@ impl Names {
 /// The tree of call paths.
 #[derive(Default)]
 struct Paths {
-    /// By parent and symbol.
+    /// By id: the symbol and id of the first child with a symbol, or zeros. Most paths have only one child,
+    /// and finding it here spares a search in a table far larger than any cache.
+    first_children: Vec<(u64, u64)>,
+    /// The other children, by parent and symbol.
     named: HashMap<(u64, u64), u64>,
     /// By parent and address.
     unmapped: HashMap<(u64, u64), u64>,
-    count: u64,
     /// They wait for the rows of all the stack's symbols.
     new: Vec<row::CallPath>,
 }
@@ -209,8 +211,8 @@ impl Paths {
         if sites.is_empty() {
             return Ok(0);
         }
-        if self.count == 0 {
-            self.count = ROOT;
+        if self.first_children.is_empty() {
+            self.first_children.resize(ROOT as usize + 1, (0, 0));
             self.new.push(row::CallPath { id: ROOT, ..Default::default() });
         }
         let shared = lane.last.iter().zip(sites).take_while(|(last, site)| last.0 == **site).count();
@@ -236,12 +238,20 @@ impl Paths {
 
     #[inline]
     fn child(&mut self, parent_id: u64, symbol_id: u64, ip: u64) -> u64 {
-        let (children, key) =
-            if symbol_id == 0 { (&mut self.unmapped, ip) } else { (&mut self.named, symbol_id) };
-        *children.entry((parent_id, key)).or_insert_with(|| {
-            self.count += 1;
-            self.new.push(row::CallPath { id: self.count, parent_id, symbol_id, ip });
-            self.count
-        })
+        let next = self.first_children.len() as u64;
+        let id = match &mut self.first_children[parent_id as usize] {
+            _ if symbol_id == 0 => *self.unmapped.entry((parent_id, ip)).or_insert(next),
+            (symbol, id) if *symbol == symbol_id => return *id,
+            first @ (0, _) => {
+                *first = (symbol_id, next);
+                next
+            }
+            _ => *self.named.entry((parent_id, symbol_id)).or_insert(next),
+        };
+        if id == next {
+            self.first_children.push((0, 0));
+            self.new.push(row::CallPath { id, parent_id, symbol_id, ip });
+        }
+        id
     }
 }

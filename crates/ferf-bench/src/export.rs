@@ -1,0 +1,98 @@
+//! `export` beside perf's export scripts. It needs `sqlite3`, `psql`, and a server in `FERF_POSTGRES`.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::measure::{anonymous_megabytes, command, fingerprint, medians, seconds};
+use crate::{Bench, Target};
+
+/// perf names the vdso after a temporary copy of it, so `dsos` is compared without its long names.
+const TABLES: [&str; 11] = [
+    "* FROM selected_events",
+    "* FROM machines",
+    "* FROM threads",
+    "* FROM comms",
+    "* FROM comm_threads",
+    "id, machine_id, short_name, build_id FROM dsos",
+    "* FROM symbols",
+    "* FROM branch_types",
+    "* FROM samples",
+    "* FROM call_paths",
+    "* FROM calls",
+];
+
+pub fn run(bench: &mut Bench) -> Result<(), String> {
+    let server = std::env::var("FERF_POSTGRES")
+        .map_err(|_| "set FERF_POSTGRES to what `.ci/postgres start` prints")?;
+    let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let [theirs, ours] = ["perf", "ferf"].map(|tool| format!("bench_{tool}_{}", std::process::id()));
+    let result = measure(bench, folder.path(), &server, [&theirs, &ours]);
+    for database in [theirs, ours] {
+        seconds(&mut psql(&server, "postgres", &format!("DROP DATABASE IF EXISTS {database}")))?;
+    }
+    result
+}
+
+fn psql(server: &str, database: &str, sql: &str) -> Command {
+    command(Path::new("psql"), &["-XAt", "-c", sql, &format!("{server}/{database}")])
+}
+
+fn measure(bench: &mut Bench, folder: &Path, server: &str, [theirs, ours]: [&str; 2]) -> Result<(), String> {
+    let (perf, ferf, recording) = (bench.perf.clone(), bench.ferf.clone(), bench.recording("stacks"));
+    let run = |program: &Path, words: &[&[&str]]| {
+        let mut command = command(program, &words.concat());
+        command.current_dir(folder);
+        command
+    };
+    let input = ["--no-inline", "-i", &recording];
+    let script =
+        |name| run(&perf, &[&["script"], &input, &["-s", name, theirs, "all", "calls", "callchains"]]);
+    let export = |target: &[&str]| run(&ferf, &[&["export", "--force"], &input, target]);
+    let queries = TABLES.map(|table| format!("SELECT {table} ORDER BY id;")).concat();
+    let compare = |bench: &mut Bench, what: &str, [perf, ferf]: [f64; 2], least| {
+        let detail = format!("perf {perf:.1} s, ferf {ferf:.2} s");
+        bench.report(&format!("stacks: speed-up into {what}"), perf / ferf, Target::AtLeast(least), &detail);
+    };
+
+    let [sqlite, parquet] = medians(
+        5,
+        [&|| seconds(&mut export(&[ours])), &|| seconds(&mut export(&["--format", "parquet", "set"]))],
+    )?;
+    compare(bench, "SQLite", [seconds(&mut script("export-to-sqlite.py"))?, sqlite], 15.0);
+    let dump = |file| fingerprint(&mut run(Path::new("sqlite3"), &[&[file, &queries]]));
+    bench.check("stacks: perf's rows in SQLite", dump(theirs)? == dump(ours)?);
+    bench.report(
+        "stacks: Parquet's time over SQLite's",
+        parquet / sqlite,
+        Target::AtMost(1.0),
+        &format!("{parquet:.2} s"),
+    );
+
+    // Each run creates its database, as perf's script does.
+    let into_postgres = || {
+        seconds(&mut psql(server, "postgres", &format!("DROP DATABASE IF EXISTS {ours}")))?;
+        seconds(&mut export(&[&format!("{server}/{ours}")]))
+    };
+    let [postgres] = medians(3, [&into_postgres])?;
+    // The script takes no URL.
+    let login = server.split_once("//").unwrap_or_default().1.split([':', '@']);
+    let variables = ["PGUSER", "PGPASSWORD", "PGHOST", "PGPORT"].into_iter().zip(login);
+    compare(
+        bench,
+        "PostgreSQL",
+        [seconds(script("export-to-postgresql.py").envs(variables))?, postgres],
+        2.5,
+    );
+    let dump = |database| fingerprint(&mut psql(server, database, &queries));
+    bench.check("stacks: perf's rows in PostgreSQL", dump(theirs)? == dump(ours)?);
+
+    let tenth = anonymous_megabytes(&mut export(&["--time", "10%/5", ours]))?;
+    let all = anonymous_megabytes(&mut export(&[ours]))?;
+    bench.report(
+        "stacks: memory, all samples over a tenth",
+        all / tenth,
+        Target::AtMost(2.0),
+        &format!("{all:.0} MB, {tenth:.0} MB"),
+    );
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! Table by table and view by view, the rows that perf's own export scripts write.
+
+use std::path::Path;
+
+use ferf_testkit::assert_same_text;
+
+use crate::database::{Database, Postgres, Sqlite};
+use crate::recordings::{
+    ADDR, KERNEL_START, busy_machine, busy_machine_with_faults, corpus, real_program, small_profile,
+};
+use crate::run::Scratch;
+
+const OURS: [&str; 8] = [
+    "call_path_costs",
+    "ferf_export",
+    "function_calls",
+    "function_calls_view",
+    "function_costs",
+    "function_costs_view",
+    "sample_stacks_view",
+    "stacks_view",
+];
+
+/// perf names the vdso after a temporary copy of it.
+fn masked(row: String) -> String {
+    match row.split_once("|[vdso]|") {
+        Some((start, rest)) if rest.starts_with("/tmp/perf-vdso") || rest.starts_with("[vdso]") => {
+            start.to_owned()
+        }
+        _ => row,
+    }
+}
+
+#[track_caller]
+fn assert_same_rows(theirs: &dyn Database, ours: &dyn Database, relations: &[String], what: &str) {
+    for relation in relations {
+        let [expected, actual] = [theirs, ours].map(|database| {
+            let mut rows =
+                Vec::from_iter(database.rows(&format!("SELECT * FROM {relation}")).into_iter().map(masked));
+            rows.sort();
+            rows.join("\n")
+        });
+        assert_same_text(expected.as_bytes(), actual.as_bytes(), &format!("{relation} of {what}"));
+    }
+}
+
+#[track_caller]
+fn assert_same(theirs: &dyn Database, ours: &dyn Database, what: &str) {
+    let (expected, mut actual) = (theirs.relations(), ours.relations());
+    actual.retain(|name| !OURS.contains(&name.as_str()));
+    assert_eq!(expected, actual, "{what}");
+    for relation in &expected {
+        assert_eq!(theirs.columns(relation), ours.columns(relation), "{relation} of {what}");
+    }
+    assert_same_rows(theirs, ours, &expected, what);
+}
+
+#[track_caller]
+fn same_in_sqlite(perf: &Path, scratch: &Scratch, options: &str) -> Sqlite {
+    let theirs = Sqlite(scratch.path("perf.db"));
+    let _ = std::fs::remove_file(&theirs.0);
+    scratch.run(perf, &format!("script {options} -s export-to-sqlite.py perf.db all calls callchains")).ok();
+    let ours = Sqlite::export(scratch, options);
+    assert_same(&theirs, &ours, options);
+    ours
+}
+
+#[test]
+fn threads_names_and_switches_of_a_busy_machine() {
+    let Some(perf) = ferf_testkit::perf() else { return };
+    for seed in 0..4 {
+        let scratch = Scratch::with(&busy_machine(seed, 3000));
+        let ours = same_in_sqlite(&perf, &scratch, "");
+        let count = |table| ours.rows(&format!("SELECT * FROM {table}")).len();
+        assert!(count("context_switches") > 100 && count("threads") > 50 && count("call_paths") > 100);
+    }
+}
+
+#[test]
+fn page_faults_have_targets_and_are_not_calls() {
+    let Some(perf) = ferf_testkit::perf() else { return };
+    let scratch = Scratch::with(&busy_machine_with_faults(5, 3000, ADDR));
+    scratch.run(perf, "script -s export-to-sqlite.py perf.db all calls callchains").ok();
+    let (theirs, ours) = (Sqlite(scratch.path("perf.db")), Sqlite::export(&scratch, ""));
+    assert_same_rows(&theirs, &ours, &["samples_view", "symbols", "dsos"].map(String::from), "page faults");
+    assert!(ours.rows("SELECT id FROM samples WHERE to_symbol_id > 0").len() > 10);
+    assert_eq!(ours.rows("SELECT id FROM calls"), ["0"]);
+}
+
+#[test]
+fn filters_choose_the_same_rows() {
+    let Some(perf) = ferf_testkit::perf() else { return };
+    let scratch = Scratch::with(&busy_machine(4, 2000));
+    for options in ["-C 1", "--pid 20", "--time 0.0005,0.001"] {
+        same_in_sqlite(&perf, &scratch, options);
+    }
+}
+
+#[test]
+fn a_real_program_with_inlined_and_kernel_frames() {
+    let (Some(perf), Some(scratch)) = (ferf_testkit::perf(), real_program("fp")) else { return };
+    same_in_sqlite(&perf, &scratch, "--no-inline");
+    let ours = same_in_sqlite(&perf, &scratch, "--inline");
+    assert!(
+        ours.rows("SELECT stack FROM stacks_view").iter().any(|stack| stack.ends_with("descend;outer;inner"))
+    );
+}
+
+/// Leaves out the recordings to which a row of `docs/differences.md` applies: those that perf refuses,
+/// pipes without a count of CPUs, and those whose vdso perf takes for this machine's.
+#[test]
+fn the_corpus() {
+    let listed = [
+        "armv7.perf_3.14",
+        "header_features-4.16",
+        "piped.hw_and_sw",
+        "piped.target.throttled",
+        "callgraph_and_branch",
+        "systemwide.5",
+    ];
+    let (Some(perf), Some(files)) = (ferf_testkit::perf(), corpus(&listed)) else { return };
+    let scratch = Scratch::new();
+    for file in files {
+        same_in_sqlite(&perf, &scratch, &format!("--kallsyms /dev/null -f -i {}", file.display()));
+    }
+}
+
+#[test]
+fn postgresql_has_the_same_rows_and_keys() {
+    let (Some(perf), Some(theirs), Some(ours)) = (ferf_testkit::perf(), Postgres::new(), Postgres::new())
+    else {
+        return;
+    };
+    let scratch = Scratch::with(&busy_machine(6, 3000));
+    let script = format!("script -s export-to-postgresql.py {} all calls callchains", theirs.name);
+    ferf_testkit::stdout_of(scratch.command(perf, &script).envs(theirs.variables()));
+    scratch.ferf(&format!("export {}", ours.target())).ok();
+
+    // The server checks each of our foreign keys, and then describes them as it does perf's.
+    let unchecked = "SELECT format('ALTER TABLE %s VALIDATE CONSTRAINT %s;', conrelid::regclass, conname)
+                     FROM pg_constraint WHERE NOT convalidated";
+    ours.rows(&ours.rows(unchecked).concat());
+    let keys = "SELECT conrelid::regclass::text, conname, pg_get_constraintdef(oid) FROM pg_constraint
+                WHERE connamespace = 'public'::regnamespace ORDER BY 1, 2";
+    assert_eq!(theirs.rows(keys), ours.rows(keys));
+    assert_same(&theirs, &ours, "PostgreSQL");
+}
+
+/// With the test of the corpus in SQLite, this ties PostgreSQL's rows to perf's too.
+#[test]
+fn both_databases_get_the_same_rows() {
+    let (Some(server), Some(files)) = (Postgres::new(), corpus(&[])) else { return };
+    let scratch = small_profile(KERNEL_START, "host");
+    let chosen = files.iter().filter(|file| {
+        ["callgraph-3.8", "ctx_switch", "weight_struct"]
+            .iter()
+            .any(|name| file.to_string_lossy().contains(name))
+    });
+    for options in
+        chosen.map(|file| format!("-f -i {}", file.display())).chain(["--kallsyms kallsyms".into()])
+    {
+        scratch.ferf(&format!("export --force {options} {}", server.target())).ok();
+        let file = Sqlite::export(&scratch, &options);
+        for table in file.relations().iter().filter(|name| !name.ends_with("_view")) {
+            let query = format!(
+                "SELECT * FROM {table} ORDER BY 1, 2{}",
+                if table.starts_with("function") { ", 3" } else { "" }
+            );
+            let as_number = |row: &String| {
+                Vec::from_iter(row.split('|').map(|cell| match cell {
+                    "t" => "1",
+                    "f" => "0",
+                    _ => cell,
+                }))
+                .join("|")
+            };
+            let [expected, actual] = [file.rows(&query), server.rows(&query)]
+                .map(|rows| Vec::from_iter(rows.iter().map(as_number)).join("\n"));
+            assert_same_text(expected.as_bytes(), actual.as_bytes(), &format!("{table} of {options}"));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Parquet: the same samples and stacks, under ids that every machine agrees on.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use parquet::file::reader::SerializedFileReader;
+use parquet::record::Field;
+
+use crate::database::{Database, Sqlite};
+use crate::recordings::{ADDR, KERNEL_START, busy_machine_with_faults, real_program, small_profile};
+use crate::run::Scratch;
+
+type Row = HashMap<String, String>;
+
+fn recordings(set: &Path) -> Vec<PathBuf> {
+    set.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn read(recording: &Path, table: &str) -> Vec<Row> {
+    let file = std::fs::File::open(recording.join(format!("{table}.parquet"))).unwrap();
+    let text = |(name, field)| match field {
+        Field::Str(text) => (name, text),
+        other => (name, other.to_string()),
+    };
+    let rows = SerializedFileReader::new(file).unwrap().into_iter();
+    rows.map(|row| row.unwrap().into_columns().into_iter().map(text).collect()).collect()
+}
+
+fn project(rows: &[Row], columns: &str) -> Vec<String> {
+    rows.iter().map(|row| Vec::from_iter(columns.split(", ").map(|name| &*row[name])).join("|")).collect()
+}
+
+fn assert_same_as_sqlite(scratch: &Scratch) {
+    scratch.ferf("export --format parquet set").ok();
+    let (database, recording) = (Sqlite::export(scratch, ""), &recordings(&scratch.path("set"))[0]);
+    let [paths, symbols, dsos] = ["call_paths", "symbols", "dsos"].map(|table| {
+        let rows = read(recording, table);
+        let by_id: HashMap<String, Row> = rows.iter().map(|row| (row["id"].clone(), row.clone())).collect();
+        assert_eq!(by_id.len(), rows.len(), "an id of {table} is repeated");
+        by_id
+    });
+    let name = |table: &HashMap<String, Row>, id: &str, column: &str| {
+        if id == "0" { "unknown".into() } else { table[id][column].clone() }
+    };
+    let mut samples = read(recording, "samples");
+    for sample in &mut samples {
+        let (mut stack, mut path) = (Vec::new(), &sample["call_path_id"]);
+        while path != "0" {
+            stack.insert(0, name(&symbols, &paths[path]["symbol_id"], "name"));
+            path = &paths[path]["parent_id"];
+        }
+        let added = [
+            ("stack", stack.join(";")),
+            ("symbol", name(&symbols, &sample["symbol_id"], "name")),
+            ("dso_short_name", name(&dsos, &sample["dso_id"], "short_name")),
+            ("to_dso_short_name", name(&dsos, &sample["to_dso_id"], "short_name")),
+            ("ip_hex", format!("{:x}", sample["ip"].parse::<u64>().unwrap())),
+        ];
+        sample.extend(added.map(|(name, value)| (name.to_owned(), value)));
+    }
+    for (rows, view, columns) in [
+        (&samples, "sample_stacks_view", "id, time, cpu, pid, tid, command, event, period, stack"),
+        (&samples, "samples_view", "ip_hex, symbol, sym_offset, dso_short_name, to_dso_short_name"),
+        (
+            &read(recording, "context_switches"),
+            "context_switches_view",
+            "id, time, cpu, pid_out, tid_out, comm_out, pid_in, tid_in, comm_in",
+        ),
+    ] {
+        let expected = database.rows(&format!("SELECT {columns} FROM {view} WHERE id > 0 ORDER BY id"));
+        assert!(!expected.is_empty());
+        ferf_testkit::assert_same_text(
+            expected.join("\n").as_bytes(),
+            project(rows, columns).join("\n").as_bytes(),
+            view,
+        );
+    }
+}
+
+#[test]
+fn the_rows_are_those_of_sqlite() {
+    // More samples than one row group holds.
+    assert_same_as_sqlite(&Scratch::with(&busy_machine_with_faults(2, 110_000, ADDR)));
+    real_program("fp").inspect(assert_same_as_sqlite);
+}
+
+#[test]
+fn machines_agree_on_ids_wherever_they_load_their_code() {
+    let set = Scratch::new();
+    let line = format!("export --kallsyms kallsyms --format parquet {}", set.path("fleet").display());
+    small_profile(KERNEL_START, "one").ferf(&line).ok();
+    let other = small_profile(KERNEL_START + (64 << 20), "two");
+    other.ferf(&line).ok();
+    other.ferf(&line).assert_failed(255, &["has this recording already", "--force"]);
+    other.ferf(&format!("{line} --force")).ok();
+
+    let exported = recordings(&set.path("fleet"));
+    let both = |table, columns| {
+        Vec::from_iter(exported.iter().map(|recording| project(&read(recording, table), columns)))
+    };
+    assert_eq!(
+        BTreeSet::from_iter(both("recordings", "hostname, schema_version").concat()),
+        ["one|1", "two|1"].map(String::from).into()
+    );
+    assert_ne!(both("samples", "recording_id")[0], both("samples", "recording_id")[1]);
+    for (table, columns, count) in [
+        ("samples", "call_path_id, symbol_id, dso_id", 7),
+        ("call_paths", "id, parent_id, symbol_id", 8),
+        ("symbols", "id, dso_id, start, size, name", 4),
+    ] {
+        let rows = both(table, columns);
+        assert_eq!((&rows[0], rows[0].len()), (&rows[1], count), "{table}");
+    }
+}
+
+#[test]
+fn a_binary_goes_by_its_build_id() {
+    use ferf_testkit::recording::*;
+    let mut r = crate::recordings::with_stacks();
+    for (pid, start, path, build_id) in
+        [(1, 0x1000, "/a/app", 1), (2, 0x9000, "/b/copy", 1), (3, 0x1000, "/a/app", 2)]
+    {
+        r.mmap_with_build_id(at(pid, 1), [start, 0x1000, 0], path, &[build_id; 20]);
+        r.sample(USER, at(pid, 2), start + 8, |f| f.counted(&[CONTEXT_USER, start + 8, start + 64]));
+    }
+    let scratch = Scratch::with(&r);
+    scratch.ferf("export --format parquet set").ok();
+    let paths = project(&read(&recordings(&scratch.path("set"))[0], "samples"), "call_path_id");
+    assert!(paths[0] == paths[1] && paths[0] != paths[2], "{paths:?}");
+}
