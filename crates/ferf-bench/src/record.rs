@@ -23,7 +23,7 @@ struct Run {
     samples: f64,
     /// Because a ring buffer was full.
     overflowed: f64,
-    /// For any reason, by the kernel's counters.
+    /// By the kernel's counters, which can also hold the ticks that a sampling timer skipped.
     lost: f64,
 }
 
@@ -45,6 +45,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     }
     start_up(bench, &desk)?;
     highest_rate(bench, &desk)?;
+    floods(bench, &desk)?;
     unwinding(bench, &desk)
 }
 
@@ -82,19 +83,13 @@ fn highest_rate(bench: &mut Bench, desk: &Desk) -> Result<(), String> {
     let detail = format!("perf {perf:.0} ns, ferf {ferf:.0} ns");
     bench.report("record -F max: share of perf's CPU a sample", ferf / perf, Target::AtMost(1.0), &detail);
 
-    let shares = |part: fn(&Run) -> f64| {
-        runs.each_ref().map(|runs| {
-            let sum = |of: &dyn Fn(&Run) -> f64| runs.borrow().iter().map(of).sum::<f64>();
-            100.0 * sum(&part) / sum(&|run| run.samples + run.lost)
-        })
-    };
-    // Some kernels also drop samples at this rate before any ring buffer, whoever records.
-    for (what, [perf, ferf], target) in [
-        ("record -F max: % overflowed, less perf's", shares(|run| run.overflowed), Target::AtMost(0.0)),
-        ("record -F max: % lost in all, less perf's", shares(|run| run.lost), Target::None),
-    ] {
-        bench.report(what, ferf - perf, target, &format!("perf {perf:.2}%, ferf {ferf:.2}%"));
-    }
+    // Not `lost`: a tick that the timer skipped never reached a ring buffer, so no recorder could save it.
+    let [perf, ferf] = runs.map(|runs| {
+        let sum = |of: fn(&Run) -> f64| runs.borrow().iter().map(of).sum::<f64>();
+        100.0 * sum(|run| run.overflowed) / sum(|run| run.samples + run.overflowed)
+    });
+    let detail = format!("perf {perf:.2}%, ferf {ferf:.2}%");
+    bench.report("record -F max: % overflowed, less perf's", ferf - perf, Target::AtMost(0.0), &detail);
 
     // User code only: reading kallsyms at the start is a brief peak that would hide slower growth.
     let memory = |seconds| {
@@ -103,6 +98,31 @@ fn highest_rate(bench: &mut Bench, desk: &Desk) -> Result<(), String> {
     let (short, long) = (memory(1)?, memory(10)?);
     let detail = format!("{short:.1} MB, then {long:.1} MB");
     bench.report("record x10: more anonymous memory, in MB", long - short, Target::AtMost(1.0), &detail);
+    Ok(())
+}
+
+/// One sample for each of a known number of system calls, so that what is missing from the file is the loss.
+/// With stack copies the samples come faster than a file takes them, and both recorders lose some.
+fn floods(bench: &mut Bench, desk: &Desk) -> Result<(), String> {
+    for (mode, calls) in [("fp", 500_000), ("dwarf", 50_000)] {
+        let line = format!(
+            "record -e syscalls:sys_enter_write --call-graph {mode} -o out \
+             dd if=/dev/zero of=/dev/null bs=1 count={calls} status=none"
+        );
+        let loss = |recorder| {
+            let samples = desk.record(recorder, &line)?.samples;
+            if !(1.0..=f64::from(calls)).contains(&samples) {
+                return Err(format!("`{line}` took {samples} samples of {calls} calls"));
+            }
+            Ok(100.0 * (1.0 - samples / f64::from(calls)))
+        };
+        let [perf, ferf] = medians(7, [&|| loss(desk.perf), &|| loss(desk.ferf)])?;
+        let (what, detail) = (
+            format!("record a flood, {mode}: % lost, less perf's"),
+            format!("perf {perf:.2}%, ferf {ferf:.2}%"),
+        );
+        bench.report(&what, ferf - perf, Target::AtMost(0.0), &detail);
+    }
     Ok(())
 }
 
@@ -143,6 +163,10 @@ impl Desk<'_> {
 
     /// perf counts for both recorders.
     fn record(&self, recorder: &Path, line: &str) -> Result<Run, String> {
+        // Otherwise each recorder would pay for deleting the other's file.
+        for name in ["out", "out.old"] {
+            let _ = std::fs::remove_file(self.folder.join(name));
+        }
         let before = cpu_seconds_of_children();
         seconds(&mut self.command(recorder, line))?;
         let cpu_seconds = cpu_seconds_of_children() - before;
