@@ -20,14 +20,15 @@ pub struct Kept {
     file: Option<Arc<File>>,
     /// What `/` meant to the process that mapped it.
     root: Option<Arc<File>>,
-    /// For a JIT map, the name that the process gave it, with its pid in its own namespace.
-    own_name: Option<PathBuf>,
+    /// For a JIT map, which may be written much later: the process's `/tmp`, and the name in it, with the
+    /// pid in its own namespace. `root` will not do, since what is mounted in it goes with the container.
+    own_name: Option<(Arc<File>, String)>,
 }
 
 pub struct Keeper {
     kept: HashMap<Name, Kept>,
-    roots: HashMap<[u64; 3], Arc<File>>,
-    /// How many more names and roots may be held, each with a descriptor.
+    folders: HashMap<[u64; 3], Arc<File>>,
+    /// How many more names and folders may be held, each with a descriptor.
     room: u64,
 }
 
@@ -53,7 +54,7 @@ pub fn path_to(file: &File) -> PathBuf {
 
 impl Keeper {
     pub fn new(room: u64) -> Keeper {
-        Keeper { kept: HashMap::default(), roots: HashMap::default(), room }
+        Keeper { kept: HashMap::default(), folders: HashMap::default(), room }
     }
 
     pub fn see(&mut self, map: &Mmap) {
@@ -64,11 +65,11 @@ impl Keeper {
         if !name.path.starts_with(b"/") || self.kept.contains_key(&name) {
             return;
         }
-        let mut kept = Kept { root: self.root_of(map.pid), ..Kept::default() };
+        let mut kept = Kept { root: self.folder_of(map.pid, ""), ..Kept::default() };
         if name.is_jit_map() {
             let status = files::text(format!("/proc/{}/status", map.pid)).unwrap_or_default();
             let own_pid = files::value(&status, "NSpid").and_then(|pids| pids.split('\t').next_back());
-            kept.own_name = own_pid.map(|pid| format!("/tmp/perf-{pid}.map").into());
+            kept.own_name = self.folder_of(map.pid, "tmp").zip(own_pid.map(|pid| format!("perf-{pid}.map")));
             kept.file = kept.jit_map().and_then(|path| files::open_regular(&path)).map(Arc::new);
         } else {
             let is_the_one = |file: &File| match map.identity {
@@ -88,12 +89,14 @@ impl Keeper {
         self.kept.insert(name, kept);
     }
 
-    fn root_of(&mut self, pid: i32) -> Option<Arc<File>> {
-        let root = File::open(format!("/proc/{pid}/root")).ok()?;
-        let (folder, namespace) = (root.metadata().ok()?, fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?);
-        let held = self.roots.entry([folder.dev(), folder.ino(), namespace.ino()]).or_insert_with(|| {
-            self.room -= 1;
-            Arc::new(root)
+    /// `name` is beneath the process's root.
+    fn folder_of(&mut self, pid: i32, name: &str) -> Option<Arc<File>> {
+        // The dot refuses anything but a folder.
+        let folder = File::open(format!("/proc/{pid}/root/{name}/.")).ok()?;
+        let (of, namespace) = (folder.metadata().ok()?, fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?);
+        let held = self.folders.entry([of.dev(), of.ino(), namespace.ino()]).or_insert_with(|| {
+            self.room = self.room.saturating_sub(1);
+            Arc::new(folder)
         });
         Some(held.clone())
     }
@@ -115,7 +118,8 @@ impl Kept {
     }
 
     fn jit_map(&self) -> Option<PathBuf> {
-        Some(self.root()?.join(files::contained(self.own_name.as_ref()?)?)).filter(|path| is_plain_file(path))
+        let (folder, name) = self.own_name.as_ref()?;
+        Some(path_to(folder).join(name)).filter(|path| is_plain_file(path))
     }
 }
 

@@ -18,6 +18,8 @@ static void (*compile(void))(void) {
     // mov $200000, %ecx; 1: dec %ecx; jnz 1b; ret
     static const char code[] = "\xb9\x40\x0d\x03\x00\xff\xc9\x75\xfc\xc3";
     void *page = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // A JVM writes its map long after it has mapped the code.
+    usleep(300000);
     char name[64];
     sprintf(name, "/tmp/perf-%d.map", getpid());
     FILE *map = fopen(name, "w");
