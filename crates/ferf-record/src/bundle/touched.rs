@@ -1,8 +1,8 @@
 //! Which binaries a recording's samples touch.
 //!
 //! Time is ignored, so that one pass over the records in any order will do: an address counts for
-//! every mapping that its process, or one that it was forked from, ever had there. That can only
-//! find too much.
+//! every mapping that its process ever had there and, if that process was forked, for those of every
+//! process with a sampled descendant. That can only find too much.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -214,22 +214,32 @@ impl Pass {
         Ok(())
     }
 
+    /// The processes from which any that `is_meant` descends. Pids are reused, so in a long recording one
+    /// process can descend from all the others: they are walked once, not once for each.
+    fn ancestors(&self, is_meant: fn(&Process) -> bool) -> HashSet<i32> {
+        let mut pending: Vec<_> = self.processes.values().filter(|process| is_meant(process)).collect();
+        let mut found = HashSet::default();
+        while let Some(process) = pending.pop() {
+            let new = process.parents.iter().filter(|&&parent| found.insert(parent));
+            pending.extend(new.filter_map(|parent| self.processes.get(parent)));
+        }
+        found
+    }
+
     fn finish(mut self, all: bool, release: Option<Vec<u8>>) -> Touched {
         self.processes.entry(KERNEL).or_default().pages = std::mem::take(&mut self.kernel_pages);
         let mut is_touched = vec![all; self.binaries.len()];
-        for (&pid, process) in
-            self.processes.iter().filter(|(_, process)| !process.pages.is_empty() || process.touches_all)
-        {
-            let pages: BTreeSet<_> = process.pages.iter().copied().collect();
-            let (mut pending, mut seen) = (vec![pid], BTreeSet::from([pid]));
-            while let Some(pid) = pending.pop() {
-                let Some(ancestor) = self.processes.get(&pid) else { continue };
-                pending.extend(ancestor.parents.iter().filter(|&&parent| seen.insert(parent)));
-                for &(first, last, index) in &ancestor.mappings {
-                    is_touched[index] = is_touched[index]
-                        || process.touches_all
-                        || pages.range(first..=last).next().is_some();
-                }
+        let lend_pages = self.ancestors(|process| !process.pages.is_empty());
+        let lend_all = self.ancestors(|process| process.touches_all);
+        let forked = self.processes.values().filter(|process| !process.parents.is_empty());
+        let inherited: BTreeSet<_> = forked.flat_map(|process| &process.pages).copied().collect();
+        for (pid, process) in &self.processes {
+            let own: BTreeSet<_> = process.pages.iter().copied().collect();
+            let (touches_all, lends) =
+                (process.touches_all || lend_all.contains(pid), lend_pages.contains(pid));
+            for &(first, last, index) in &process.mappings {
+                let hits = |pages: &BTreeSet<u64>| pages.range(first..=last).next().is_some();
+                is_touched[index] |= touches_all || hits(&own) || lends && hits(&inherited);
             }
         }
 

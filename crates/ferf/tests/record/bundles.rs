@@ -76,6 +76,29 @@ fn only_what_samples_touch_is_bundled() {
 }
 
 #[test]
+fn what_a_distant_descendant_touches_is_bundled() {
+    use ferf_testkit::recording::{Event, Recording, USER, at};
+
+    const LAST: i32 = 100_000;
+    let Some(place) = Place::new() else { return };
+    let mut r = Recording::new(&[Event::default()], false);
+    r.mmap(at(1, 0), [0x1000, 0x1000, 0], "/inherited").mmap(at(1, 0), [0x2000, 0x1000, 0], "/untouched");
+    r.mmap(at(LAST + 1, 0), [0x1000, 0x1000, 0], "/unrelated");
+    for pid in 2..=LAST {
+        r.fork(at(pid, 1), at(pid - 1, 1)).sample(
+            USER,
+            at(pid, 1),
+            if pid == LAST { 0x1000 } else { 0 },
+            |f| f,
+        );
+    }
+    fs::write(place.path("out"), r.file()).unwrap();
+    place.ferf("archive out --directory");
+    let manifest = fs::read_to_string(place.path("out.bundle/bundle/manifest")).unwrap();
+    assert_eq!(manifest, "ferf bundle 1\nmissing - /inherited\n");
+}
+
+#[test]
 fn a_binary_that_is_deleted_or_replaced_during_the_run_is_kept() {
     let Some(place) = Place::new() else { return };
     place.compile("spin.c", "-Dleaf=second_leaf -Wl,--build-id -o next");
