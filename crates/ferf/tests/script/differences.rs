@@ -37,6 +37,18 @@ fn another_machines_kernel_and_vdso_get_no_names_from_this_one() {
 }
 
 #[test]
+fn this_machines_vdso_keeps_its_names_under_symfs() {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let mut r = plain();
+    r.feature(4, |f| f.text(release.trim())).feature(6, |f| f.text(std::env::consts::ARCH));
+    r.mmap(at(7, 0), [1 << 40, 0x2000, 0], "[vdso]");
+    for step in 0..2048 {
+        r.sample(USER, at(7, 1), (1 << 40) + 4 * step, |f| f);
+    }
+    assert!(Scratch::with(&r).ferf("script -F ip,sym --symfs empty").ok().contains("clock_gettime"));
+}
+
+#[test]
 fn cpus_that_this_machine_lacks_are_kept() {
     let mut r = plain();
     r.features.remove(&7);
@@ -129,6 +141,16 @@ fn an_open_end_stays_open_under_reltime() {
         squeezed(&Scratch::with(&r).ferf("script -F tid --reltime --time 0.00003,").ok()),
         ["11", "10"]
     );
+}
+
+#[test]
+fn shares_of_the_time_are_the_same_under_reltime() {
+    let mut r = plain();
+    r.feature(21, |f| f.u64(100_000).u64(130_000));
+    for (tid, time) in [(1, 100), (2, 110), (3, 120), (4, 130)] {
+        r.sample(USER, at(tid, time), 0x10, |f| f);
+    }
+    assert_eq!(squeezed(&Scratch::with(&r).ferf("script -F tid --reltime --time 50%/2").ok()), ["3", "4"]);
 }
 
 #[test]
