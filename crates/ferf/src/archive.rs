@@ -1,7 +1,7 @@
 //! `ferf archive`: makes a bundle from an existing recording.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ferf_record::bundle::{self, Shape};
 
@@ -13,6 +13,7 @@ struct Config {
     input: Option<PathBuf>,
     output: Option<PathBuf>,
     as_directory: bool,
+    force: bool,
 }
 
 static COMMAND: Command<Config> = Command {
@@ -37,6 +38,8 @@ static COMMAND: Command<Config> = Command {
         Opt::flag("directory", "make a directory, which perf reads too, not one file", |c, on| {
             c.as_directory = on
         }),
+        Opt::flag("force", "read a recording that another user owns", |c: &mut Config, on| c.force = on)
+            .short('f'),
         Opt::lacking("all", "a bundle always holds the recording too"),
         Opt::lacking("unpack", "every ferf command reads a bundle as it is; for perf, use --directory"),
         Opt::lacking("exclude-buildids", "a bundle holds every binary that samples touch"),
@@ -57,7 +60,11 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
             return Err(COMMAND.misuse("name one recording"));
         }
     }
+    let is_named = config.input.is_some();
     let input = config.input.unwrap_or("perf.data".into());
+    if input != Path::new("-") {
+        crate::input::check_recording(&input, is_named, config.force)?;
+    }
     let (shape, suffix) =
         if config.as_directory { (Shape::Directory, ".bundle") } else { (Shape::File, ".tar.zst") };
     let destination = config.output.unwrap_or_else(|| {

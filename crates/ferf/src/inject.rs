@@ -86,7 +86,9 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     if !options.jit {
         return Err(COMMAND.misuse("nothing to inject; pass --jit"));
     }
-    let Recording { header, mut records, path, .. } = options.input.open()?;
+    let recording = options.input.open()?;
+    let search = options.input.search_for(&recording)?;
+    let Recording { header, mut records, path, directory, .. } = recording;
     if header.endian == Endian::Big || header.features.has(id::AUXTRACE) {
         let path = path.display();
         return Err(Failure::new(format_args!(
@@ -94,13 +96,20 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         )));
     }
 
-    let mut copy = Copy::new(header, &options)?;
+    let mut copy = Copy::new(header, &options, &search)?;
     while let Some(found) = records.next_record()? {
         copy.take(&found)?;
     }
     records.warnings().iter().for_each(output::warn);
     copy.schedule.notices.iter().for_each(output::warn);
     let count = copy.finish()?;
+    if !search.bundles.is_empty() || directory.is_some_and(|directory| directory.join("kcore_dir").is_dir()) {
+        output::warn(format_args!(
+            "the copy has the records of {}, but not the binaries that came with them; \
+             `ferf script` reads the original with no inject step",
+            options.input.path().display()
+        ));
+    }
     if options.verbose {
         output::tell(format_args!("injected {count} function(s)"));
     }
@@ -122,12 +131,12 @@ struct Copy<'a> {
 }
 
 impl<'a> Copy<'a> {
-    fn new(header: Header, options: &'a Options) -> Result<Self, Failure> {
+    fn new(header: Header, options: &'a Options, search: &'a Search) -> Result<Self, Failure> {
         let create = |path: &'a Path| {
             temporary_beside(path).map(|file| (file, path)).map_err(|error| cannot_write(path, error))
         };
         let file = options.output.as_deref().map(create).transpose()?;
-        let (search, schedule) = (&options.input.session.search, JitSchedule::default());
+        let schedule = JitSchedule::default();
         Ok(Copy { header, search, schedule, file, writer: None, buffer: Vec::new(), latest: 0, count: 0 })
     }
 
@@ -172,8 +181,9 @@ impl<'a> Copy<'a> {
             let JitLoad { pid, time, ref dump, .. } = load;
             let (function, (contents, id)) = (load.function(), dump.elf(load.function()));
             let name = dump.file_name(function);
-            let path = Path::new(OsStr::from_bytes(&name));
-            replace_file(path, &contents).map_err(|error| cannot_write(path, error))?;
+            let path = self.place_for(Path::new(OsStr::from_bytes(&name)))?;
+            replace_file(&path, &contents).map_err(|error| cannot_write(&path, error))?;
+            let name = path.as_os_str().as_bytes();
 
             let (start, length, offset) = (function.address, function.size(), JitDump::CODE_OFFSET);
             let (identity, protection) =
@@ -181,12 +191,21 @@ impl<'a> Copy<'a> {
             let mut batch = Batch::at(&first.attr, pid, time);
             batch.mmap(
                 CpuMode::User,
-                &Mmap { pid, tid: pid, start, length, offset, identity, protection, flags: 0, path: &name },
+                &Mmap { pid, tid: pid, start, length, offset, identity, protection, flags: 0, path: name },
             );
             self.buffer.extend(batch.bytes());
             self.count += 1;
         }
         Ok(())
+    }
+
+    /// A library goes beside its dump or, if that folder was another machine's or a container's, beside the copy.
+    fn place_for(&self, library: &Path) -> Result<PathBuf, Failure> {
+        let Some(name) = library.file_name().filter(|_| !library.parent().is_some_and(Path::is_dir)) else {
+            return Ok(library.to_owned());
+        };
+        let beside = self.file.as_ref().map_or(name.into(), |(_, path)| path.with_file_name(name));
+        std::path::absolute(&beside).map_err(|error| cannot_write(&beside, error))
     }
 
     fn flush(&mut self) -> Result<(), Failure> {

@@ -10,9 +10,10 @@ use std::sync::{Mutex, PoisonError};
 use ferf_data::Recording;
 use ferf_record::bundle::{self, Unpacked};
 use ferf_session::{Options, Session};
+use ferf_symbols::Search;
 
 use crate::args::{Applied, Opt, Value};
-use crate::{Failure, shrinking};
+use crate::{Failure, output, shrinking};
 
 /// The directory forms of bundles that are one file. Binaries are read from them as late as a
 /// command's last sample, so they stay until [`clean_up`].
@@ -120,13 +121,13 @@ impl Input {
         let (path, search) = (self.path(), &self.session.search);
         for (option, file) in [("vmlinux", &search.vmlinux), ("kallsyms", &search.kallsyms)] {
             if let Some(file) = file
-                && let Err(error) = std::fs::File::open(file)
+                && let Err(error) = try_opening(file)
             {
                 return Err(Failure::new(format_args!("--{option} {}: {error}", file.display())));
             }
         }
         if path != Path::new("-") {
-            self.check_file(path)?;
+            check_recording(path, self.path.is_some(), self.force)?;
         }
         shrinking::report_bus_errors();
         let unpacked = if path == Path::new("-") { None } else { bundle::unpack(path)? };
@@ -135,34 +136,58 @@ impl Input {
         Ok(recording)
     }
 
-    fn check_file(&self, path: &Path) -> Result<(), Failure> {
-        let metadata = path.metadata().map_err(|error| {
-            let advice = if self.path.is_none() {
-                "; make one with `ferf record`, or name another with -i"
-            } else {
-                ""
-            };
-            Failure::new(format_args!("{}: {error}{advice}", path.display()))
-        })?;
-        // SAFETY: `geteuid` takes no arguments and cannot fail.
-        let user = unsafe { libc::geteuid() };
-        if !self.force && metadata.uid() != 0 && metadata.uid() != user {
-            let path = path.display();
-            return Err(Failure::new(format_args!(
-                "{path} is owned by neither you nor root; pass -f if you trust it"
-            )));
+    /// Where the binaries of `recording` are looked for: in its bundle first, if it has one.
+    pub fn search_for(&self, recording: &Recording) -> Result<Search, Failure> {
+        let mut search = self.session.search.clone();
+        if let Some(servers) = &mut search.debuginfod {
+            servers.progress = crate::gaps::show_download;
         }
-        Ok(())
+        if let Some(directory) = &recording.directory {
+            search.bundles.extend(bundle::binaries_of(directory)?);
+        }
+        Ok(search)
     }
 
     pub fn start(&self, recording: Recording) -> Result<Session, Failure> {
         let mut options = self.session.clone();
-        if let Some(servers) = &mut options.search.debuginfod {
-            servers.progress = crate::gaps::show_download;
-        }
-        if let Some(directory) = &recording.directory {
-            options.search.bundles.extend(bundle::binaries_of(directory)?);
-        }
+        options.search = self.search_for(&recording)?;
         Ok(Session::new(recording, options)?)
     }
+}
+
+/// Opens files and directories only: a named pipe would block, or lose its writer when it is closed again.
+fn try_opening(path: &Path) -> std::io::Result<()> {
+    let metadata = path.metadata()?;
+    if metadata.is_file() || metadata.is_dir() { std::fs::File::open(path).map(drop) } else { Ok(()) }
+}
+
+/// Whether the recording at `path` can and should be read. `is_named` is false for the default.
+pub fn check_recording(path: &Path, is_named: bool, force: bool) -> Result<(), Failure> {
+    let name = path.display();
+    let metadata = try_opening(path).and_then(|()| path.metadata()).map_err(|error| {
+        let advice = match error.kind() {
+            std::io::ErrorKind::PermissionDenied => {
+                format!("; only its owner can read a recording, so use sudo, or `sudo chown -R $USER {name}`")
+            }
+            _ if !is_named => "; make one with `ferf record`, or name another with -i".to_owned(),
+            _ => String::new(),
+        };
+        Failure::new(format_args!("{name}: {error}{advice}"))
+    })?;
+    // SAFETY: `geteuid` takes no arguments and cannot fail.
+    let user = unsafe { libc::geteuid() };
+    if !force && metadata.uid() != 0 && metadata.uid() != user {
+        return Err(Failure::new(format_args!(
+            "{name} is owned by neither you nor root; pass -f if you trust it"
+        )));
+    }
+    let sibling = ["data.0", "kcore_dir/kallsyms", "bundle/manifest"].into_iter().find(|sibling| {
+        metadata.is_file() && path.ends_with("data") && path.with_file_name(sibling).is_file()
+    });
+    if let Some(sibling) = sibling {
+        output::warn(format_args!(
+            "{name} is only part of a recording, so the {sibling} beside it is not read; give their directory to -i"
+        ));
+    }
+    Ok(())
 }

@@ -43,6 +43,11 @@ impl Kallsyms {
                 contents.reserve(metadata.len().clamp(8 << 20, LARGEST) as usize + 1);
                 std::fs::File::open(path)?.take(LARGEST).read_to_end(&mut contents)?;
             }
+            if contents.is_empty() && metadata.is_file() {
+                return Err(io::Error::other(
+                    "it is empty; copy /proc/kallsyms with `sudo cat`, not with scp",
+                ));
+            }
             Ok(contents)
         };
         let contents = read().map_err(|error| notices.push(Notice::unusable(path, error))).ok()?;

@@ -33,8 +33,16 @@ pub(super) fn choose(search: &Search, wanted: &KernelWanted, notices: &mut Vec<N
     }
     if let Some(path) = search.vmlinux.as_ref().filter(|_| !search.ignore_vmlinux) {
         let path = if path.is_absolute() { path.clone() } else { search.local(path) };
+        // The user named this file, so no fault of it is an everyday matter.
+        let loud = |notice| match notice {
+            Notice::NotElf { path } => {
+                Notice::unusable(path, "it is not an ELF file; name the uncompressed vmlinux, not vmlinuz")
+            }
+            Notice::NotFound { path } => Notice::unusable(path, "it was not found as a regular file"),
+            other => other,
+        };
         return open_vmlinux(&path, build_id)
-            .map_err(|notice| notices.push(notice))
+            .map_err(|notice| notices.push(loud(notice)))
             .ok()
             .map(Source::Vmlinux);
     }

@@ -1,6 +1,7 @@
 //! Lists of names on the command line.
 
 use std::ffi::OsStr;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 
 use foldhash::HashSet;
@@ -17,7 +18,7 @@ impl Names {
         for entry in value.bytes().split(|&byte| byte == b',').filter(|entry| !entry.is_empty()) {
             match entry.strip_prefix(b"file://").map(OsStr::from_bytes) {
                 Some(path) => {
-                    let text = std::fs::read(path).map_err(|error| error.to_string());
+                    let text = read(path).map_err(|error| error.to_string());
                     names.extend(
                         text.and_then(|text| lines(&text))
                             .map_err(|why| format!("{}: {why}", path.display()))?,
@@ -43,6 +44,17 @@ impl Names {
             let text = std::str::from_utf8(name).ok()?.trim().to_ascii_lowercase();
             u64::from_str_radix(text.strip_prefix("0x").unwrap_or(&text), 16).ok()
         })
+    }
+}
+
+/// Stops soon after a NUL, which no list has, so that a device or a recording is not read whole.
+fn read(path: &OsStr) -> io::Result<Vec<u8>> {
+    let (file, mut text) = (std::fs::File::open(path)?, Vec::new());
+    loop {
+        let start = text.len();
+        if (&file).take(1 << 16).read_to_end(&mut text)? == 0 || text[start..].contains(&0) {
+            return Ok(text);
+        }
     }
 }
 

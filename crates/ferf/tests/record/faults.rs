@@ -124,3 +124,22 @@ fn a_closed_pipe_ends_the_recording() {
     assert_eq!(printed, "PERFILE2");
     assert!(fs::read_to_string(place.path("log")).unwrap().contains("Broken pipe"));
 }
+
+#[test]
+fn another_users_recording_needs_permission_and_trust() {
+    let Some(place) = Place::new() else { return };
+    place.ferf("record -q -o file true");
+    place.ferf("record -q --bundle -o directory true");
+    for name in ["file", "directory"] {
+        for command in ["script", "archive"] {
+            let refused = place.as_nobody(&format!("./ferf {command} -i {name}")).output().unwrap();
+            let message = text(&refused.stderr);
+            assert!(message.contains(&format!("`sudo chown -R $USER {name}`")), "{message}");
+        }
+        place.run("chown", &format!("-R 65534 {name}"));
+        for command in ["script", "archive"] {
+            assert!(place.refusal(&format!("{command} -i {name}")).1.contains("pass -f if you trust it"));
+            place.ferf(&format!("{command} -f -i {name}"));
+        }
+    }
+}

@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use ferf_testkit::recording::*;
 
+use crate::records::KERNEL_START;
 use crate::run::{FERF, Ran, Random, Scratch};
 use crate::{forms, ordering};
 
@@ -179,4 +180,33 @@ fn a_file_that_shrinks_while_it_is_read_is_an_error() {
     child.stdout.as_mut().unwrap().read_exact(&mut [0; 1]).unwrap();
     scratch.write("perf.data", "");
     Ran::from(child.wait_with_output().unwrap()).assert_failed(255, &["shrank"]);
+}
+
+#[test]
+fn what_an_option_names_may_be_a_pipe_a_device_or_the_wrong_file() {
+    let mut r = samples();
+    r.kernel_mmap([KERNEL_START, 0x1000, KERNEL_START], "[kernel.kallsyms]_text");
+    r.sample(KERNEL, at(7, 30), KERNEL_START + 0x20, |f| f);
+    let scratch = Scratch::with(&r);
+    scratch.run("mkfifo", "fifo").ok();
+    scratch.write("vmlinuz", "MZ, and then a compressed kernel");
+    scratch.ferf("script --vmlinux fifo").assert_said(&["cannot use fifo", "regular file"]);
+    scratch.ferf("script --vmlinux vmlinuz").assert_said(&["cannot use vmlinuz", "not an ELF file"]);
+    scratch.write("empty", "");
+    scratch.ferf("script --kallsyms empty").assert_said(&["cannot use empty: it is empty"]);
+    scratch.ferf("script -c file:///dev/zero").assert_failed(129, &["/dev/zero", "not text"]);
+
+    let list = format!("{KERNEL_START:x} T _text\n{:x} T from_a_pipe\n", KERNEL_START + 0x10);
+    let fifo = scratch.path("fifo");
+    let writer = std::thread::spawn(move || std::fs::write(fifo, list).unwrap());
+    assert!(scratch.ferf("script --kallsyms fifo").ok().contains(" from_a_pipe+0x10 "));
+    writer.join().unwrap();
+}
+
+#[test]
+fn one_file_of_a_directory_is_read_with_a_warning() {
+    let scratch = Scratch::new();
+    samples().write_directory(&scratch.path("out"), 1);
+    assert_eq!(scratch.ferf("script -i out").stderr, "");
+    scratch.ferf("script -i out/data").assert_said(&["only part of a recording", "data.0"]);
 }

@@ -87,6 +87,16 @@ fn a_dump_that_is_cut_short_or_missing_costs_only_its_names() {
 }
 
 #[test]
+fn inject_takes_the_dump_from_a_bundle_whose_machine_is_gone() {
+    let scratch = Scratch::new();
+    story(true, 0).ferf(&format!("archive -o {}", scratch.path("bundle").display())).ok();
+    let ran = scratch.ferf("inject --jit -i bundle -o perf.data");
+    ran.assert_said(&["the records of bundle, but not the binaries"]);
+    ran.ok();
+    assert_eq!(squeezed(&scratch.ferf(NAMES).ok()), TRUE_NAMES);
+}
+
+#[test]
 fn inject_reads_and_writes_pipes() {
     let scratch = story(true, 0);
     scratch.write(
