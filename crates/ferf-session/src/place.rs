@@ -162,6 +162,20 @@ impl<'a> Spot<'a> {
         }
     }
 
+    /// The mapping's addresses as they were recorded, and the file offset of the first.
+    pub fn mapping(&self) -> Option<(std::ops::Range<u64>, u64)> {
+        match self.within {
+            Within::Nothing => None,
+            Within::Mapping(mapping) => {
+                Some((mapping.start..mapping.end, mapping.start.wrapping_add(mapping.bias)))
+            }
+            Within::Kernel(image) => {
+                let holder = image.parts().rev().find(|part| part.0.contains(&self.address));
+                holder.or(image.parts().next()).map(|part| (part.0, 0))
+            }
+        }
+    }
+
     /// The offset into the mapped file. The kernel's image counts from its own start, file or no file.
     pub fn relative_address(&self) -> Option<u64> {
         let offset = self.place_without_symbol()?.offset;

@@ -23,11 +23,13 @@ mod parser;
 mod pointer;
 mod printf;
 mod program;
+mod tables;
 mod text;
 mod tracepoint;
 mod tracing_data;
 
 pub use field::{Field, FieldKind};
+pub use tables::NameTable;
 pub use tracepoint::Tracepoint;
 pub use tracing_data::{TracingData, TracingDataBuilder};
 

@@ -30,6 +30,10 @@ struct Step {
 }
 
 impl Program {
+    pub fn arguments(&self) -> impl Iterator<Item = &Expr> {
+        self.steps.iter().map(|step| &step.argument)
+    }
+
     pub fn compile(print: &[u8], fields: &[Field], machine: Machine) -> Option<Program> {
         let (format, arguments) = parser::parse(print, fields, machine)?;
         let mut arguments = arguments.into_iter();

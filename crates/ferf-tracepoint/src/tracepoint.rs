@@ -21,6 +21,15 @@ pub struct Tracepoint {
 }
 
 impl Tracepoint {
+    /// The tables by which its text names flags and constants.
+    pub fn name_tables(&self) -> Vec<crate::NameTable<'_>> {
+        let mut tables = Vec::new();
+        for argument in self.program.iter().flat_map(Program::arguments) {
+            argument.collect_tables(&self.fields, &mut tables);
+        }
+        tables
+    }
+
     /// Reads a `format` file of the running kernel.
     pub fn parse(system: &str, format: &[u8]) -> Result<Tracepoint, Error> {
         Tracepoint::compile(system, format, Machine::HOST, Arc::default())

@@ -16,7 +16,7 @@ const BUILD_OPTIONS: &[(&str, bool)] = &[
     ("dwarf-unwind", true),
     ("libelf", true),
     ("libperl", false),
-    ("libpython", false),
+    ("libpython", true),
     ("libtraceevent", true),
     ("lzma", true),
     ("zlib", true),

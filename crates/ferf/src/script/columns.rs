@@ -41,6 +41,11 @@ fn samples_every_branch(attr: &Attr) -> bool {
     attr.kind == event_type::HARDWARE && attr.config & BRANCHES != 0 && attr.sample_period == 1
 }
 
+/// Whether a symbol may cover the data address of this event's samples.
+pub fn names_its_addr(attr: &Attr) -> bool {
+    samples_every_branch(attr) || is_page_fault(attr)
+}
+
 fn is_page_fault(attr: &Attr) -> bool {
     [software::PAGE_FAULTS, software::MINOR_FAULTS, software::MAJOR_FAULTS]
         .iter()

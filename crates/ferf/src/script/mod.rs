@@ -7,6 +7,7 @@ mod frames;
 mod memo;
 mod options;
 mod plan;
+mod python;
 mod recent;
 mod render;
 mod select;
@@ -29,11 +30,12 @@ use crate::text::header::Described;
 use crate::{Failure, diagnostics, gaps};
 use options::{COMMAND, Options};
 use plan::Plan;
+use python::Script;
 use render::Renderer;
 use select::Selector;
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
-    let mut options = parse(arguments)?;
+    let (mut options, script) = parse(arguments)?;
     let recording = options.input.open()?;
     let modified = recording.modified;
     let session = options.input.start(recording)?;
@@ -46,16 +48,26 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     if options.header_only {
         return Ok(());
     }
+    if let Some(path) = &options.skeleton {
+        return python::skeleton::write(path, &session);
+    }
     let plan = plan(&session, &mut options)?;
 
     let Options { verbose, ignores_traces, sideband, .. } = options;
     let (style, joins_deferred_frames) = (options.style.clone(), options.input.session.joins_deferred_frames);
     let stacks = Tally::default();
-    let (_, summary, result) = session.run(
-        Selector::new(options, plan),
-        || Renderer::new(&style, &stacks, joins_deferred_frames),
-        |text: &mut Vec<u8>| stdout.write(text).map(|()| text.clear()),
-    );
+    let reads_stdin = options.input.path() == std::path::Path::new("-");
+    let selector = Selector::new(options, plan);
+    let ran = match script {
+        Some(script) => python::run(&script, session, selector, &style, &stacks, reads_stdin)?,
+        None => {
+            let renderer = || Renderer::new(&style, &stacks, joins_deferred_frames);
+            let (_, summary, result) = session
+                .run(selector, renderer, |text: &mut Vec<u8>| stdout.write(text).map(|()| text.clear()));
+            Some((summary, result))
+        }
+    };
+    let Some((summary, result)) = ran else { return Ok(()) };
     if !result.as_ref().is_err_and(|failure| failure.message.is_empty()) {
         diagnostics::conclude(&summary, verbose, sideband.shows(kind::LOST));
         gaps::describe(&summary, &stacks, verbose);
@@ -66,16 +78,27 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     result
 }
 
-fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
+fn parse(arguments: &[OsString]) -> Result<(Options, Option<Script>), Failure> {
     let mut options = Options::default();
-    COMMAND.parse_all(arguments, &mut options)?;
+    let rest = COMMAND.parse(arguments, &mut options)?;
+    let script = match (&options.script, rest.as_slice()) {
+        (Some(name), arguments) => Some(Script::find(name.as_os_str(), arguments)?),
+        (None, [name, arguments @ ..]) => Some(Script::find(name, arguments)?),
+        (None, []) => None,
+    };
+    let needs_text = options.style.dump || options.style.dump_unsorted || options.stitches_lbr;
+    if script.is_some() && (needs_text || !options.input.session.joins_deferred_frames) {
+        return Err(
+            COMMAND.misuse("-D, --stitch-lbr and --no-merge-callchains are not supported with a script")
+        );
+    }
     if options.relative_time && options.delta_time {
         return Err(Failure::new("--reltime and --deltatime exclude each other; choose one"));
     }
     options.style.dump |= options.style.dump_unsorted;
     options.input.session.is_ordered =
         !options.style.dump_unsorted && (options.sideband.all || !options.sideband.round);
-    Ok(options)
+    Ok((options, script))
 }
 
 /// What comes before the first record.

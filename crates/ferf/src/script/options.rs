@@ -1,9 +1,12 @@
 //! The command line of `ferf script`.
 
+use std::path::PathBuf;
+
 use ferf_data::kind;
 use ferf_session::stack;
 
 use super::fields::Choices;
+use super::python::skeleton;
 use crate::args::{Command, Opt};
 use crate::filter::{Filter, Names};
 use crate::input::Input;
@@ -17,6 +20,9 @@ pub struct Options {
     pub switch_on: Option<Vec<u8>>,
     pub switch_off: Option<Vec<u8>>,
     pub shows_switching_events: bool,
+    pub script: Option<PathBuf>,
+    /// The script that `-g` writes.
+    pub skeleton: Option<PathBuf>,
     pub header: bool,
     pub header_only: bool,
     pub relative_time: bool,
@@ -100,6 +106,8 @@ impl Default for Options {
             switch_on: None,
             switch_off: None,
             shows_switching_events: false,
+            script: None,
+            skeleton: None,
             header: false,
             header_only: false,
             relative_time: false,
@@ -145,6 +153,23 @@ static PRINTING: &[O] = &[
     }),
     O::flag("verbose", "say on standard error where build ids and symbols came from", |o, on| o.verbose = on)
         .short('v'),
+];
+
+static SCRIPTS: &[O] = &[
+    O::value(
+        "script",
+        "file",
+        "give the events to this Python script, with the arguments that follow",
+        |o, v| {
+            o.script = Some(v.path());
+            Ok(())
+        },
+    )
+    .short('s'),
+    O::value("gen-script", "python", "write perf-script.py, with a handler for each tracepoint", |o, v| {
+        skeleton::file_for(v.text()?).map(|file| o.skeleton = Some(file))
+    })
+    .short('g'),
 ];
 
 static STACKS: &[O] = &[
@@ -208,14 +233,12 @@ static EVENTS: &[O] = &[
 ];
 
 const NO_TRACES: &str = "ferf does not decode hardware traces";
-const NO_SCRIPTS: &str = "ferf does not run Python or Perl scripts";
+const NO_SCRIPTS: &str = "ferf has no scripts of its own; run one with -s";
 const NO_FILTERS: &str = "ferf does not load filter libraries";
 const NO_GUESTS: &str = "ferf does not resolve samples of guest machines";
 
 static LACKING: &[O] = &[
     O::lacking("list", NO_SCRIPTS).short('l'),
-    O::lacking("script", NO_SCRIPTS).short('s'),
-    O::lacking("gen-script", NO_SCRIPTS).short('g'),
     O::lacking("all-cpus", NO_SCRIPTS).short('a'),
     O::lacking("list-dlfilters", NO_FILTERS),
     O::lacking("dlfilter", NO_FILTERS),
@@ -239,13 +262,14 @@ static LACKING: &[O] = &[
 
 pub static COMMAND: Command<Options> = Command {
     name: "script",
-    usage: "[<options>]",
+    usage: "[<options>] [-s] [<script.py> [<arguments>]]",
     options: &[
         &Input::file_options(),
         PRINTING,
         STACKS,
         &Filter::options(),
         EVENTS,
+        SCRIPTS,
         &Input::symbol_options(),
         LACKING,
     ],

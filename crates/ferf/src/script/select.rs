@@ -172,6 +172,10 @@ impl Selector {
         Ok(Outcome::Shown)
     }
 
+    pub fn passes_cpu(&self, cpu: u32) -> bool {
+        self.filter.passes_cpu(cpu)
+    }
+
     /// A record of deferred frames passes for a sample with no address.
     fn parse<'a>(&self, item: &Item<'a>) -> Result<Sample<'a>, Failure> {
         if item.record.kind == kind::SAMPLE {

@@ -11,11 +11,18 @@ const LONGEST: usize = 99;
 /// The `data_src` column, without its padding: the value and what it means.
 pub fn put_data_source(out: &mut Vec<u8>, source: u64) {
     let start = out.len();
-    let bits = |first: u32, width: u32| source >> first & ((1 << width) - 1);
     out.put(&padded_hex(source));
+    out.push(b' ');
+    put_meaning(out, source);
+    out.truncate(start + LONGEST);
+}
+
+/// The value's parts in words.
+pub fn put_meaning(out: &mut Vec<u8>, source: u64) {
+    let bits = |first: u32, width: u32| source >> first & ((1 << width) - 1);
 
     let operation = named(bits(0, 5), &["N/A", "LOAD", "STORE", "PFETCH", "EXEC"]).next().unwrap_or("No");
-    put!(out, " |OP {operation}|LVL ");
+    put!(out, "|OP {operation}|LVL ");
     put_level(out, bits(5, 14), bits(33, 4), bits(37, 1) != 0, bits(43, 3));
 
     let snoop = named(bits(19, 5) | bits(38, 2) << 5, &["N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"]);
@@ -30,7 +37,6 @@ pub fn put_data_source(out: &mut Vec<u8>, source: u64) {
         blocked if blocked == 0 || blocked & 1 == 1 => out.put(b" N/A"),
         blocked => named(blocked, &["", " Data", " Addr"]).for_each(|cause| out.put(cause.as_bytes())),
     }
-    out.truncate(start + LONGEST);
 }
 
 /// Newer kernels give the level as a number, older ones as bits.

@@ -116,11 +116,21 @@ fn a_live_pipe_is_printed_without_waiting_for_its_end() {
 #[test]
 fn the_readmes_example_resolves_from_its_own_files() {
     let scratch = Scratch::new();
-    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/fib"), scratch.path("fib")).unwrap();
+    std::os::unix::fs::symlink(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/fib"),
+        scratch.path("fib"),
+    )
+    .unwrap();
     let text = scratch.ferf("script -f -i fib -F ip,sym").ok();
-    let stacks: Vec<Vec<&str>> = text.split_terminator("\n\n").map(|stack| stack.lines().filter_map(|line| line.split_whitespace().nth(1)).collect()).collect();
+    let stacks: Vec<Vec<&str>> = text
+        .split_terminator("\n\n")
+        .map(|stack| stack.lines().filter_map(|line| line.split_whitespace().nth(1)).collect())
+        .collect();
     assert!(stacks.len() > 2);
     for stack in stacks {
-        assert!(stack.starts_with(&["mix", "leaf", "fib"]) && stack.ends_with(&["fib", "main", "_start"]), "{text}");
+        assert!(
+            stack.starts_with(&["mix", "leaf", "fib"]) && stack.ends_with(&["fib", "main", "_start"]),
+            "{text}"
+        );
     }
 }

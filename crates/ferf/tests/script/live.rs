@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::run::Scratch;
 
 /// Records a shell that forks, execs, computes and sleeps.
-fn record(options: &str) -> Option<(PathBuf, Scratch)> {
+pub fn record(options: &str) -> Option<(PathBuf, Scratch)> {
     let (perf, ()) = (ferf_testkit::perf()?, ferf_testkit::root()?);
     let scratch = Scratch::new();
     scratch.write(

@@ -8,5 +8,6 @@ mod forms;
 mod jit;
 mod live;
 mod ordering;
+mod python;
 mod records;
 mod run;

@@ -12,13 +12,13 @@ const KALLSYMS: &str = "ffffffff81000000 T _text\nffffffff81000100 T schedule\nf
 const EVERY_FLAG: &str = "--show-task-events --show-mmap-events --show-switch-events --show-namespace-events \
                           --show-cgroup-events --show-lost-events --show-bpf-events --show-text-poke-events";
 
-fn with_kernel(recording: &Recording) -> Scratch {
+pub fn with_kernel(recording: &Recording) -> Scratch {
     let scratch = Scratch::with(recording);
     scratch.write("kallsyms", KALLSYMS);
     scratch
 }
 
-fn every_sideband(flags: u64, big_endian: bool) -> Recording {
+pub fn every_sideband(flags: u64, big_endian: bool) -> Recording {
     let mut r = Recording::new(&[Event { flags, read_format: 4, ..Event::default() }], big_endian);
     let t = |time| At { cpu: 3, ..at(7, time) };
     r.kernel_mmap([KERNEL_START, 0x400, KERNEL_START], "[kernel.kallsyms]_text");
@@ -118,7 +118,7 @@ fn without_sample_id_all_cpu_and_time_are_zero_and_the_thread_is_the_records_own
 }
 
 /// Raw events with every sample field but counters, which have a test of their own.
-fn every_field(big_endian: bool) -> Recording {
+pub fn every_field(big_endian: bool) -> Recording {
     let fields = ((1 << 25) - 1) & !(1 << 4 | 1 << 6 | 1 << 9 | 1 << 14 | 1 << 20);
     let event = Event {
         name: "r1cd",

@@ -1,0 +1,121 @@
+//! `script -s`: perf's Python API.
+//!
+//! The script runs in a child process. ferf resolves samples on every core, and sends them ready for the
+//! handlers, so the script's thread does little but run the script.
+
+mod calls;
+mod pickle;
+mod process;
+mod sample;
+pub mod skeleton;
+mod tracepoint;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ferf_export::{Resolver, Sequencer};
+use ferf_session::stack::Tally;
+use ferf_session::{Session, Summary};
+
+use super::options::Style;
+use super::render::Renderer;
+use super::select::{Selector, event_name};
+use crate::Failure;
+use calls::{CallWriter, Calls, Chooser, Messages};
+use process::Python;
+use sample::SampleWriter;
+
+/// A script and its arguments.
+pub struct Script {
+    path: PathBuf,
+    arguments: Vec<OsString>,
+}
+
+impl Script {
+    /// `name` is a path or the name of one of perf's scripts, with or without `python:` before it.
+    pub fn find(name: &OsStr, arguments: &[OsString]) -> Result<Script, Failure> {
+        let labelled = ["python:", "Python:", "py:"]
+            .iter()
+            .find_map(|label| name.as_bytes().strip_prefix(label.as_bytes()));
+        let name = Path::new(labelled.map_or(name, OsStr::from_bytes));
+        if labelled.is_none()
+            && !name.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("py"))
+        {
+            let name = name.display();
+            return Err(Failure::usage(format_args!(
+                "`{name}` is not a Python script: give NAME.py or python:NAME, or name a recording with -i"
+            )));
+        }
+        let installed = process::exec_path().join("scripts/python");
+        let path = [name.to_owned(), installed.join(name)].into_iter().find(|path| path.is_file());
+        let missing = || {
+            Failure::new(format_args!(
+                "there is no script {}, here or in {}",
+                name.display(),
+                installed.display()
+            ))
+        };
+        Ok(Script { path: path.ok_or_else(missing)?, arguments: arguments.to_vec() })
+    }
+}
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// After Ctrl-C the script gets no more events, but its `trace_end` still runs. A second one ends ferf.
+fn handle_signals() {
+    extern "C" fn interrupt(signal: libc::c_int) {
+        IS_INTERRUPTED.store(true, Ordering::Relaxed);
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    // SAFETY: the handler has the signature that `signal` expects. A script that ends must show as an error
+    // of the write to it, not as SIGPIPE.
+    unsafe {
+        libc::signal(libc::SIGINT, interrupt as extern "C" fn(libc::c_int) as libc::sighandler_t);
+        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+    }
+}
+
+/// Runs the script over the recording. There is no summary if it exits before the first event.
+pub fn run(
+    script: &Script,
+    session: Session,
+    selector: Selector,
+    style: &Style,
+    stacks: &Tally,
+    reads_stdin: bool,
+) -> Result<Option<(Summary, Result<(), Failure>)>, Failure> {
+    handle_signals();
+    let Some((mut python, wishes)) = Python::start(&script.path, &script.arguments, !reads_stdin)? else {
+        return Ok(None);
+    };
+    let wishes = &wishes;
+    let mut export = ferf_export::Options::new(event_name);
+    (export.call_paths, export.inlines, export.max_stack) =
+        (wishes.call_paths && style.shows_stacks, style.inlines, style.max_stack);
+
+    let (mut messages, mut is_stopped) = (Messages::new(wishes), false);
+    let (_, summary, result) = session.run(
+        Chooser {
+            selector,
+            wishes,
+            sequencer: wishes.tables.then(|| Sequencer::new(export)),
+            is_handled: Vec::new(),
+        },
+        || CallWriter {
+            wishes,
+            samples: SampleWriter::new(style, stacks),
+            lines: Renderer::new(style, stacks, true),
+            resolver: Resolver::new(export, stacks),
+        },
+        |calls: &mut Calls| {
+            is_stopped = IS_INTERRUPTED.load(Ordering::Relaxed) || !python.send(messages.of(calls));
+            if is_stopped { Err(Failure::silent(1)) } else { Ok(()) }
+        },
+    );
+    // When it was the script or the user that stopped the run, the script's status is the one that counts.
+    let ending = python.finish();
+    Ok(Some((summary, if is_stopped { ending } else { result.and(ending) })))
+}

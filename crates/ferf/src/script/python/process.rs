@@ -1,0 +1,169 @@
+//! The Python interpreter, as a child process. Nothing links to libpython, so any Python will do.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use super::pickle::Pickle;
+use crate::Failure;
+
+const HOST: &str = include_str!("py/host.py");
+const MODULES: [(&str, &str); 4] = [
+    ("perf_trace_context", include_str!("py/perf_trace_context.py")),
+    ("Core", include_str!("py/Core.py")),
+    ("Util", include_str!("py/Util.py")),
+    ("EventClass", include_str!("py/EventClass.py")),
+];
+
+/// Fetches the host from the socket. The working directory leaves `sys.path` before anything is imported.
+const BOOTSTRAP: &str = "import sys
+sys.path[:] = filter(None, sys.path)
+if sys.version_info < (3, 8): sys.exit('ferf: scripts need Python 3.8 or later; name one in FERF_PYTHON')
+import pickle
+socket = int(sys.argv[1])
+messages = pickle.Unpickler(open(socket, 'rb'))
+source, modules = messages.load()
+host = {}
+exec(compile(source, '<ferf>', 'exec'), host)
+host['run'](messages, socket, modules, sys.argv[2:])";
+
+/// Where perf's own scripts are, and what scripts expect to find in `PERF_EXEC_PATH`.
+pub fn exec_path() -> PathBuf {
+    let installed = || {
+        ["/usr/lib/perf-core", "/usr/libexec/perf-core"]
+            .map(PathBuf::from)
+            .into_iter()
+            .find(|path| path.is_dir())
+    };
+    std::env::var_os("PERF_EXEC_PATH")
+        .map(PathBuf::from)
+        .or_else(installed)
+        .unwrap_or("/usr/libexec/perf-core".into())
+}
+
+/// What a script asks for, as it stands when `trace_begin` has returned.
+#[derive(Default)]
+pub struct Wishes {
+    /// Each function's count of arguments.
+    handlers: HashMap<String, usize>,
+    pub tables: bool,
+    pub call_paths: bool,
+    pub source_lines: bool,
+}
+
+impl Wishes {
+    fn parse(line: &str) -> Wishes {
+        let has = |switch: &str| line.split_whitespace().any(|word| word == switch);
+        let handler = |word: &str| {
+            word.split_once('=').and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)))
+        };
+        Wishes {
+            handlers: line.split_whitespace().filter_map(handler).collect(),
+            tables: has("+perf_db_export_mode"),
+            call_paths: has("+perf_db_export_callchains"),
+            source_lines: has("+source"),
+        }
+    }
+
+    /// How many arguments the handler takes, if the script has it.
+    pub fn handler(&self, name: &str) -> Option<usize> {
+        self.handlers.get(name).copied()
+    }
+}
+
+pub struct Python {
+    child: Child,
+    socket: UnixStream,
+    script: PathBuf,
+}
+
+impl Python {
+    /// Runs the script up to the end of `trace_begin`. `None` means that it chose to exit with success.
+    pub fn start(
+        script: &Path,
+        arguments: &[OsString],
+        owns_stdin: bool,
+    ) -> Result<Option<(Python, Wishes)>, Failure> {
+        let in_environment = || {
+            Some(Path::new(&std::env::var_os("VIRTUAL_ENV")?).join("bin/python3"))
+                .filter(|path| path.exists())
+        };
+        let program = std::env::var_os("FERF_PYTHON")
+            .map(PathBuf::from)
+            .or_else(in_environment)
+            .unwrap_or("python3".into());
+        let cannot_run = |error| {
+            let program = program.display();
+            Failure::new(format_args!(
+                "cannot run {program}: {error}; install Python 3, or name one in FERF_PYTHON"
+            ))
+        };
+        let (socket, theirs) = UnixStream::pair().map_err(cannot_run)?;
+        let number = theirs.as_raw_fd();
+        let mut command = Command::new(&program);
+        command
+            .args(["-c", BOOTSTRAP, &number.to_string()])
+            .arg(script)
+            .args(arguments)
+            .env("PERF_EXEC_PATH", exec_path());
+        command.stdin(if owns_stdin { Stdio::inherit() } else { Stdio::null() });
+        // SAFETY: `fcntl` is async-signal-safe, and the descriptor stays open until after the spawn.
+        unsafe {
+            command.pre_exec(move || {
+                if libc::fcntl(number, libc::F_SETFD, 0) < 0 {
+                    Err(std::io::Error::last_os_error())
+                } else {
+                    Ok(())
+                }
+            })
+        };
+        let child = command.spawn().map_err(cannot_run)?;
+        drop(theirs);
+
+        let mut python = Python { child, socket, script: script.to_owned() };
+        let mut greeting = Pickle::default();
+        greeting.message(|out| {
+            out.define_words().tuple(|out| {
+                out.text(HOST.as_bytes()).dict(|out| {
+                    MODULES.iter().fold(out, |out, (name, source)| out.word(name).text(source.as_bytes()))
+                })
+            })
+        });
+        let mut line = String::new();
+        if python.send(&greeting.0)
+            && BufReader::new(&python.socket).read_line(&mut line).is_ok()
+            && line.ends_with('\n')
+        {
+            return Ok(Some((python, Wishes::parse(&line))));
+        }
+        python.finish().map(|()| None)
+    }
+
+    /// Returns false when the script has ended.
+    pub fn send(&mut self, pickles: &[u8]) -> bool {
+        self.socket.write_all(pickles).is_ok()
+    }
+
+    /// Has the script call `trace_end`, and waits for it.
+    pub fn finish(mut self) -> Result<(), Failure> {
+        self.send(&Pickle::default().message(Pickle::none).0);
+        let script = self.script.as_os_str().as_bytes().escape_ascii();
+        let status = self.child.wait().map_err(|error| Failure::new(format_args!("{script}: {error}")))?;
+        match (status.code(), status.signal().unwrap_or_default()) {
+            (Some(0), _) => Ok(()),
+            // Python has already said why.
+            (Some(code), _) => Err(Failure::silent(code as u8)),
+            (None, signal @ (libc::SIGPIPE | libc::SIGINT)) => Err(Failure::silent(128 + signal as u8)),
+            (None, signal) => Err(Failure::with_status(
+                128 + signal as u8,
+                format_args!("{script}: Python ended with {status}"),
+            )),
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! A sample as the dictionary that perf gives to handlers.
+
+use ferf_data::attr::{read_format, sample_type};
+use ferf_data::{BranchStack, Registers, Sample};
+use ferf_session::stack::{Frame, Function, Tally, Walker};
+use ferf_session::{Item, Spot, SpotKey};
+use foldhash::HashMap;
+
+use super::pickle::Pickle;
+use crate::script::columns::names_its_addr;
+use crate::script::frames::put_symbol;
+use crate::script::options::Style;
+use crate::script::select::event_name;
+use crate::text::{memory, registers};
+
+/// The cache starts afresh beyond this many places, so that scattered addresses cannot fill memory.
+const PLACE_LIMIT: usize = 1 << 17;
+/// The size of the structure in perf 7.3, which scripts unpack.
+const ATTR_SIZE: usize = 144;
+
+pub struct SampleWriter<'a> {
+    style: &'a Style,
+    walker: Walker<'a>,
+    stack: Vec<Frame>,
+    /// For each function at a place, the pairs of its frame's dictionary but for the address.
+    places: HashMap<SpotKey, Vec<Vec<u8>>>,
+}
+
+impl<'a> SampleWriter<'a> {
+    pub fn new(style: &'a Style, stacks: &'a Tally) -> Self {
+        SampleWriter { style, walker: Walker::new(stacks), stack: Vec::new(), places: HashMap::default() }
+    }
+
+    /// A list with a dictionary for each frame.
+    pub fn put_callchain<'p>(&mut self, out: &'p mut Pickle, item: &Item, sample: &Sample) -> &'p mut Pickle {
+        self.stack.clear();
+        if self.style.shows_stacks && sample.callchain.is_some() {
+            self.walker.stack(item, sample, self.style.max_stack, &[], &mut self.stack);
+        }
+        if self.places.len() > PLACE_LIMIT {
+            self.places.clear();
+        }
+        out.list(|out| {
+            for frame in &self.stack {
+                let spot = item.task.spot(frame.mode, frame.address);
+                for pairs in
+                    self.places.entry(spot.key()).or_insert_with(|| describe_frames(&spot, self.style))
+                {
+                    out.dict(|out| out.word("ip").int(frame.address).raw(pairs));
+                }
+            }
+            out
+        })
+    }
+
+    /// With `has_callchain`, the list that was last remembered is the call chain.
+    pub fn put_sample<'p>(
+        &mut self,
+        out: &'p mut Pickle,
+        item: &Item,
+        sample: &Sample,
+        has_callchain: bool,
+    ) -> &'p mut Pickle {
+        let (index, mode) = (item.event_index().unwrap_or_default(), item.record.cpu_mode());
+        let attr = &item.header().events[index].attr;
+        let mut attr_bytes = attr.to_bytes(ATTR_SIZE);
+        attr_bytes[4..8].copy_from_slice(&attr.size.to_ne_bytes());
+        out.dict(|out| {
+            out.word("ev_name").text(&event_name(item, index)).word("attr").bytes(&attr_bytes);
+            out.word("sample").dict(|out| put_values(out, item, sample));
+            out.word("raw_buf").bytes(sample.raw.unwrap_or_default()).word("comm").text(item.task.comm);
+            put_place(out, "", &item.task.spot(mode, sample.ip));
+            out.word("callchain");
+            if has_callchain {
+                out.again()
+            } else {
+                self.put_callchain(out, item, sample)
+            };
+            out.word("brstack").list(|out| {
+                sample.branches.iter().fold(out, |out, stack| put_branches(out, item, stack, self.style))
+            });
+            out.word("brstacksym").list(|out| {
+                sample.branches.iter().fold(out, |out, stack| put_branch_symbols(out, item, stack))
+            });
+            for (key, field, dump) in [
+                ("iregs", sample_type::REGS_INTR, &sample.interrupt_registers),
+                ("uregs", sample_type::REGS_USER, &sample.user_registers),
+            ] {
+                if attr.samples(field) {
+                    out.word(key).text(register_list(item, dump.as_ref()).as_bytes());
+                }
+            }
+            out
+        })
+    }
+}
+
+fn dso_name<'a>(spot: &Spot<'a>, style: &Style) -> Option<&'a [u8]> {
+    spot.place_without_symbol().map(|place| if style.kernel_path { place.long_name } else { place.name })
+}
+
+fn describe_frames(spot: &Spot, style: &Style) -> Vec<Vec<u8>> {
+    let symbol = spot.place().and_then(|place| place.symbol);
+    let inlines = style.inlines && symbol.is_some();
+    let functions = if inlines {
+        spot.functions().collect()
+    } else {
+        vec![Function { inlined_name: None, call_site: None }]
+    };
+    let describe = |(depth, function): (usize, Function)| {
+        let mut out = Pickle::default();
+        if let Some(symbol) = symbol {
+            out.word("sym").dict(|out| {
+                out.word("start")
+                    .int(symbol.start)
+                    .word("end")
+                    .int(symbol.end)
+                    .word("binding")
+                    .int(symbol.binding);
+                out.word("name").text(function.inlined_name.unwrap_or(symbol.name))
+            });
+            out.word("sym_off").int(symbol.offset);
+        }
+        if let Some(source) =
+            if depth == 0 { inlines.then(|| spot.source_line()).flatten() } else { function.call_site }
+        {
+            let file = source.file.rsplit(|&byte| byte == b'/').next().filter(|_| !style.full_source_path);
+            out.word("sym_srcline")
+                .text(&[file.unwrap_or(source.file), format!(":{}", source.line).as_bytes()].concat());
+        }
+        dso_name(spot, style).map(|name| out.word("dso").text(name));
+        out.0
+    };
+    functions.into_iter().enumerate().map(describe).collect()
+}
+
+fn put_values<'p>(out: &'p mut Pickle, item: &Item, sample: &Sample) -> &'p mut Pickle {
+    let (stamp, attr) = (&sample.stamp, &item.header().events[item.event_index().unwrap_or_default()].attr);
+    out.word("id").int(stamp.id).word("stream_id").int(stamp.stream_id);
+    out.word("pid").int(stamp.pid).word("tid").int(stamp.tid).word("cpu").int(stamp.cpu);
+    out.word("ip").int(sample.ip).word("time").int(stamp.time).word("period").int(sample.period);
+    out.word("phys_addr").int(sample.physical_addr).word("addr").int(sample.addr);
+    for (key, bit, time) in [
+        (
+            "time_enabled",
+            read_format::TOTAL_TIME_ENABLED,
+            sample.counters.and_then(|counters| counters.time_enabled),
+        ),
+        (
+            "time_running",
+            read_format::TOTAL_TIME_RUNNING,
+            sample.counters.and_then(|counters| counters.time_running),
+        ),
+    ] {
+        if attr.read_format & bit != 0 {
+            out.word(key).int(time.unwrap_or(0));
+        }
+    }
+    out.word("values").list(|out| match sample.counters {
+        Some(counters) => counters.iter().fold(out, |out, counter| {
+            out.tuple(|out| {
+                out.int(counter.id.unwrap_or(0)).int(counter.value).int(counter.lost.unwrap_or(0))
+            })
+        }),
+        None if attr.read_format & read_format::GROUP != 0 => out,
+        None => out.tuple(|out| out.int(0).int(0).int(0)),
+    });
+    out.word("weight").int(sample.weight).word("ins_lat").int(sample.instruction_latency);
+    let (source, mut text) = (sample.data_source.unwrap_or(memory::UNKNOWN_SOURCE), Vec::new());
+    memory::put_meaning(&mut text, source);
+    out.word("transaction")
+        .int(sample.transaction)
+        .word("datasrc")
+        .int(source)
+        .word("datasrc_decode")
+        .text(&text);
+    out.word("cpumode").int(item.record.misc & 7);
+    if attr.samples(sample_type::ADDR) && names_its_addr(attr) {
+        out.word("addr_correlates_sym").bool(true);
+        put_place(out, "addr_", &item.task.spot_on_either_side(item.record.cpu_mode(), sample.addr));
+    }
+    out
+}
+
+fn put_place(out: &mut Pickle, prefix: &str, spot: &Spot) {
+    let Some((place, (range, offset))) = spot.place().zip(spot.mapping()) else { return };
+    let own_id = || spot.dso()?.binary()?.build_id().map(ferf_data::BuildId::new);
+    let build_id = spot.recorded_identity().and_then(|(_, id)| id).or_else(own_id);
+    let key = |name: &str| [prefix, name].concat();
+    out.word(&key("dso")).text(place.name);
+    out.word(&key("dso_bid")).text(build_id.map(|id| id.to_string()).unwrap_or_default().as_bytes());
+    out.word(&key("dso_map_start")).int(range.start).word(&key("dso_map_end")).int(range.end);
+    out.word(&key("map_pgoff")).int(offset);
+    if let Some(symbol) = place.symbol {
+        out.word(&key("symbol")).text(symbol.name).word(&key("symoff")).int(symbol.offset);
+    }
+}
+
+fn put_branches<'p>(out: &'p mut Pickle, item: &Item, stack: &BranchStack, style: &Style) -> &'p mut Pickle {
+    let name = |address| {
+        dso_name(&item.task.spot_on_either_side(item.record.cpu_mode(), address), style)
+            .unwrap_or(b"[unknown]")
+    };
+    stack.iter().fold(out, |out, branch| {
+        out.dict(|out| {
+            out.word("from").int(branch.from).word("to").int(branch.to);
+            out.word("mispred").bool(branch.mispredicted).word("predicted").bool(branch.predicted);
+            out.word("in_tx")
+                .bool(branch.in_transaction)
+                .word("abort")
+                .bool(branch.aborted)
+                .word("cycles")
+                .int(branch.cycles);
+            out.word("from_dsoname").text(name(branch.from)).word("to_dsoname").text(name(branch.to))
+        })
+    })
+}
+
+fn put_branch_symbols<'p>(out: &'p mut Pickle, item: &Item, stack: &BranchStack) -> &'p mut Pickle {
+    let name = |address| {
+        let mut text = Vec::new();
+        put_symbol(
+            &mut text,
+            item.task.spot_on_either_side(item.record.cpu_mode(), address).place().as_ref(),
+            true,
+        );
+        text
+    };
+    let letter = |is_set: bool, letter: &'static str| if is_set { letter } else { "-" };
+    stack.iter().fold(out, |out, branch| {
+        out.dict(|out| {
+            out.word("from").text(&name(branch.from)).word("to").text(&name(branch.to));
+            out.word("pred").word(if branch.mispredicted { "M" } else { letter(branch.predicted, "P") });
+            out.word("in_tx")
+                .word(letter(branch.in_transaction, "X"))
+                .word("abort")
+                .word(letter(branch.aborted, "A"))
+        })
+    })
+}
+
+fn register_list(item: &Item, dump: Option<&Registers>) -> String {
+    let each = |(number, value)| format!("{:>5}:{value:#x} ", registers::name(item.task.arch(), number));
+    dump.iter().flat_map(|dump| dump.iter()).map(each).collect()
+}
