@@ -13,12 +13,13 @@ from perf_trace_context import *
 from Core import *
 ";
 
-/// Prints all that a handler is given. perf widens the kernel's mapping to the symbols that it has read.
+/// Prints all that a handler is given. perf widens the kernel's mapping to the symbols that it has read,
+/// and gives anonymous memory its address as an offset.
 const ECHO: &str = "
 def tidy(value):
     if isinstance(value, dict):
-        is_kernel = lambda key: value.get(key.split('dso_map')[0].split('map_pgoff')[0] + 'dso', '').startswith('[k')
-        return {key: tidy(each) for key, each in value.items() if not ('map_' in key and is_kernel(key))}
+        is_file = lambda key: value.get(key.split('dso_map')[0].split('map_pgoff')[0] + 'dso', '').startswith(('/usr', '/made'))
+        return {key: tidy(each) for key, each in value.items() if not ('map_' in key and not is_file(key))}
     return [tidy(each) for each in value] if isinstance(value, list) else value
 def trace_begin(): print('begin', sys.argv[1:])
 def trace_end(): print('end')
@@ -83,9 +84,9 @@ fn handlers_get_what_perf_gives_them() {
 #[test]
 fn branches_registers_and_throttling_reach_handlers_as_in_perf() {
     let Some(perf) = ferf_testkit::perf() else { return };
-    for recording in
-        [crate::records::every_field(false), crate::records::every_sideband(SAMPLE_ID_ALL, false)]
-    {
+    // A long description of a data source overflows a buffer in perf.
+    let samples = crate::records::every_field_with_sources(false, 0x3e2);
+    for recording in [samples, crate::records::every_sideband(SAMPLE_ID_ALL, false)] {
         // perf leaves a hole in the tuples of `values`, which Python cannot print.
         let Some(scratch) = with_script(
             crate::records::with_kernel(&recording),
@@ -95,6 +96,18 @@ fn branches_registers_and_throttling_reach_handlers_as_in_perf() {
         };
         assert!(scratch.same(&perf, "script --no-inline --kallsyms kallsyms s.py").contains("'brstacksym'"));
     }
+}
+
+#[test]
+fn long_data_sources_counts_and_mappings_reach_handlers_whole() {
+    let body = "def process_event(e): print(e['sample']['datasrc_decode'], e['sample']['values'], e['dso_map_end'] - e['dso_map_start'])";
+    let Some(scratch) = with_script(crate::records::with_kernel(&crate::records::every_field(false)), body)
+    else {
+        return;
+    };
+    let text = scratch.ferf("script --kallsyms kallsyms s.py").ok();
+    assert!(text.lines().any(|line| line.len() > 120), "{text}");
+    assert!(text.lines().all(|line| line.contains("|BLK") && line.ends_with("[(0, 0, 0)] 1024")), "{text}");
 }
 
 #[test]

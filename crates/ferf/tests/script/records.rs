@@ -119,6 +119,11 @@ fn without_sample_id_all_cpu_and_time_are_zero_and_the_thread_is_the_records_own
 
 /// Raw events with every sample field but counters, which have a test of their own.
 pub fn every_field(big_endian: bool) -> Recording {
+    every_field_with_sources(big_endian, u64::MAX)
+}
+
+/// Only the bits of `mask` are set in the data sources.
+pub fn every_field_with_sources(big_endian: bool, mask: u64) -> Recording {
     let fields = ((1 << 25) - 1) & !(1 << 4 | 1 << 6 | 1 << 9 | 1 << 14 | 1 << 20);
     let event = Event {
         name: "r1cd",
@@ -140,6 +145,7 @@ pub fn every_field(big_endian: bool) -> Recording {
         let source = (random.below(1 << 30) | random.below(1 << 13) << 30)
             & (random.below(1 << 31) << 12 | random.below(1 << 12))
             | random.below(5) << 43;
+        let source = source & mask;
         let bits = [1, 1, 1, 1, 16, 4, 2, 4]
             .map(|width| (width, random.below(1 << width.min(3)) + u64::from(width == 16)));
         r.sample(KERNEL, at(7, time), KERNEL_START + 0x210, |f| {

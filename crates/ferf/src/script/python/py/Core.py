@@ -16,7 +16,9 @@ def autodict() -> defaultdict[_Any, _Any]:
 flag_fields = autodict()
 symbolic_fields = autodict()
 
-trace_flags = dict(zip((0, 1, 2, 4, 8, 16), "NONE IRQS_OFF IRQS_NOSUPPORT NEED_RESCHED HARDIRQ SOFTIRQ".split()))
+trace_flags = dict(
+    zip((0, 1, 2, 4, 8, 16), ["NONE", "IRQS_OFF", "IRQS_NOSUPPORT", "NEED_RESCHED", "HARDIRQ", "SOFTIRQ"])
+)
 
 
 def _names_of_bits(names: dict[int, str], value: int) -> list[str]:

@@ -28,9 +28,7 @@ class PerfEvent:
 class PebsEvent(PerfEvent):
     pebs_num = 0
 
-    def __init__(
-        self, name: str, comm: str, dso: str, symbol: str, raw_buf: bytes, ev_type: int = EVTYPE_PEBS
-    ) -> None:
+    def __init__(self, name: str, comm: str, dso: str, symbol: str, raw_buf: bytes, ev_type: int = EVTYPE_PEBS) -> None:
         super().__init__(name, comm, dso, symbol, raw_buf, ev_type)
         self._read_words(0, "flags ip ax bx cx dx si di bp sp")
         PebsEvent.pebs_num += 1

@@ -34,7 +34,7 @@ class Helpers(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return importlib.util.spec_from_loader(name, self) if name in self.sources else None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        exec(compile(self.sources[module.__name__], f"<ferf's {module.__name__}>", "exec"), vars(module))
+        exec(compile(self.sources[module.__name__], f"<ferf's {module.__name__}>", "exec"), vars(module))  # noqa: S102 - running Python is the job
 
 
 def mentions(word: bytes) -> bool:
@@ -74,7 +74,7 @@ def serve(messages: pickle.Unpickler, socket: int, sources: dict[str, str], argv
     sys.modules["__main__"], sys.argv = main, argv
     sys.path.insert(0, os.path.dirname(os.path.realpath(argv[0])))
     with open(argv[0], "rb") as source:
-        exec(compile(source.read(), argv[0], "exec", dont_inherit=True), script)
+        exec(compile(source.read(), argv[0], "exec", dont_inherit=True), script)  # noqa: S102
     script.get("trace_begin", tuple)()
 
     # Ctrl-C makes ferf stop sending, so that the script still gets to report.
@@ -96,7 +96,7 @@ def run(messages: pickle.Unpickler, socket: int, sources: dict[str, str], argv: 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         serve(messages, socket, sources, argv)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - whatever the script raises is shown
         # The frames of this file would only be in the way.
         trace = error.__traceback__
         while trace and trace.tb_frame.f_globals is globals():
