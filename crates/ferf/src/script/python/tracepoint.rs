@@ -48,10 +48,10 @@ pub fn put_definitions(out: &mut Pickle, format: &Tracepoint, wishes: &Wishes) {
     }
 }
 
-/// The three common fields that `perf_trace_context` gives; -1 for one that is not there.
+/// The three common fields that `perf_trace_context` gives; 0 for one that is not there.
 pub fn put_context<'p>(out: &'p mut Pickle, format: Option<&Tracepoint>, sample: &Sample) -> &'p mut Pickle {
     ["common_preempt_count", "common_flags", "common_lock_depth"].iter().fold(out, |out, name| {
-        out.int(format.and_then(|format| format.field(name)?.integer(sample.raw?)).map_or(-1, i128::from))
+        out.int(format.and_then(|format| format.field(name)?.integer(sample.raw?)).map_or(0, i128::from))
     })
 }
 
