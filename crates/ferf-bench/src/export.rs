@@ -21,9 +21,23 @@ const TABLES: [&str; 11] = [
     "* FROM calls",
 ];
 
+/// The queries that print perf's tables.
+pub fn every_row() -> String {
+    TABLES.map(|table| format!("SELECT {table} ORDER BY id;")).concat()
+}
+
+pub fn server() -> Result<String, String> {
+    std::env::var("FERF_POSTGRES").map_err(|_| "set FERF_POSTGRES to what `.ci/postgres start` prints".into())
+}
+
+/// perf's script takes no URL.
+pub fn login_variables(server: &str) -> impl Iterator<Item = (&str, &str)> {
+    let login = server.split_once("//").unwrap_or_default().1.split([':', '@']);
+    ["PGUSER", "PGPASSWORD", "PGHOST", "PGPORT"].into_iter().zip(login)
+}
+
 pub fn run(bench: &mut Bench) -> Result<(), String> {
-    let server = std::env::var("FERF_POSTGRES")
-        .map_err(|_| "set FERF_POSTGRES to what `.ci/postgres start` prints")?;
+    let server = server()?;
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
     let [theirs, ours] = ["perf", "ferf"].map(|tool| format!("bench_{tool}_{}", std::process::id()));
     let result = measure(bench, folder.path(), &server, [&theirs, &ours]);
@@ -33,7 +47,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     result
 }
 
-fn psql(server: &str, database: &str, sql: &str) -> Command {
+pub fn psql(server: &str, database: &str, sql: &str) -> Command {
     command(Path::new("psql"), &["-XAt", "-c", sql, &format!("{server}/{database}")])
 }
 
@@ -48,7 +62,7 @@ fn measure(bench: &mut Bench, folder: &Path, server: &str, [theirs, ours]: [&str
     let script =
         |name| run(&perf, &[&["script"], &input, &["-s", name, theirs, "all", "calls", "callchains"]]);
     let export = |target: &[&str]| run(&ferf, &[&["export", "--force"], &input, target]);
-    let queries = TABLES.map(|table| format!("SELECT {table} ORDER BY id;")).concat();
+    let queries = every_row();
     let compare = |bench: &mut Bench, what: &str, [perf, ferf]: [f64; 2], least| {
         let detail = format!("perf {perf:.1} s, ferf {ferf:.2} s");
         bench.report(&format!("stacks: speed-up into {what}"), perf / ferf, Target::AtLeast(least), &detail);
@@ -74,9 +88,7 @@ fn measure(bench: &mut Bench, folder: &Path, server: &str, [theirs, ours]: [&str
         seconds(&mut export(&[&format!("{server}/{ours}")]))
     };
     let [postgres] = medians(3, [&into_postgres])?;
-    // The script takes no URL.
-    let login = server.split_once("//").unwrap_or_default().1.split([':', '@']);
-    let variables = ["PGUSER", "PGPASSWORD", "PGHOST", "PGPORT"].into_iter().zip(login);
+    let variables = login_variables(server);
     compare(
         bench,
         "PostgreSQL",

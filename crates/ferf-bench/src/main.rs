@@ -2,6 +2,7 @@
 
 mod export;
 mod measure;
+mod python;
 mod record;
 mod scaling;
 mod script;
@@ -19,6 +20,7 @@ const SUITES: &[Suite] = &[
     ("record", record::run),
     ("stacks", stacks::run),
     ("export", export::run),
+    ("python", python::run),
 ];
 
 /// What every suite needs.

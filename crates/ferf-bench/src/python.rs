@@ -1,0 +1,55 @@
+//! perf's own Python scripts, under perf and under ferf. It needs what the suite `export` needs, and
+//! `PERF_EXEC_PATH`, and a Python with PySide2 in `FERF_PYTHON`.
+
+use std::path::Path;
+
+use crate::export::{every_row, login_variables, psql, server};
+use crate::measure::{command, fingerprint, seconds};
+use crate::{Bench, Target};
+
+/// Where a script leaves its result.
+#[derive(Clone, Copy)]
+enum Outcome {
+    File,
+    Sqlite,
+    Postgres,
+}
+
+/// `OUT` stands for the name of the result, which is also where standard output goes if there is no `OUT`.
+const SCRIPTS: [(&str, Outcome); 5] = [
+    ("stackcollapse.py", Outcome::File),
+    ("gecko.py -- --save-only OUT", Outcome::File),
+    ("flamegraph.py -- --format json -o OUT", Outcome::File),
+    ("export-to-sqlite.py OUT all calls callchains", Outcome::Sqlite),
+    ("export-to-postgresql.py OUT all calls callchains", Outcome::Postgres),
+];
+
+pub fn run(bench: &mut Bench) -> Result<(), String> {
+    let (server, recording) = (server()?, bench.recording("build"));
+    let out = format!("bench_script_{}", std::process::id());
+    for (line, outcome) in SCRIPTS {
+        let once = |program: &Path| -> Result<_, String> {
+            let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+            let (words, path) = (line.replace("OUT", &out), folder.path().join(&out));
+            let mut script = command(program, &["script", "--no-inline", "-i", &recording, "-s"]);
+            script.args(words.split(' ')).current_dir(&folder).envs(login_variables(&server));
+            if words == line {
+                script.stdout(std::fs::File::create(&path).map_err(|error| error.to_string())?);
+            }
+            let (time, path) = (seconds(&mut script), path.to_string_lossy());
+            let result = fingerprint(&mut match outcome {
+                Outcome::File => command(Path::new("cat"), &[&path]),
+                Outcome::Sqlite => command(Path::new("sqlite3"), &[&path, &every_row()]),
+                Outcome::Postgres => psql(&server, &out, &every_row()),
+            });
+            seconds(&mut psql(&server, "postgres", &format!("DROP DATABASE IF EXISTS {out}")))?;
+            Ok((time?, result?))
+        };
+        let ((theirs, expected), (ours, actual)) = (once(&bench.perf)?, once(&bench.ferf)?);
+        let name = line.split(' ').next().unwrap_or(line);
+        bench.check(&format!("{name}: perf's result"), expected == actual && expected.0 != 0);
+        let detail = format!("perf {theirs:.1} s, ferf {ours:.1} s");
+        bench.report(&format!("{name}: speed-up"), theirs / ours, Target::AtLeast(1.0), &detail);
+    }
+    Ok(())
+}
