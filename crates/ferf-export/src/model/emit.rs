@@ -111,7 +111,7 @@ impl Names {
     fn locate<O: Outlet>(&mut self, slot: &mut Slot, outlet: &mut O) -> Result<(u64, u64, u64), O::Error> {
         self.number(slot, outlet)?;
         let Slot { site, dso, symbols } = slot;
-        Ok(match &site.symbol {
+        Ok(match site.symbol.as_deref() {
             Some((_, symbol)) => (*dso, symbols[0], site.offset.wrapping_sub(symbol.start)),
             None if *dso == 0 => (0, 0, 0),
             None => (*dso, self.unknown(*dso, site.offset, site, outlet)?, 0),
@@ -131,7 +131,7 @@ impl Names {
         if slot.dso == id {
             outlet.put(&Row::Dso(row::Dso { id, ..binary.row.clone() }))?;
         }
-        let Some((index, symbol)) = &mut slot.site.symbol else { return Ok(()) };
+        let Some((index, symbol)) = slot.site.symbol.as_deref_mut() else { return Ok(()) };
         // The names are not needed again.
         let (name, inlined) = (std::mem::take(&mut symbol.name), std::mem::take(&mut slot.site.inlined));
         let row = |name, is_inlined| row::Symbol { dso_id: slot.dso, name, is_inlined, ..*symbol };

@@ -21,7 +21,7 @@ use crate::row::{self, Row};
 const NO_DATA_SOURCE: u64 = 0x1e_0508_0021;
 
 /// Bounds what is remembered: the addresses of page faults, for one, never repeat.
-const SITE_LIMIT: u32 = 1 << 20;
+const SITE_LIMIT: u32 = 1 << 18;
 const RECENT_BITS: u32 = 14;
 const SPACE_LIMIT: usize = 1 << 12;
 

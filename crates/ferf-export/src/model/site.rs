@@ -30,7 +30,7 @@ pub(super) struct Site {
     /// Holds only for a site without a symbol; the others are shared by all processes.
     pub address: u64,
     /// Its index in the binary, and its row but for the ids.
-    pub symbol: Option<(u32, row::Symbol<'static>)>,
+    pub symbol: Option<Box<(u32, row::Symbol<'static>)>>,
     /// The functions inlined here, outermost first. Only the sites of frames have them.
     pub inlined: Vec<Vec<u8>>,
 }
@@ -57,7 +57,7 @@ impl Surveyor {
                 relative_start: relative.wrapping_sub(symbol.offset),
                 ..Default::default()
             };
-            (symbol.index, row)
+            Box::new((symbol.index, row))
         });
         let functions = (with_inlines && symbol.is_some()).then(|| spot.functions().rev());
         let inlined = functions.into_iter().flatten().filter_map(|function| function.inlined_name);

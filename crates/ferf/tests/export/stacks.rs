@@ -95,4 +95,24 @@ fn a_frame_without_a_symbol_is_not_looked_up_by_its_virtual_address() {
     r.sample(USER, at(7, 2), 0x20000, |f| f.counted(&[CONTEXT_USER, 0x20000, 0x10010]));
     scratch.write("perf.data", r.file());
     assert_eq!(Sqlite::export(&scratch, "").rows("SELECT stack FROM stacks_view"), ["unknown;big"]);
+
+    let Some(perf) = ferf_testkit::perf() else { return };
+    scratch.run(perf, "script -s export-to-sqlite.py perf.db all calls callchains").ok();
+    let theirs = Sqlite(scratch.path("perf.db")).rows("SELECT symbol FROM call_paths_view WHERE id > 1");
+    assert_eq!(theirs, ["big", "big"]);
+}
+
+#[test]
+fn stacks_stay_right_when_there_are_too_many_addresses_to_remember() {
+    let mut r = with_stacks();
+    for sample in 0..3000 {
+        let chain = Vec::from_iter((0..100).map(|depth| 1 + 100 * sample + depth));
+        r.sample(USER, at(7, 1 + sample), 1, |f| f.counted(&chain));
+        r.sample(USER, at(7, 1 + sample), 1, |f| f.counted(&[u64::from(u32::MAX)]));
+    }
+    let scratch = Scratch::with(&r);
+    let leaves = Sqlite::export(&scratch, "--jobs 1")
+        .rows("SELECT path.ip FROM samples JOIN call_paths path ON path.id = call_path_id WHERE samples.id > 0 ORDER BY samples.id");
+    let expected = (0..3000).flat_map(|sample| [1 + 100 * sample, u32::MAX]).map(|ip| ip.to_string());
+    assert!(leaves == Vec::from_iter(expected));
 }
