@@ -128,6 +128,13 @@ impl Kallsyms {
         table
     }
 
+    /// The same, with room for every symbol.
+    pub fn whole_table(&self) -> Builder {
+        let mut table = self.table();
+        table.reserve(self.lines.len());
+        table
+    }
+
     /// Adds `line` to `table`, at `shift` below its address.
     pub fn add(table: &mut Builder, line: &Line, shift: u64) {
         let binding = match line.kind {

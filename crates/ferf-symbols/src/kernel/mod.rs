@@ -248,7 +248,7 @@ impl Kernel {
             };
             shift = listed.wrapping_sub(recorded);
         }
-        let mut image = list.table();
+        let mut image = list.whole_table();
         let mut extent: Option<(u64, u64)> = None;
         let mut modules: HashMap<Vec<u8>, (u64, Builder)> = self
             .modules
@@ -281,7 +281,7 @@ impl Kernel {
     fn use_kcore(&mut self, list: &Kallsyms, Kcore { path, mut spans }: Kcore) {
         // On AArch64 the image lies inside the segment of everything that was allocated virtually.
         spans.sort_by_key(|span| span.end - span.start);
-        let mut table = list.table();
+        let mut table = list.whole_table();
         for mut line in list.symbols() {
             if let Some((span, offset)) =
                 spans.iter().find_map(|span| Some((span, span.offset_of(line.start)?)))

@@ -6,6 +6,7 @@
 //!
 //! Building reads no names. They are demangled, and aliases are chosen, when an address is hit.
 
+mod sort;
 mod tree;
 
 use std::cmp::Reverse;
@@ -141,7 +142,7 @@ impl Builder {
 
     pub fn finish(self) -> Table {
         let mut entries = self.entries;
-        entries.sort_by_key(|entry| entry.start);
+        sort::by_address(&mut entries, |entry| entry.start);
         if self.layers > 0 {
             stretch_unsized(&mut entries);
         }
