@@ -249,6 +249,14 @@ impl FrameWriter {
         while let Some((&frame, nearer)) = new.split_last() {
             new = nearer;
             let key = stack.key(task, frame);
+            // The next frames are likely to lie in the same mapping. A wrong guess only wastes a fetch.
+            if let Some(spans) = places.spans.as_ref().filter(|_| key.binary != 0) {
+                for ahead in [1, 2] {
+                    let soon = nearer.get(nearer.len().wrapping_sub(ahead)).unwrap_or(&frame);
+                    let offset = key.offset.wrapping_add(soon.address).wrapping_sub(frame.address);
+                    spans.prefetch(SpotKey { offset, ..key });
+                }
+            }
             let found = places
                 .find(key)
                 .unwrap_or_else(|| places.learn(&task.spot(frame.mode, frame.address), style));

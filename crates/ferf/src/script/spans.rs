@@ -86,6 +86,18 @@ impl Spans {
         Some(*if first.contains(key) { first } else { second }).filter(|span| span.contains(key))
     }
 
+    /// Asks the CPU to fetch the bucket of a key that will be looked up soon.
+    #[inline(always)]
+    pub fn prefetch(&self, key: SpotKey) {
+        let bucket = self.buckets.as_ptr().wrapping_add(self.first + Spans::position(key));
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: SSE is part of x86-64, and a prefetch never faults, wherever it points.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(bucket.cast());
+        }
+        let _ = bucket;
+    }
+
     pub fn insert(&mut self, key: SpotKey, span: Span) {
         let Bucket(spans) = &mut self.buckets[self.first + Spans::position(key)];
         *spans = [span, spans[0]];

@@ -48,6 +48,17 @@ pub trait Put {
     fn put_signed(&mut self, value: i32, width: usize);
 }
 
+/// One decimal digit in each byte, the first in the lowest. Each step splits every lane in two, dividing by
+/// a multiplication that is exact for what a lane can hold.
+#[inline(always)]
+fn eight_digits(value: u64) -> u64 {
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = (fours * 5243) >> 19 & 0x7f_0000_007f;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (pairs - tens * 10) << 8
+}
+
 impl Put for Vec<u8> {
     #[inline]
     fn put(&mut self, bytes: &[u8]) {
@@ -80,6 +91,15 @@ impl Put for Vec<u8> {
     fn put_unsigned(&mut self, mut value: u64, width: usize, fill: u8) {
         // A copy of fixed length needs no call; what is too much is cut off again.
         const ROOM: usize = 24;
+        if value < 100_000_000 && width <= 16 {
+            let (digits, start) = (eight_digits(value), self.len());
+            let count = 8 - (digits | 1 << 56).trailing_zeros() as usize / 8;
+            let text = (digits | u64::from_ne_bytes([b'0'; 8])) >> (8 * (8 - count));
+            let length = count.max(width);
+            self.extend_from_slice(&[fill; ROOM]);
+            self[start + length - count..][..8].copy_from_slice(&text.to_le_bytes());
+            return self.truncate(start + length);
+        }
         let digits = value.checked_ilog10().unwrap_or(0) as usize + 1;
         let (start, length) = (self.len(), digits.max(width).min(ROOM));
         self.extend_from_slice(&[fill; ROOM]);
@@ -105,6 +125,15 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn every_group_of_four_digits_is_right_in_both_halves() {
+        for value in (0..10_000).flat_map(|four| [four, four * 10_000, four * 10_001]) {
+            let mut out = Vec::new();
+            out.put_unsigned(value, 6, b' ');
+            assert_eq!(out, format!("{value:6}").as_bytes());
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
