@@ -26,8 +26,10 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
 
 /// Writes a little-endian recording with its records `times` over, and without its header features.
 ///
-/// The times repeat too. Rounds are what bound the sorting, so that changes neither the work nor the memory.
+/// What the recorder wrote before sampling began is not repeated: a second mapping of the kernel would
+/// be a second kernel. The times do repeat. Rounds are what bound the sorting, so that changes neither the work nor the memory.
 fn repeat(from: &Path, to: &Path, times: u64) -> std::io::Result<()> {
+    const SAMPLE: u32 = 9;
     const DATA_OFFSET: usize = 40;
     const DATA_SIZE: usize = 48;
     const FEATURE_BITS: std::ops::Range<usize> = 72..104;
@@ -37,11 +39,17 @@ fn repeat(from: &Path, to: &Path, times: u64) -> std::io::Result<()> {
     };
     let range = word(DATA_OFFSET).zip(word(DATA_SIZE)).filter(|(offset, size)| offset + size <= bytes.len());
     let (offset, size) = range.ok_or_else(|| std::io::Error::other("not a finished recording"))?;
-    bytes[DATA_SIZE..][..8].copy_from_slice(&(size as u64 * times).to_le_bytes());
+    let (mut start, end) = (offset, offset + size);
+    while let Some(header) = word(start).filter(|&header| header as u32 != SAMPLE && header >> 48 != 0) {
+        start += header >> 48;
+    }
+    let start = start.min(end);
+    let total = (start - offset) as u64 + (end - start) as u64 * times;
+    bytes[DATA_SIZE..][..8].copy_from_slice(&total.to_le_bytes());
     bytes[FEATURE_BITS].fill(0);
 
     let mut out = BufWriter::new(std::fs::File::create(to)?);
-    out.write_all(&bytes[..offset])?;
-    (0..times).try_for_each(|_| out.write_all(&bytes[offset..offset + size]))?;
+    out.write_all(&bytes[..start])?;
+    (0..times).try_for_each(|_| out.write_all(&bytes[start..end]))?;
     out.into_inner()?.sync_all()
 }
