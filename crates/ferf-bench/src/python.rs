@@ -25,9 +25,12 @@ const SCRIPTS: [(&str, Outcome); 5] = [
 ];
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
-    let (server, recording) = (server()?, bench.recording("build"));
+    let server = server()?;
     let out = format!("bench_script_{}", std::process::id());
     for (line, outcome) in SCRIPTS {
+        // Under perf, the PostgreSQL script aborts on `build`.
+        let recording =
+            bench.recording(if matches!(outcome, Outcome::Postgres) { "stacks" } else { "build" });
         let once = |program: &Path| -> Result<_, String> {
             let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
             let (words, path) = (line.replace("OUT", &out), folder.path().join(&out));

@@ -99,6 +99,17 @@ fn branches_registers_and_throttling_reach_handlers_as_in_perf() {
 }
 
 #[test]
+fn a_thread_that_has_gone_has_perfs_number() {
+    let mut r = Recording::new(&[Event::default()], false);
+    r.sample(USER, at(-1, 1), 0x1000, |f| f);
+    let body = "def process_event(e): print(e['sample']['pid'], e['sample']['tid'])";
+    let (Some(perf), Some(scratch)) = (ferf_testkit::perf(), with_script(Scratch::with(&r), body)) else {
+        return;
+    };
+    assert_eq!(scratch.same(&perf, "script -s s.py"), "4294967295 4294967295\n");
+}
+
+#[test]
 fn long_data_sources_counts_and_mappings_reach_handlers_whole() {
     let body = "def process_event(e): print(e['sample']['datasrc_decode'], e['sample']['values'], e['dso_map_end'] - e['dso_map_start'])";
     let Some(scratch) = with_script(crate::records::with_kernel(&crate::records::every_field(false)), body)

@@ -78,6 +78,9 @@ fn handle_signals() {
     }
 }
 
+/// What was read, and whether all went well.
+type Ending = (Summary, Result<(), Failure>);
+
 /// Runs the script over the recording. There is no summary if it exits before the first event.
 pub fn run(
     script: &Script,
@@ -86,7 +89,7 @@ pub fn run(
     style: &Style,
     stacks: &Tally,
     reads_stdin: bool,
-) -> Result<Option<(Summary, Result<(), Failure>)>, Failure> {
+) -> Result<Option<Ending>, Failure> {
     handle_signals();
     let Some((mut python, wishes)) = Python::start(&script.path, &script.arguments, !reads_stdin)? else {
         return Ok(None);

@@ -137,7 +137,8 @@ fn describe_frames(spot: &Spot, style: &Style) -> Vec<Vec<u8>> {
 fn put_values<'p>(out: &'p mut Pickle, item: &Item, sample: &Sample) -> &'p mut Pickle {
     let (stamp, attr) = (&sample.stamp, &item.header().events[item.event_index().unwrap_or_default()].attr);
     out.word("id").int(stamp.id).word("stream_id").int(stamp.stream_id);
-    out.word("pid").int(stamp.pid).word("tid").int(stamp.tid).word("cpu").int(stamp.cpu);
+    // Here alone they are unsigned, so a thread that has gone is 4294967295.
+    out.word("pid").int(stamp.pid as u32).word("tid").int(stamp.tid as u32).word("cpu").int(stamp.cpu);
     out.word("ip").int(sample.ip).word("time").int(stamp.time).word("period").int(sample.period);
     out.word("phys_addr").int(sample.physical_addr).word("addr").int(sample.addr);
     for (key, bit, time) in [

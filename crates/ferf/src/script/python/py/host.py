@@ -6,6 +6,7 @@ All of them go through one Unpickler, because later ones refer to strings in ear
 
 from __future__ import annotations
 
+import gc
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -66,6 +67,9 @@ def describe(script: dict[str, Any]) -> str:
 
 
 def serve(messages: pickle.Unpickler, socket: int, sources: dict[str, str], argv: list[str]) -> None:
+    # A batch of calls is thousands of dictionaries. By default they would set off collections that find
+    # nothing, and then full ones, which walk all that the script has gathered.
+    gc.set_threshold(200_000)
     sys.meta_path.append(Helpers(sources))
     context: Any = importlib.import_module("perf_trace_context")
     main = types.ModuleType("__main__")
