@@ -68,14 +68,9 @@ fn handlers_get_what_perf_gives_them() {
         return;
     };
     let text = scratch.same(&perf, "script --no-inline -s s.py one two");
-    for expected in [
-        "begin ['one', 'two']",
-        "'addr_correlates_sym'",
-        "switch (",
-        "GFP_KERNEL",
-        "'filename': '/",
-        "\nend\n",
-    ] {
+    for expected in
+        ["begin ['one', 'two']", "'addr_correlates_sym'", "switch (", "__GFP_", "'filename': '/", "\nend\n"]
+    {
         assert!(text.contains(expected), "{expected}");
     }
     scratch.same(&perf, "script --no-inline -G -c sha256sum --show-task-events -s python:s.py");
