@@ -73,7 +73,21 @@ fn handlers_get_what_perf_gives_them() {
     {
         assert!(text.contains(expected), "{expected}");
     }
-    scratch.same(&perf, "script --no-inline -G -c sha256sum --show-task-events -s python:s.py");
+    scratch.same(&perf, "script --no-inline -G -c sha256sum -s python:s.py");
+}
+
+#[test]
+fn sideband_lines_keep_their_place_among_a_scripts() {
+    let mut r = Recording::new(&[Event::default()], false);
+    r.sample(USER, at(7, 1), 1, |f| f).comm(at(7, 2), "next").sample(USER, at(7, 3), 1, |f| f);
+    let Some(scratch) = with_script(Scratch::with(&r), "def process_event(e): print('sample')") else {
+        return;
+    };
+    let text = scratch.ferf("script --show-task-events s.py").ok();
+    assert_eq!(
+        Vec::from_iter(text.lines().map(|line| line.contains("PERF_RECORD_COMM"))),
+        [false, true, false]
+    );
 }
 
 #[test]
