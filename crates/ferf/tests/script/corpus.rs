@@ -44,11 +44,7 @@ fn masked(text: String) -> String {
             out += word;
         }
     }
-    // perf's name for its temporary copy of this machine's vdso.
-    out.split("/tmp/perf-vdso.so-")
-        .enumerate()
-        .map(|(n, part)| if n == 0 { part.to_owned() } else { format!("[vdso]{}", &part[6..]) })
-        .collect()
+    crate::run::with_named_vdso(&out, "")
 }
 
 fn compare_all(line: &str, passed_over: &[&str]) {

@@ -111,18 +111,20 @@ impl Scratch {
     /// As [`Scratch::same`], after `mask` has hidden a listed difference in each output.
     #[track_caller]
     pub fn same_after(&self, perf: &Path, line: &str, mask: impl Fn(String) -> String) -> String {
-        let expected = with_named_vdso(&mask(self.run(perf, line).ok()));
+        // With `dsoff`, any live recording may have a sample in the vdso.
+        let expected = with_named_vdso(&mask(self.run(perf, line).ok()), "(");
         let actual = self.ferf(line).ok();
         assert_same_text(expected.as_bytes(), mask(actual.clone()).as_bytes(), line);
         actual
     }
 }
 
-/// With `dsoff`, perf names the vdso after a temporary copy of it. Any live recording may have a sample there.
-fn with_named_vdso(text: &str) -> String {
-    let mut parts = text.split("(/tmp/perf-vdso.so-");
+/// Puts `[vdso]` for the name of perf's temporary copy of it, wherever that follows `prefix`.
+pub fn with_named_vdso(text: &str, prefix: &str) -> String {
+    let copy = format!("{prefix}/tmp/perf-vdso.so-");
+    let mut parts = text.split(&copy);
     let first = parts.next().unwrap().to_owned();
-    parts.fold(first, |text, part| text + "([vdso]" + &part["XXXXXX".len()..])
+    parts.fold(first, |text, part| text + prefix + "[vdso]" + &part["XXXXXX".len()..])
 }
 
 /// Each line with single spaces, and no empty lines.
