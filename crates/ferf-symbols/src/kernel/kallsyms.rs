@@ -144,7 +144,8 @@ impl Kallsyms {
         };
         table.push(
             Entry::function(line.start.wrapping_sub(shift), line.end - line.start, Names::FIRST, line.name)
-                .bound(binding),
+                .bound(binding)
+                .data_if(!b"TtWw".contains(&line.kind)),
         );
     }
 }

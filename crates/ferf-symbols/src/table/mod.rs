@@ -12,7 +12,7 @@ mod tree;
 use std::cmp::Reverse;
 use std::sync::OnceLock;
 
-use object::elf::{STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE};
+use object::elf::{STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
 
 use crate::bytes::{Bytes, string_at};
 use crate::elf::RawSymbol;
@@ -42,6 +42,8 @@ pub struct Symbol<'a> {
     pub end: u64,
     /// ELF's `STB_*`.
     pub binding: u8,
+    /// Whether it names a variable rather than code.
+    pub is_data: bool,
     /// Whether every address from `start` to `end` is sure to give this symbol.
     pub stands_alone: bool,
 }
@@ -96,6 +98,10 @@ impl Entry {
 
     pub fn bound(self, binding: u8) -> Entry {
         Entry { binding, ..self }
+    }
+
+    pub fn data_if(self, is_data: bool) -> Entry {
+        Entry { kind: if is_data { STT_OBJECT } else { self.kind }, ..self }
     }
 
     fn covers(&self, address: u64) -> bool {
@@ -200,10 +206,11 @@ impl Table {
 
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
         let index = self.index_at(address)?;
-        let Entry { start, end, binding, .. } = self.entries[index];
+        let Entry { start, end, binding, kind, .. } = self.entries[index];
         let overlap = self.overlaps[..self.overlaps.partition_point(|&(from, _)| from < end)].last();
         Some(Symbol {
             stands_alone: start < end && overlap.is_none_or(|&(_, to)| to <= start),
+            is_data: kind == STT_OBJECT,
             name: self.name(index),
             offset: address - start,
             index: index as u32,
