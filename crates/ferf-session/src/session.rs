@@ -22,6 +22,8 @@ pub struct Options {
     pub is_ordered: bool,
     /// Whether a sample waits for the user frames that the kernel deferred.
     pub joins_deferred_frames: bool,
+    /// Whether a thread keeps its name and mappings for the samples that follow its exit.
+    pub keeps_exited_threads: bool,
 }
 
 impl Default for Options {
@@ -31,6 +33,7 @@ impl Default for Options {
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             is_ordered: true,
             joins_deferred_frames: true,
+            keeps_exited_threads: false,
         }
     }
 }
@@ -51,8 +54,9 @@ impl Session {
         options.search.kcore_dir = options.search.kcore_dir.or(kcore_dir);
         // Only the tracepoint formats can be at fault, and they follow the records.
         let features_offset = header.file.map_or(0, |file| file.data_offset.saturating_add(file.data_size));
-        let machine =
+        let mut machine =
             Machine::new(header, options.search.clone()).map_err(|fault| fault.at(&path, features_offset))?;
+        machine.keeps_exited_threads = options.keeps_exited_threads;
         Ok(Session { records, machine, options })
     }
 

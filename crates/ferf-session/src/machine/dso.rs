@@ -85,6 +85,7 @@ impl Dso {
             start,
             end: start + size,
             binding: 0,
+            is_data: false,
             stands_alone: true,
         })
     }

@@ -19,28 +19,47 @@ pub fn put_data_source(out: &mut Vec<u8>, source: u64) {
 
 /// The value's parts in words.
 pub fn put_meaning(out: &mut Vec<u8>, source: u64) {
-    let bits = |first: u32, width: u32| source >> first & ((1 << width) - 1);
-
-    let operation = named(bits(0, 5), &["N/A", "LOAD", "STORE", "PFETCH", "EXEC"]).next().unwrap_or("No");
+    let operation = named(source & 31, &["N/A", "LOAD", "STORE", "PFETCH", "EXEC"]).next().unwrap_or("No");
     put!(out, "|OP {operation}|LVL ");
-    put_level(out, bits(5, 14), bits(33, 4), bits(37, 1) != 0, bits(43, 3));
+    put_level(out, source);
+    out.put(b"|SNP ");
+    put_snoop(out, source);
+    out.put(b"|TLB ");
+    put_tlb(out, source);
+    out.put(b"|LCK ");
+    put_lock(out, source);
+    out.put(b"|BLK ");
+    put_blocked(out, source);
+}
 
-    let snoop = named(bits(19, 5) | bits(38, 2) << 5, &["N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"]);
-    put!(out, "|SNP {}", either(snoop));
+fn bits(source: u64, first: u32, width: u32) -> u64 {
+    source >> first & ((1 << width) - 1)
+}
 
-    let tlb = bits(26, 7);
-    put!(out, "|TLB {}", either(named(tlb, &["N/A", "", "", "L1", "L2", "Walker", "Fault"])));
+pub fn put_snoop(out: &mut Vec<u8>, source: u64) {
+    let snoop = bits(source, 19, 5) | bits(source, 38, 2) << 5;
+    out.put(either(named(snoop, &["N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"])).as_bytes());
+}
+
+pub fn put_tlb(out: &mut Vec<u8>, source: u64) {
+    let tlb = bits(source, 26, 7);
+    out.put(either(named(tlb, &["N/A", "", "", "L1", "L2", "Walker", "Fault"])).as_bytes());
     named(tlb, &["", " hit", " miss"]).for_each(|result| out.put(result.as_bytes()));
+}
 
-    put!(out, "|LCK {}|BLK ", named(bits(24, 2), &["N/A", "Yes"]).next().unwrap_or("No"));
-    match bits(40, 3) {
+pub fn put_lock(out: &mut Vec<u8>, source: u64) {
+    out.put(named(bits(source, 24, 2), &["N/A", "Yes"]).next().unwrap_or("No").as_bytes());
+}
+
+pub fn put_blocked(out: &mut Vec<u8>, source: u64) {
+    match bits(source, 40, 3) {
         blocked if blocked == 0 || blocked & 1 == 1 => out.put(b" N/A"),
         blocked => named(blocked, &["", " Data", " Addr"]).for_each(|cause| out.put(cause.as_bytes())),
     }
 }
 
 /// Newer kernels give the level as a number, older ones as bits.
-fn put_level(out: &mut Vec<u8>, bits: u64, number: u64, is_remote: bool, hops: u64) {
+pub fn put_level(out: &mut Vec<u8>, source: u64) {
     const NUMBERED: [&str; 15] = [
         "",
         "L1",
@@ -76,6 +95,8 @@ fn put_level(out: &mut Vec<u8>, bits: u64, number: u64, is_remote: bool, hops: u
     ];
     const HOPS: [&str; 5] = ["", "core, same node ", "node, same socket ", "socket, same board ", "board "];
 
+    let (number, is_remote, hops) = (bits(source, 33, 4), bits(source, 37, 1) != 0, bits(source, 43, 3));
+    let bits = bits(source, 5, 14);
     let result = named(bits, &["", "hit", "miss"]).next().unwrap_or_default();
     match NUMBERED.get(number as usize).filter(|name| !name.is_empty()) {
         Some(level) => {
