@@ -89,6 +89,12 @@ impl Events {
         Ok(())
     }
 
+    /// Keeps the first `count`.
+    pub fn truncate(&mut self, count: usize) {
+        self.list.truncate(count);
+        self.by_id.retain(|_, index| (*index as usize) < count);
+    }
+
     pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut Event> {
         self.list.get_mut(index)
     }

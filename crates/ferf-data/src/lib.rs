@@ -15,6 +15,7 @@ mod recording;
 mod sample;
 pub mod sideband;
 mod source;
+mod trace;
 pub mod write;
 
 pub use attr::Attr;
@@ -27,3 +28,4 @@ pub use record::{BuildId, CpuMode, Record, kind, misc};
 pub use recording::Recording;
 pub use sample::{Branch, BranchStack, Counter, Counters, Registers, Sample, Stamp, UserStack, context};
 pub use source::{Chunk, Found, Records};
+pub use trace::{SharedBytes, trace_kind};

@@ -103,6 +103,12 @@ impl<'a> Record<'a> {
         Some(Record { kind, misc, endian, bytes })
     }
 
+    /// Stands for something that a decoder made, and has no contents.
+    #[inline]
+    pub fn made(kind: u32, mode: CpuMode) -> Record<'static> {
+        Record { kind, misc: mode as u16, endian: Endian::Little, bytes: &[0; Record::HEADER_SIZE] }
+    }
+
     /// The record as stored, header included.
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {

@@ -156,6 +156,11 @@ pub struct Branch {
 }
 
 impl<'a> BranchStack<'a> {
+    /// `entries` has three words for each: its source, its target and its flags.
+    pub fn new(entries: Words<'a>, hardware_index: Option<u64>) -> BranchStack<'a> {
+        BranchStack { hardware_index, counters: None, entries }
+    }
+
     fn parse(c: &mut Cursor<'a>, filter: u64) -> Result<BranchStack<'a>, Malformed> {
         let count = c.u64()?;
         Ok(BranchStack {

@@ -2,6 +2,7 @@
 
 use crate::bytes::{Cursor, until_nul};
 use crate::feature::FileBuildId;
+pub use crate::trace::{TraceError, TraceInfo, TraceSource};
 use crate::{Attr, BuildId, Counters, CpuSet, Malformed, Record, Words, kind, misc};
 
 /// What a record other than a sample says.
@@ -94,6 +95,9 @@ pub enum Body<'a> {
     ThreadMap(Vec<(i64, &'a [u8])>),
     CpuMap(CpuSet),
     TimeConversion(TimeConversion),
+    TraceInfo(TraceInfo),
+    TraceData(TraceSource),
+    TraceError(TraceError<'a>),
     BpfMetadata {
         program: &'a [u8],
         entries: Vec<(&'a [u8], &'a [u8])>,
@@ -212,7 +216,14 @@ pub struct TimeConversion {
 }
 
 impl TimeConversion {
+    /// The hardware timestamp at a time of the recording, rounded down; 0 if the multiplier is.
+    pub fn ticks(&self, nanoseconds: u64) -> u64 {
+        let scaled = u128::from(nanoseconds.wrapping_sub(self.zero)) << self.shift.min(64);
+        scaled.checked_div(self.multiplier.into()).unwrap_or(0) as u64
+    }
+
     /// The recording's time at a hardware timestamp.
+    #[inline]
     pub fn nanoseconds(&self, ticks: u64) -> u64 {
         let short = self.short_counter.filter(|short| short.is_short);
         let ticks = short
@@ -313,6 +324,9 @@ fn recorder_body<'a>(record: &Record, c: &mut Cursor<'a>) -> Result<Body<'a>, Ma
         }
         kind::CPU_MAP => Body::CpuMap(CpuSet::parse(c)?),
         kind::TIME_CONV => Body::TimeConversion(time_conversion(c)?),
+        kind::AUXTRACE_INFO => Body::TraceInfo(TraceInfo::parse(c)?),
+        kind::AUXTRACE => Body::TraceData(TraceSource::parse(c)?),
+        kind::AUXTRACE_ERROR => Body::TraceError(TraceError::parse(c)?),
         kind::BPF_METADATA => {
             let (program, count) = (c.padded_string(512)?, c.u64()?);
             let entries = c.repeat(count, |c| Ok((c.padded_string(64)?, c.padded_string(256)?)))?;

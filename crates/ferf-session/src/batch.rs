@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use ferf_data::{Chunk, Error};
+use ferf_data::{Chunk, Error, Record, kind};
 
-use crate::item::{Extra, Origin};
+use crate::item::{Extra, Origin, Source};
 use crate::machine::{Space, World};
+use crate::trace::Decoded;
 use crate::{Item, Task};
 
 /// A batch is full at this many items or bytes of records: enough to outweigh the handing over, and little
@@ -29,6 +30,9 @@ impl TaskCopy {
     }
 }
 
+/// In the place of a chunk's index: the position indexes the batch's decoded samples.
+const MADE: u32 = u32::MAX;
+
 struct Entry<N> {
     chunk: u32,
     task: u32,
@@ -41,12 +45,21 @@ pub(crate) struct Batch<N> {
     entries: Vec<Entry<N>>,
     chunks: Vec<Arc<Chunk>>,
     tasks: Vec<TaskCopy>,
+    records: usize,
     bytes: usize,
+    pub decoded: Decoded,
 }
 
 impl<N> Batch<N> {
     pub fn new() -> Self {
-        Batch { entries: Vec::with_capacity(ITEM_LIMIT), chunks: Vec::new(), tasks: Vec::new(), bytes: 0 }
+        Batch {
+            entries: Vec::with_capacity(ITEM_LIMIT),
+            chunks: Vec::new(),
+            tasks: Vec::new(),
+            records: 0,
+            bytes: 0,
+            decoded: Decoded::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,7 +69,10 @@ impl<N> Batch<N> {
     /// It is also full when it keeps many chunks alive for few items, as it does behind a strict filter.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= ITEM_LIMIT || self.bytes >= BYTE_LIMIT || self.chunks.len() >= 16
+        self.records >= ITEM_LIMIT
+            || self.decoded.is_full()
+            || self.bytes >= BYTE_LIMIT
+            || self.chunks.len() >= 16
     }
 
     pub fn add_task(&mut self, task: TaskCopy) -> u32 {
@@ -78,6 +94,7 @@ impl<N> Batch<N> {
             self.chunks.push(chunk.clone());
             self.chunks.len() - 1
         });
+        self.records += 1;
         self.bytes += size;
         self.entries.push(Entry {
             chunk: chunk as u32,
@@ -89,13 +106,41 @@ impl<N> Batch<N> {
     }
 
     #[inline]
+    pub fn push_traced(&mut self, index: usize, task: u32, note: N) {
+        let origin = Origin { position: index as u32, event: None };
+        self.entries.push(Entry { chunk: MADE, task, origin, extra: None, note });
+    }
+
+    #[inline(always)]
+    pub fn traced_item(&self, index: usize, task: u32) -> Item<'_> {
+        let made = &self.decoded.samples[index];
+        let record = Record::made(made.kind.into(), made.mode);
+        Item {
+            record,
+            task: self.tasks[task as usize].view(),
+            origin: Origin { position: 0, event: (record.kind == kind::SAMPLE).then_some(made.event) },
+            extra: None,
+            source: Source::Made(made, &self.decoded),
+        }
+    }
+
+    #[inline]
     pub fn items(&self) -> impl Iterator<Item = Result<(Item<'_>, &N), Error>> {
         self.entries.iter().map(|entry| {
+            if entry.chunk == MADE {
+                return Ok((self.traced_item(entry.origin.position as usize, entry.task), &entry.note));
+            }
             let chunk = &*self.chunks[entry.chunk as usize];
             let (record, task) =
                 (chunk.record(entry.origin.position)?, self.tasks[entry.task as usize].view());
             Ok((
-                Item { record, task, origin: entry.origin, extra: entry.extra.as_deref(), chunk },
+                Item {
+                    record,
+                    task,
+                    origin: entry.origin,
+                    extra: entry.extra.as_deref(),
+                    source: Source::Stored(chunk),
+                },
                 &entry.note,
             ))
         })
@@ -105,6 +150,7 @@ impl<N> Batch<N> {
         self.entries.clear();
         self.chunks.clear();
         self.tasks.clear();
-        self.bytes = 0;
+        self.decoded.clear();
+        (self.records, self.bytes) = (0, 0);
     }
 }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use ferf_data::attr::flag;
-use ferf_data::sideband::Body;
-use ferf_data::{Chunk, Error, Event, Header, Malformed, Record, Sample, Stamp, Words};
+use ferf_data::sideband::{Body, TraceInfo};
+use ferf_data::{Chunk, Error, Event, Header, Malformed, Record, Sample, Stamp, Words, kind};
 use ferf_tracepoint::Tracepoint;
 
 use crate::Task;
+use crate::trace::{Decoded, Traced};
 
 /// One record, in time order.
 ///
-/// A sample that carries a group's counters becomes one item for each counter that moved.
+/// A sample that carries a group's counters becomes one item for each counter that moved. A sample made of a
+/// hardware trace has a record with a kind and a mode, but no contents.
 #[derive(Clone, Copy)]
 pub struct Item<'a> {
     pub record: Record<'a>,
@@ -19,7 +21,13 @@ pub struct Item<'a> {
     pub task: Task<'a>,
     pub(crate) origin: Origin,
     pub(crate) extra: Option<&'a Extra>,
-    pub(crate) chunk: &'a Chunk,
+    pub(crate) source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Stored(&'a Chunk),
+    Made(&'a Traced, &'a Decoded),
 }
 
 /// Where a record lies in its chunk, and which event wrote it.
@@ -102,7 +110,7 @@ impl<'a> Item<'a> {
     /// frames, or when none of its counters moved.
     #[inline]
     pub fn is_sample(&self) -> bool {
-        self.record.kind == ferf_data::kind::SAMPLE && !self.extra.is_some_and(|extra| extra.is_withheld)
+        self.record.kind == kind::SAMPLE && !self.extra.is_some_and(|extra| extra.is_withheld)
     }
 
     /// Whether this is the first item to come of its record.
@@ -111,10 +119,35 @@ impl<'a> Item<'a> {
         !self.extra.is_some_and(|extra| extra.is_repeat)
     }
 
+    /// The sample, if it was made of a hardware trace.
+    #[inline]
+    pub fn traced(&self) -> Option<&'a Traced> {
+        match self.source {
+            Source::Made(traced, _) if self.record.kind == kind::SAMPLE => Some(traced),
+            _ => None,
+        }
+    }
+
+    /// The kind of hardware trace that the recording has announced, and how it was set up.
+    pub fn trace_info(&self) -> Option<&'a TraceInfo> {
+        self.task.world.trace_info.as_deref()
+    }
+
+    /// The bytes of trace that follow a `PERF_RECORD_AUXTRACE`.
+    pub fn trace_data(&self) -> &'a [u8] {
+        match self.source {
+            Source::Stored(chunk) => chunk.payload(self.origin.position),
+            Source::Made(..) => &[],
+        }
+    }
+
     /// The sample exactly as it is stored.
     #[inline]
     pub fn stored_sample(&self) -> Result<Sample<'a>, Error> {
         let event = self.writer().ok_or_else(|| self.error(Malformed::new("it is not a sample")))?;
+        if let Source::Made(traced, decoded) = self.source {
+            return Ok(decoded.sample(traced, event.ids[0]));
+        }
         event.sample(&self.record).map_err(|fault| self.error(fault))
     }
 
@@ -149,6 +182,9 @@ impl<'a> Item<'a> {
     /// Who, when and where, as far as the record says.
     #[inline]
     pub fn stamp(&self) -> Result<Stamp, Error> {
+        if let Source::Made(traced, _) = self.source {
+            return Ok(traced.stamp(self.writer().map_or(u64::MAX, |event| event.ids[0])));
+        }
         self.writer().map_or(Ok(Stamp::default()), |event| {
             event.stamp(&self.record).map_err(|fault| self.error(fault))
         })
@@ -156,16 +192,30 @@ impl<'a> Item<'a> {
 
     /// What a record other than a sample says.
     pub fn sideband(&self) -> Result<Body<'a>, Error> {
+        if let Source::Made(made, decoded) = self.source {
+            return Ok(match self.record.kind {
+                kind::AUXTRACE_ERROR => Body::TraceError(decoded.error(made)),
+                kind::ATTR => {
+                    let attr = self.header().events[usize::from(made.event)].attr.clone();
+                    Body::Attr { attr, ids: Words::default() }
+                }
+                _ => Body::Other,
+            });
+        }
         self.record.sideband(self.writer().map(|event| &event.attr)).map_err(|fault| self.error(fault))
     }
 
     /// The file that holds the record, and its offset there.
     pub fn location(&self) -> (&'a std::path::Path, u64) {
-        (self.chunk.path(), self.chunk.file_offset(self.origin.position))
+        match self.source {
+            Source::Stored(chunk) => (chunk.path(), chunk.file_offset(self.origin.position)),
+            Source::Made(..) => ("the hardware trace".as_ref(), 0),
+        }
     }
 
     #[cold]
     fn error(&self, fault: Malformed) -> Error {
-        self.chunk.error(self.origin.position, fault)
+        let (path, offset) = self.location();
+        fault.at(path, offset)
     }
 }

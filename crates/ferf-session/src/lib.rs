@@ -10,6 +10,8 @@
 
 mod arch;
 mod batch;
+#[allow(dead_code)]
+mod crew;
 mod item;
 mod machine;
 mod order;
@@ -19,6 +21,7 @@ mod session;
 pub mod stack;
 mod summary;
 mod timeline;
+mod trace;
 
 pub use arch::Arch;
 pub use item::Item;
@@ -27,3 +30,4 @@ pub use pipeline::{Render, Select};
 pub use place::{Place, Region, SpaceVersion, Spot, SpotKey};
 pub use session::{Options, Session};
 pub use summary::Summary;
+pub use trace::{Period, TraceOptions, Traced, Wanted, branch_flag};

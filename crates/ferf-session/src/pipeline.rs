@@ -7,9 +7,10 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 
 use crate::batch::Batch;
+use crate::crew::Crew;
 use crate::timeline::Timeline;
 use crate::{Item, Summary};
 
@@ -57,6 +58,7 @@ struct Outbox<O, E> {
 
 struct Pipeline<S: Select, O, K> {
     source: Mutex<Source<S>>,
+    crew: Option<Arc<Crew>>,
     outbox: Mutex<Outbox<O, S::Error>>,
     has_room: Condvar,
     room: usize,
@@ -71,6 +73,7 @@ pub(crate) fn run<S: Select, R: Render<S>>(
     sink: impl FnMut(&mut R::Output) -> Result<(), S::Error> + Send,
 ) -> (S, Summary, Result<(), S::Error>) {
     let pipeline = Pipeline {
+        crew: timeline.crew.clone(),
         source: Mutex::new(Source { timeline, next_number: 0, is_finished: false }),
         outbox: Mutex::new(Outbox { due: 0, waiting: BTreeMap::new(), spare: Vec::new(), error: None }),
         has_room: Condvar::new(),
@@ -92,7 +95,7 @@ pub(crate) fn run<S: Select, R: Render<S>>(
 }
 
 /// A panic in another thread reaches the caller through the scope; until then the data is still whole.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -112,7 +115,25 @@ impl<S: Select, O: Default, K: FnMut(&mut O) -> Result<(), S::Error>> Pipeline<S
 
     /// Returns the batch's number, and the error that follows its last item.
     fn fill(&self, batch: &mut Batch<S::Note>) -> Option<(u64, Option<S::Error>)> {
-        let mut source = lock(&self.source);
+        let Some(crew) = &self.crew else { return self.fill_from(lock(&self.source), batch) };
+        let source = loop {
+            let turn = crew.turn();
+            match self.source.try_lock() {
+                Ok(source) => break source,
+                Err(TryLockError::Poisoned(_)) => return None,
+                Err(TryLockError::WouldBlock) => crew.help_during(turn),
+            }
+        };
+        let filled = self.fill_from(source, batch);
+        crew.end_turn();
+        filled
+    }
+
+    fn fill_from(
+        &self,
+        mut source: MutexGuard<Source<S>>,
+        batch: &mut Batch<S::Note>,
+    ) -> Option<(u64, Option<S::Error>)> {
         if source.is_finished || self.is_stopped.load(Ordering::Relaxed) {
             return None;
         }
@@ -162,6 +183,7 @@ impl<S: Select, O, K> Drop for StopOnPanic<'_, S, O, K> {
             let _outbox = lock(&self.0.outbox);
             self.0.is_stopped.store(true, Ordering::Relaxed);
             self.0.has_room.notify_all();
+            self.0.crew.iter().for_each(|crew| crew.end_turn());
         }
     }
 }

@@ -8,7 +8,7 @@ use ferf_tracepoint::Tracepoint;
 
 use crate::machine::Machine;
 use crate::timeline::Timeline;
-use crate::{Render, Select, Summary, pipeline};
+use crate::{Render, Select, Summary, TraceOptions, pipeline};
 
 /// How to read a recording.
 #[derive(Debug, Clone)]
@@ -24,6 +24,8 @@ pub struct Options {
     pub joins_deferred_frames: bool,
     /// Whether a thread keeps its name and mappings for the samples that follow its exit.
     pub keeps_exited_threads: bool,
+    /// Which samples to make of a hardware trace.
+    pub trace: TraceOptions,
 }
 
 impl Default for Options {
@@ -34,6 +36,7 @@ impl Default for Options {
             is_ordered: true,
             joins_deferred_frames: true,
             keeps_exited_threads: false,
+            trace: TraceOptions::default(),
         }
     }
 }
@@ -60,7 +63,8 @@ impl Session {
         Ok(Session { records, machine, options })
     }
 
-    /// The events and features. For a pipe it is empty: see [`Item::header`](crate::Item::header).
+    /// The events and features. For a pipe it is empty, and it lacks the events that are made of a hardware trace:
+    /// see [`Item::header`](crate::Item::header).
     pub fn header(&self) -> &Header {
         &self.machine.world.header
     }
@@ -68,6 +72,11 @@ impl Session {
     /// The format of the event at `index`, if it is a tracepoint and the recording has its format.
     pub fn tracepoint(&self, index: usize) -> Option<&Tracepoint> {
         self.machine.world.tracepoints.get(index)?.as_deref()
+    }
+
+    /// What to make of a hardware trace, for the choices that depend on the header.
+    pub fn trace_options(&mut self) -> &mut TraceOptions {
+        &mut self.options.trace
     }
 
     /// Reads the whole recording. `sink` receives each batch's output in order, and must leave it empty.

@@ -24,6 +24,10 @@ pub struct Summary {
     pub lost_samples: u64,
     /// Processes whose mappings the recorder gave up reading.
     pub map_timeouts: u64,
+    /// Places where a hardware trace could not be followed, if such errors were asked for.
+    pub trace_errors: u64,
+    /// What else kept a hardware trace from being decoded in full.
+    pub trace_warnings: Vec<String>,
     /// Everything that was mapped in user space, in the order of first appearance.
     pub dsos: Vec<Arc<Dso>>,
     pub(crate) jit_notices: Vec<Notice>,
@@ -43,6 +47,8 @@ impl Summary {
             unknown_ids: 0,
             lost_samples: 0,
             map_timeouts: 0,
+            trace_errors: 0,
+            trace_warnings: Vec::new(),
             dsos: Vec::new(),
             jit_notices: Vec::new(),
             kernel: None,
@@ -56,6 +62,7 @@ impl Summary {
                 self.lost_samples = self.lost_samples.saturating_add(*count);
             }
             Body::Mmap(_) if record.misc & misc::PROC_MAP_PARSE_TIMEOUT != 0 => self.map_timeouts += 1,
+            Body::TraceError(_) => self.trace_errors += 1,
             _ => {}
         }
     }

@@ -32,6 +32,10 @@ pub fn conclude(summary: &Summary, verbose: bool, shows_lost: bool) {
     summary.notices().into_iter().filter(|notice| notice.is_warning()).for_each(warn);
     summary.warnings.iter().for_each(warn);
     warn_of_losses(summary, shows_lost);
+    summary.trace_warnings.iter().for_each(warn);
+    if summary.trace_errors != 0 {
+        warn(format_args!("{} instruction trace errors", summary.trace_errors));
+    }
 }
 
 fn describe_sources(summary: &Summary) {

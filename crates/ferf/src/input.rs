@@ -96,6 +96,17 @@ impl Input {
         ]
     }
 
+    /// `--itrace`. A command that lists samples sets `session.trace.lists` before it parses.
+    pub const fn trace_options<C: AsMut<Input>>() -> [Opt<C>; 1] {
+        const HELP: &str = "the samples to make of a hardware trace: i[period] instructions, b branches, c calls, \
+            r returns, x transactions, w ptwrites, p power, e errors, g stacks, l last branches, q quickly, \
+            M memory, f m t a caches, TLB and remote accesses";
+        [Opt::optional("itrace", "letters", HELP, |c: &mut C, v| {
+            c.as_mut().session.trace.add(v.map(Value::text).transpose()?)
+        })
+        .or_unset(|c| c.as_mut().session.trace.is_off = true)]
+    }
+
     fn set_symfs(&mut self, value: Value) -> Applied {
         let flat = value.bytes().strip_suffix(b",flat");
         let folder = flat.or(value.bytes().strip_suffix(b",hierarchy")).unwrap_or(value.bytes());

@@ -28,7 +28,7 @@ impl Chunk {
     }
 
     #[inline]
-    pub(super) fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         match &self.storage {
             Storage::Mapped(mapping, range) => &mapping.bytes()[range.clone()],
             Storage::Piped(bytes) | Storage::Decompressed(bytes) => bytes,
@@ -43,6 +43,16 @@ impl Chunk {
         let record =
             self.bytes().get(position as usize..).and_then(|bytes| Record::parse(bytes, self.endian));
         record.ok_or_else(|| self.error(position, Malformed::new("the file changed while it was being read")))
+    }
+
+    /// The bytes that follow the AUX trace record at `position`. See [`Found::payload`].
+    pub fn payload(&self, position: u32) -> &[u8] {
+        let found = || {
+            let record = self.record(position).ok().filter(|record| record.kind == crate::kind::AUXTRACE)?;
+            let rest = &self.bytes()[position as usize + record.bytes().len()..];
+            rest.get(..payload_size(&record).ok()? as usize)
+        };
+        found().unwrap_or_default()
     }
 
     /// Asks the CPU to fetch the start of the record at `position`, which will be read soon.

@@ -39,6 +39,12 @@ impl Records {
         self.streams.push_back(stream);
     }
 
+    /// Before the first record is read: another reader of the same files. A pipe cannot have one.
+    pub fn duplicate(&self) -> Option<Records> {
+        let streams = self.streams.iter().map(Stream::duplicate).collect::<Option<_>>()?;
+        Some(Records { streams, turn_ends_at: self.turn_ends_at, warnings: Vec::new() })
+    }
+
     /// The next record, waiting for it if it comes through a pipe. `None` is the end.
     pub fn next_record(&mut self) -> Result<Option<Found<'_>>, Error> {
         self.poll_record(true)

@@ -61,6 +61,14 @@ impl Stream {
         }
     }
 
+    pub(super) fn duplicate(&self) -> Option<Stream> {
+        let (Feed::Mapped { mapping, stated_end }, chunk) = (&self.feed, &self.framer.chunk) else {
+            return None;
+        };
+        let feed = Feed::Mapped { mapping: mapping.clone(), stated_end: *stated_end };
+        Some(Stream::new(feed, &chunk.path, chunk.endian, self.offset()))
+    }
+
     /// How far into the file the stream has come.
     #[inline]
     pub(super) fn offset(&self) -> u64 {

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use ferf_data::attr::event_type;
 use ferf_data::feature::{Feature, FileBuildId, id};
-use ferf_data::sideband::{Body, Mmap};
-use ferf_data::{CpuMode, Header, Malformed, Record, kind, misc};
+use ferf_data::sideband::{Body, Mmap, TraceInfo};
+use ferf_data::{CpuMode, Event, Header, Malformed, Record, kind, misc};
 use ferf_symbols::Search;
 use ferf_tracepoint::{Tracepoint, TracingData};
 use foldhash::HashMap;
@@ -36,6 +36,7 @@ pub(crate) struct World {
     pub tracing: Option<Arc<TracingData>>,
     /// By event.
     pub tracepoints: Arc<Vec<Option<Arc<Tracepoint>>>>,
+    pub trace_info: Option<Arc<TraceInfo>>,
 }
 
 /// A thread at one moment: its name and what its addresses mean. Later records do not change it.
@@ -68,6 +69,7 @@ impl Machine {
             kernel: KernelSpace::default(),
             tracing: None,
             tracepoints: Arc::default(),
+            trace_info: None,
         };
         let mut machine = Machine {
             world: Arc::new(world),
@@ -93,6 +95,13 @@ impl Machine {
             kind::ATTR => self.match_tracepoints(),
             _ => self.note_origin(),
         }
+        Ok(())
+    }
+
+    /// Adds an event that no record declares.
+    pub fn declare(&mut self, event: Event) -> Result<(), Malformed> {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.world).header).events.push(event)?;
+        self.match_tracepoints();
         Ok(())
     }
 
@@ -151,6 +160,7 @@ impl Machine {
                 self.cgroups.entry(*id).or_insert_with(|| Arc::from(*path));
             }
             Body::TimeConversion(conversion) => self.jit.conversion = Some(*conversion),
+            Body::TraceInfo(info) => Arc::make_mut(&mut self.world).trace_info = Some(Arc::new(info.clone())),
             Body::BuildId(entry) => self.list_build_id(entry),
             _ => {}
         }

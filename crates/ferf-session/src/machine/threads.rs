@@ -13,6 +13,8 @@ pub(crate) struct Thread {
     /// `:TID` until a record tells.
     pub comm: Arc<[u8]>,
     is_named: bool,
+    /// Where a decoder last heard of it running; -1 for nowhere.
+    pub cpu: i32,
     /// Indexes `Threads::processes`.
     process: usize,
     /// Which copy in the batch being built shows this thread, and the epoch in which that holds.
@@ -31,6 +33,8 @@ pub(crate) struct Threads {
     by_tid: HashMap<i32, Thread>,
     processes: Vec<Process>,
     unused_processes: Vec<usize>,
+    /// The tid on each CPU, as far as a decoder has said.
+    running: HashMap<i32, i32>,
 }
 
 pub(crate) fn placeholder_name(tid: i32) -> Arc<[u8]> {
@@ -78,7 +82,7 @@ impl Threads {
         self.processes[process].threads += 1;
         let (comm, is_named) =
             self.remove(tid).map_or((placeholder_name(tid), false), |old| (old.comm, old.is_named));
-        self.by_tid.insert(tid, Thread { pid, comm, is_named, process, copy: (0, 0) });
+        self.by_tid.insert(tid, Thread { pid, comm, is_named, cpu: -1, process, copy: (0, 0) });
     }
 
     pub fn remove(&mut self, tid: i32) -> Option<Thread> {
@@ -115,6 +119,21 @@ impl Threads {
             let own = std::mem::replace(space, parent_space);
             own.iter().for_each(|mapping| space.insert(mapping.clone()));
         }
+    }
+
+    /// Notes that a thread now runs on `cpu`.
+    #[allow(dead_code)]
+    pub fn run_on(&mut self, cpu: i32, pid: i32, tid: i32) {
+        if cpu >= 0 {
+            self.running.insert(cpu, tid);
+            self.get_or_create(pid, tid).0.cpu = cpu;
+        }
+    }
+
+    /// The tid of the thread on `cpu`, or -1.
+    #[allow(dead_code)]
+    pub fn running_on(&self, cpu: i32) -> i32 {
+        self.running.get(&cpu).copied().unwrap_or(-1)
     }
 
     pub fn spaces_mut(&mut self) -> impl Iterator<Item = &mut Space> {

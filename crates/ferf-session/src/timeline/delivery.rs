@@ -8,8 +8,9 @@ use ferf_data::{Chunk, Error, Event, Record, Sample, Words, kind};
 use foldhash::HashMap;
 
 use crate::batch::{Batch, TaskCopy};
-use crate::item::{CounterStep, Extra, Origin, UserFrames};
+use crate::item::{CounterStep, Extra, Origin, Source, UserFrames};
 use crate::machine::{Machine, Space, placeholder_name};
+use crate::trace::Trace;
 use crate::{Item, Select, Summary, Task};
 
 /// A record and where it lies.
@@ -43,8 +44,9 @@ pub(super) struct Delivery<S> {
     pub machine: Machine,
     pub summary: Summary,
     pub select: S,
+    pub trace: Trace,
     /// Moves on with each batch and each change to the machine, which makes threads' copies stale.
-    epoch: u64,
+    pub epoch: u64,
     /// The last value of each counter, by id, and by thread when each thread counts alone.
     counters: HashMap<(u64, i32), u64>,
     joins_deferred_frames: bool,
@@ -53,11 +55,12 @@ pub(super) struct Delivery<S> {
 }
 
 impl<S: Select> Delivery<S> {
-    pub fn new(machine: Machine, joins_deferred_frames: bool, select: S) -> Self {
+    pub fn new(machine: Machine, trace: Trace, joins_deferred_frames: bool, select: S) -> Self {
         Delivery {
             machine,
             summary: Summary::new(),
             select,
+            trace,
             epoch: 0,
             counters: HashMap::default(),
             joins_deferred_frames,
@@ -116,7 +119,8 @@ impl<S: Select> Delivery<S> {
         let Machine { threads, world, .. } = &mut self.machine;
         let (thread, space) = threads.get_or_create(pid, tid);
         let task = Task { pid: thread.pid, tid, comm: &thread.comm, space, world };
-        let item = Item { record: at.record, task, origin: at.origin, extra, chunk: at.chunk };
+        let item =
+            Item { record: at.record, task, origin: at.origin, extra, source: Source::Stored(at.chunk) };
         if let Some(note) = self.select.select(&item)? {
             if thread.copy.0 != self.epoch {
                 let (comm, space, world) = (thread.comm.clone(), space.clone(), world.clone());
@@ -244,6 +248,7 @@ impl<S: Select> Delivery<S> {
         }
         self.machine.apply(&at.record, &body);
         self.offer_sideband(at, pid, tid, batch)?;
+        self.take_in_trace(at.chunk, at.origin, &body, batch)?;
         if let Body::DeferredCallchain { cookie, frames } = body
             && let Some(samples) = self.waiting.remove(&tid)
         {
@@ -264,8 +269,13 @@ impl<S: Select> Delivery<S> {
             None => (pid, placeholder_name(tid), Space::default()),
         };
         let task = TaskCopy { pid, tid, comm, space, world: self.machine.world.clone() };
-        let item =
-            Item { record: at.record, task: task.view(), origin: at.origin, extra: None, chunk: at.chunk };
+        let item = Item {
+            record: at.record,
+            task: task.view(),
+            origin: at.origin,
+            extra: None,
+            source: Source::Stored(at.chunk),
+        };
         if let Some(note) = self.select.select(&item)? {
             let task = batch.add_task(task);
             batch.push(at.chunk, at.record.bytes().len(), at.origin, task, None, note);

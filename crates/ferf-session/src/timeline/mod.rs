@@ -2,11 +2,18 @@
 
 mod arrivals;
 mod delivery;
+mod traced;
 
-use ferf_data::{Error, Records};
+use std::sync::Arc;
+
+use ferf_data::feature::id;
+use ferf_data::{Chunk, Error, Records, trace_kind};
 
 use crate::batch::Batch;
+use crate::crew::Crew;
+use crate::item::Origin;
 use crate::machine::Machine;
+use crate::trace::Trace;
 use crate::{Options, Select, Summary};
 use arrivals::{Arrival, Arrivals};
 use delivery::Delivery;
@@ -16,13 +23,24 @@ pub(crate) struct Timeline<S: Select> {
     delivery: Delivery<S>,
     /// A fault in the input, kept until all that came before it is delivered.
     fault: Option<Error>,
+    /// A record that waits for the samples of a hardware trace that precede it.
+    overtaken: Option<(Arc<Chunk>, Origin)>,
+    /// Only where there may be a trace to decode.
+    pub crew: Option<Arc<Crew>>,
 }
 
 impl<S: Select> Timeline<S> {
     pub fn new(records: Records, machine: Machine, options: &Options, select: S) -> Self {
+        let (header, crew) = (&machine.world.header, Crew::new(options.jobs.get()));
+        let scout = header.file.and_then(|_| records.duplicate());
+        // A pipe or an unfinished file has no features to tell.
+        let may_have_trace = header.features.has(id::AUXTRACE) || !header.features.has(id::HOSTNAME);
+        let trace = Trace::new(options.trace.clone(), crew.clone(), scout);
         Timeline {
+            crew: (may_have_trace && !options.trace.is_off).then_some(crew),
+            overtaken: None,
             arrivals: Arrivals::new(records, &machine.world.header, options.is_ordered),
-            delivery: Delivery::new(machine, options.joins_deferred_frames, select),
+            delivery: Delivery::new(machine, trace, options.joins_deferred_frames, select),
             fault: None,
         }
     }
@@ -31,11 +49,24 @@ impl<S: Select> Timeline<S> {
     pub fn fill(&mut self, batch: &mut Batch<S::Note>) -> Result<bool, S::Error> {
         self.delivery.begin_batch();
         while !batch.is_full() {
-            let Delivery { machine, summary, .. } = &mut self.delivery;
+            if let Some((chunk, origin)) = &self.overtaken {
+                if self.delivery.catch_up(Some((chunk, *origin)), batch)? {
+                    self.delivery.deliver(chunk, *origin, batch)?;
+                    self.overtaken = None;
+                }
+                continue;
+            }
+            let Delivery { machine, summary, trace, .. } = &mut self.delivery;
             match self.arrivals.next(machine, summary, batch.is_empty()) {
+                Ok(Arrival::Record { chunk, origin }) if trace.decoder.is_some() => {
+                    self.overtaken = Some((chunk.clone(), origin));
+                }
                 Ok(Arrival::Record { chunk, origin }) => self.delivery.deliver(chunk, origin, batch)?,
                 Ok(Arrival::Waiting) => break,
                 Ok(Arrival::End) => {
+                    if !self.delivery.catch_up(None, batch)? {
+                        continue;
+                    }
                     self.delivery.finish(batch)?;
                     return self.fault.take().map_or(Ok(false), |fault| Err(fault.into()));
                 }
@@ -49,7 +80,12 @@ impl<S: Select> Timeline<S> {
     }
 
     pub fn finish(self) -> (S, Summary) {
-        let Delivery { machine, mut summary, select, .. } = self.delivery;
+        let Delivery { machine, mut summary, select, trace, .. } = self.delivery;
+        summary.trace_warnings.extend(trace.decoder.iter().flat_map(|decoder| decoder.warnings()));
+        summary.trace_warnings.extend(trace.undecoded.map(|kind| {
+            let name = trace_kind::name(kind).map_or(format!("type {kind}"), str::to_owned);
+            format!("the recording has a hardware trace ({name}) that ferf does not decode; --no-itrace silences this")
+        }));
         self.arrivals.report(&mut summary);
         summary.header = machine.world.header.clone();
         summary.kernel = machine.world.kernel.image.clone();

@@ -9,8 +9,8 @@ use std::ffi::OsString;
 use ferf_data::attr::event_type;
 use ferf_data::kind;
 use ferf_export::{Origin, Target};
+use ferf_session::Item;
 use ferf_session::stack::Tally;
-use ferf_session::{Item, Summary};
 
 use crate::filter::Filter;
 use crate::{Failure, diagnostics, gaps, output};
@@ -49,7 +49,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 
     diagnostics::conclude(&summary, options.verbose, false);
     gaps::describe(&summary, &stacks, options.verbose);
-    warn_of_omissions(&summary, if options.model.tracepoints { 0 } else { tracepoint_samples });
+    warn_of_omissions(if options.model.tracepoints { 0 } else { tracepoint_samples });
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget(summary);
     Ok(())
@@ -82,15 +82,10 @@ fn passes(filter: &Filter, item: &Item) -> Result<bool, Failure> {
         && filter.passes_code(item, sample.ip))
 }
 
-fn warn_of_omissions(summary: &Summary, tracepoint_samples: u64) {
+fn warn_of_omissions(tracepoint_samples: u64) {
     if tracepoint_samples != 0 {
         output::warn(format_args!(
             "{tracepoint_samples} samples of tracepoints were left out, as perf does; --tracepoints exports them"
         ));
-    }
-    if summary.count(kind::AUXTRACE_INFO) != 0 {
-        output::warn(
-            "the recording has a hardware trace, which ferf does not decode; only its other records were exported",
-        );
     }
 }

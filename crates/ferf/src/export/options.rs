@@ -83,6 +83,7 @@ static COMMAND: Command<Options> = Command {
             O::flag("verbose", "say where symbols came from", |o, on| o.verbose = on).short('v'),
         ],
         &Filter::options(),
+        &Input::trace_options(),
         &Input::symbol_options(),
     ],
     examples: &[
@@ -107,6 +108,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
         verbose: false,
         is_format_given: false,
     };
+    options.input.session.trace.lists = true;
     let rest = COMMAND.parse(arguments, &mut options)?;
     let Some((target, rest)) = rest.split_first().filter(|(target, _)| !target.is_empty() && *target != "-")
     else {

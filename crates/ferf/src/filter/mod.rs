@@ -113,6 +113,11 @@ impl Filter {
         }
     }
 
+    /// The CPUs of `-C`.
+    pub fn cpus(&self) -> Option<&CpuSet> {
+        self.cpus.as_ref()
+    }
+
     /// Whether [`Filter::passes_stamp`] or [`Filter::passes_code`] can fail, so that a sample must be parsed.
     pub fn needs_sample(&self) -> bool {
         self.time.is_some() || self.cpus.is_some() || self.dsos.is_some() || self.symbols.is_some()

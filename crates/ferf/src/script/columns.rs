@@ -12,6 +12,7 @@ pub enum Column {
     Period,
     /// The same for every sample, such as the event's name.
     Text(Vec<u8>),
+    Flags,
     Trace,
     /// `named` when the address is one that a symbol may cover.
     Addr {
@@ -53,7 +54,6 @@ fn is_page_fault(attr: &Attr) -> bool {
 }
 
 pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
-    const FLAGS_WIDTH: usize = 24;
     let (attr, has) = (&event.attr, |field| layout.fields.has(field));
     let mut label = Vec::new();
     label.put_right(name, layout.name_width.into());
@@ -61,8 +61,7 @@ pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
     let mut columns = vec![
         (has(Field::Period), Column::Period),
         (has(Field::Event), Column::Text(label)),
-        // Only samples decoded from a trace have flags.
-        (has(Field::Flags), Column::Text(vec![b' '; FLAGS_WIDTH])),
+        (has(Field::Flags), Column::Flags),
     ];
     if samples_every_branch(attr) {
         let has_target = has(Field::Addr) || (attr.samples(sample_type::ADDR) && !layout.is_customised);

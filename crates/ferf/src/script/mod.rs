@@ -21,8 +21,8 @@ use std::ffi::OsString;
 
 use ferf_data::attr::{event_type, flag};
 use ferf_data::kind;
+use ferf_session::Session;
 use ferf_session::stack::Tally;
-use ferf_session::{Session, Summary};
 
 use crate::output::{self, Stdout};
 use crate::text::event;
@@ -53,7 +53,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     }
     let plan = plan(&session, &mut options)?;
 
-    let Options { verbose, ignores_traces, sideband, .. } = options;
+    let Options { verbose, sideband, .. } = options;
     let (style, joins_deferred_frames) = (options.style.clone(), options.input.session.joins_deferred_frames);
     let stacks = Tally::default();
     let reads_stdin = options.input.path() == std::path::Path::new("-");
@@ -71,7 +71,6 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     if !result.as_ref().is_err_and(|failure| failure.message.is_empty()) {
         diagnostics::conclude(&summary, verbose, sideband.shows(kind::LOST));
         gaps::describe(&summary, &stacks, verbose);
-        warn_of_undecoded_trace(&summary, ignores_traces);
     }
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget(summary);
@@ -80,6 +79,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 
 fn parse(arguments: &[OsString]) -> Result<(Options, Option<Script>), Failure> {
     let mut options = Options::default();
+    options.input.session.trace.lists = true;
     let rest = COMMAND.parse(arguments, &mut options)?;
     let script = match (&options.script, rest.as_slice()) {
         (Some(name), arguments) => Some(Script::find(name.as_os_str(), arguments)?),
@@ -96,6 +96,9 @@ fn parse(arguments: &[OsString]) -> Result<(Options, Option<Script>), Failure> {
         return Err(Failure::new("--reltime and --deltatime exclude each other; choose one"));
     }
     options.style.dump |= options.style.dump_unsorted;
+    options.style.dumps_trace = !options.input.session.trace.is_off;
+    options.input.session.trace.is_off |= options.style.dump;
+    options.input.session.trace.cpus = options.filter.cpus().cloned();
     options.input.session.is_ordered =
         !options.style.dump_unsorted && (options.sideband.all || !options.sideband.round);
     Ok((options, script))
@@ -148,12 +151,4 @@ fn plan(session: &Session, options: &mut Options) -> Result<Plan, Failure> {
         output::warn("--stitch-lbr has nothing to stitch; record with --call-graph lbr");
     }
     Ok(plan)
-}
-
-fn warn_of_undecoded_trace(summary: &Summary, is_wanted: bool) {
-    if !is_wanted && summary.count(kind::AUXTRACE_INFO) != 0 {
-        output::warn(
-            "the recording has a hardware trace, which ferf does not decode; --no-itrace silences this",
-        );
-    }
 }

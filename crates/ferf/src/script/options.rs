@@ -28,7 +28,6 @@ pub struct Options {
     pub relative_time: bool,
     pub delta_time: bool,
     pub stitches_lbr: bool,
-    pub ignores_traces: bool,
     pub verbose: bool,
 }
 
@@ -46,6 +45,8 @@ pub struct Style {
     pub full_header: bool,
     pub dump: bool,
     pub dump_unsorted: bool,
+    /// Whether a dump shows the packets of a hardware trace.
+    pub dumps_trace: bool,
 }
 
 /// Which `--show-*-events` flags are on.
@@ -101,6 +102,7 @@ impl Default for Options {
                 full_header: false,
                 dump: false,
                 dump_unsorted: false,
+                dumps_trace: true,
             },
             sideband: Sideband::default(),
             switch_on: None,
@@ -113,7 +115,6 @@ impl Default for Options {
             relative_time: false,
             delta_time: false,
             stitches_lbr: false,
-            ignores_traces: false,
             verbose: false,
         }
     }
@@ -226,10 +227,6 @@ static EVENTS: &[O] = &[
     })
     .or_unset(|o| o.switch_off = None),
     O::flag("show-on-off-events", "print those two events as well", |o, on| o.shows_switching_events = on),
-    O::optional("itrace", "options", "only --no-itrace: pass over hardware traces", |_, _| {
-        Err(NO_TRACES.to_owned())
-    })
-    .or_unset(|o| o.ignores_traces = true),
 ];
 
 const NO_TRACES: &str = "ferf does not decode hardware traces";
@@ -269,6 +266,7 @@ pub static COMMAND: Command<Options> = Command {
         STACKS,
         &Filter::options(),
         EVENTS,
+        &Input::trace_options(),
         SCRIPTS,
         &Input::symbol_options(),
         LACKING,

@@ -86,7 +86,7 @@ impl Plan {
         Ok(())
     }
 
-    /// For a pipe, when it has declared one more event.
+    /// When a pipe or a trace decoder has declared one more event.
     pub fn fit_latest(&mut self, header: &Header, name: &dyn Fn(usize) -> Vec<u8>) -> Result<(), Failure> {
         let Some((latest, earlier)) = header.events.split_last() else { return Ok(()) };
         let class = Class::of(&latest.attr);
@@ -101,6 +101,7 @@ impl Plan {
         let all = header.events.iter().fold(0, |all, event| all | event.attr.sample_type);
         let unwinding = held::REGS_USER | held::STACK_USER;
         if self.shows_stacks
+            && (header.file.is_none() || all & held::CALLCHAIN != 0)
             && (all & (held::CALLCHAIN | held::BRANCH_STACK) != 0 || all & unwinding == unwinding)
         {
             let choice = &mut self.choices[class];

@@ -15,7 +15,7 @@ use super::start::{put_start, shown_stamp};
 use super::values::{put_bpf_output, put_branches, put_registers};
 use crate::Failure;
 use crate::text::header::{Described, has_text};
-use crate::text::{Put, memory, padded_hex, page_size, put, sideband};
+use crate::text::{Put, memory, padded_hex, page_size, put, sideband, trace};
 
 /// An event's columns, and what they were compiled from. A pipe can rename an event at any time.
 struct Compiled {
@@ -34,6 +34,7 @@ pub struct Renderer<'a> {
 struct SampleWriter<'a> {
     style: &'a Style,
     frames: FrameWriter,
+    flags: trace::FlagsColumn,
     walker: Walker<'a>,
     stack: Vec<Frame>,
 }
@@ -43,6 +44,7 @@ impl<'a> Renderer<'a> {
         let writer = SampleWriter {
             style,
             frames: FrameWriter::default(),
+            flags: trace::FlagsColumn::default(),
             walker: Walker::new(stacks),
             stack: Vec::new(),
         };
@@ -99,6 +101,7 @@ impl<'a> Renderer<'a> {
                 described.put_feature_or_hint(out, id as u32, style.full_header);
             }
             (Body::Feature { .. }, _) => {}
+            (Body::TraceError(error), _) => trace::put_error(out, error),
             (Body::StatRound { .. }, Some(rare)) => out.put(&rare.text),
             (Body::Exit(_), _) if style.dump => {
                 sideband::put_record(out, item, &body);
@@ -120,6 +123,7 @@ impl SampleWriter<'_> {
                 out.push(b' ');
             }
             Column::Text(ref text) => out.put(text),
+            Column::Flags => self.flags.put(out, item.traced().map_or(0, |traced| traced.flags)),
             Column::Trace => {
                 if let Some((raw, format)) =
                     sample.raw.zip(item.event_index().and_then(|index| item.tracepoint(index)))

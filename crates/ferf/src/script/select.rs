@@ -242,6 +242,7 @@ impl Selector {
         let (header, body): (&Header, _) = (item.header(), item.sideband()?);
         match body {
             Body::Attr { .. } => self.plan.fit_latest(header, &|index| event_name(item, index))?,
+            Body::TraceError(_) => return Ok(Outcome::Shown),
             Body::BuildId(ref entry) if self.verbose => diagnostics::describe_build_id(entry),
             Body::Feature { id: number, bytes } if !bytes.is_empty() => {
                 if let (true, Some(Feature::Text(cpuid))) =

@@ -9,6 +9,7 @@ pub mod header;
 pub mod memory;
 pub mod registers;
 pub mod sideband;
+pub mod trace;
 
 pub use append::{Hex, Put, padded_hex};
 

@@ -1,6 +1,7 @@
 //! `-D`: every record in hex and field by field, before what `script` prints for it.
 
 mod sample;
+mod trace;
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -124,7 +125,10 @@ fn put_body(
         }
         Body::CpuMap(ref cpus) => put!(out, ": {cpus}\n"),
         Body::TimeConversion(ref conversion) => put_time_conversion(out, conversion),
+        Body::TraceInfo(ref info) => trace::put_info(out, info),
+        Body::TraceData(ref source) => trace::put_data(out, item, source, style),
         Body::Throttle { .. }
+        | Body::TraceError(_)
         | Body::BuildId(_)
         | Body::Stat { .. }
         | Body::StatRound { .. }

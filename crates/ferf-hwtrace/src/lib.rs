@@ -1,0 +1,1 @@
+//! Decoders of hardware traces. They take bytes, and know nothing of perf.data, files or threads.

@@ -1,0 +1,166 @@
+//! Work that the timeline will need soon, done by the threads that would otherwise wait for the timeline.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+
+use crate::pipeline::lock;
+
+trait Chore: Send + Sync {
+    /// Does nothing if another thread has begun it.
+    fn run(&self);
+}
+
+enum Stage<T> {
+    Waiting(Box<dyn FnOnce() -> T + Send>),
+    Running,
+    Done(T),
+    /// Its result was taken, or it panicked.
+    Gone,
+}
+
+struct Job<T> {
+    stage: Mutex<Stage<T>>,
+    has_ended: Condvar,
+}
+
+impl<T: Send> Chore for Job<T> {
+    fn run(&self) {
+        /// Wakes whoever waits, even when the work panics.
+        struct Ending<'a, T>(&'a Job<T>, Option<T>);
+        impl<T> Drop for Ending<'_, T> {
+            fn drop(&mut self) {
+                *lock(&self.0.stage) = self.1.take().map_or(Stage::Gone, Stage::Done);
+                self.0.has_ended.notify_all();
+            }
+        }
+
+        let mut stage = lock(&self.stage);
+        match std::mem::replace(&mut *stage, Stage::Running) {
+            Stage::Waiting(work) => {
+                drop(stage);
+                let mut ending = Ending(self, None);
+                ending.1 = Some(work());
+            }
+            other => *stage = other,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Board {
+    chores: VecDeque<Weak<dyn Chore>>,
+    /// Counts the times that the timeline was given back.
+    turn: u64,
+    sleepers: usize,
+}
+
+/// The pipeline's threads, as helpers of the one that holds the timeline.
+pub(crate) struct Crew {
+    /// How many threads there are. With one, a job runs only when its result is taken.
+    pub size: usize,
+    board: Mutex<Board>,
+    has_changed: Condvar,
+}
+
+/// The result of a job. Dropping it cancels the job, unless that has begun.
+pub(crate) struct Pending<T>(Arc<Job<T>>);
+
+impl Crew {
+    pub fn new(size: usize) -> Arc<Crew> {
+        Arc::new(Crew { size, board: Mutex::default(), has_changed: Condvar::new() })
+    }
+
+    /// Jobs begin in the order in which they are posted.
+    pub fn post<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Pending<T> {
+        let job =
+            Arc::new(Job { stage: Mutex::new(Stage::Waiting(Box::new(work))), has_ended: Condvar::new() });
+        if self.size > 1 {
+            let mut board = lock(&self.board);
+            while board.chores.front().is_some_and(|chore| chore.strong_count() == 0) {
+                board.chores.pop_front();
+            }
+            board.chores.push_back(Arc::<Job<T>>::downgrade(&job));
+            if board.sleepers != 0 {
+                self.has_changed.notify_one();
+            }
+        }
+        Pending(job)
+    }
+
+    /// A job's result. Does the job if nobody has begun it, and other jobs while somebody else is at it.
+    pub fn take<T: Send>(&self, Pending(job): Pending<T>) -> T {
+        job.run();
+        while matches!(*lock(&job.stage), Stage::Running) && self.help() {}
+        let stage = job.has_ended.wait_while(lock(&job.stage), |stage| matches!(stage, Stage::Running));
+        match std::mem::replace(&mut *stage.unwrap_or_else(PoisonError::into_inner), Stage::Gone) {
+            Stage::Done(result) => result,
+            _ => panic!("a decoder panicked on another thread"),
+        }
+    }
+
+    /// Takes one job off the board. Returns whether there was one.
+    fn help(&self) -> bool {
+        let chore = lock(&self.board).chores.pop_front();
+        chore.map(|chore| chore.upgrade().inspect(|chore| chore.run())).is_some()
+    }
+
+    pub fn turn(&self) -> u64 {
+        lock(&self.board).turn
+    }
+
+    /// Says that the timeline is free.
+    pub fn end_turn(&self) {
+        let mut board = lock(&self.board);
+        board.turn += 1;
+        if board.sleepers != 0 {
+            self.has_changed.notify_all();
+        }
+    }
+
+    /// Does one job, or waits until there is one or `turn` has ended.
+    pub fn help_during(&self, turn: u64) {
+        let mut board = lock(&self.board);
+        board.sleepers += 1;
+        let woken = self.has_changed.wait_while(board, |board| board.turn == turn && board.chores.is_empty());
+        woken.unwrap_or_else(PoisonError::into_inner).sleepers -= 1;
+        self.help();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+
+    #[test]
+    fn each_job_runs_once_whoever_does_it() {
+        let (crew, runs, is_over) = (Crew::new(3), Arc::new(AtomicUsize::new(0)), AtomicBool::new(false));
+        std::thread::scope(|scope| {
+            for _ in 0..2 {
+                scope.spawn(|| {
+                    while let (turn, false) = (crew.turn(), is_over.load(Relaxed)) {
+                        crew.help_during(turn);
+                    }
+                });
+            }
+            let post = |n: usize| {
+                let runs = runs.clone();
+                crew.post(move || (runs.fetch_add(1, Relaxed), n).1)
+            };
+            let jobs: Vec<_> = (0..500).map(post).collect();
+            let results: Vec<usize> = jobs.into_iter().map(|job| crew.take(job)).collect();
+            is_over.store(true, Relaxed);
+            crew.end_turn();
+            assert!(results.into_iter().eq(0..500));
+        });
+        assert_eq!(runs.load(Relaxed), 500);
+    }
+
+    #[test]
+    fn a_dropped_job_is_not_done() {
+        let crew = Crew::new(2);
+        drop(crew.post(|| unreachable!()));
+        assert!(crew.help() && !crew.help());
+    }
+}
