@@ -95,12 +95,33 @@ fn go() {
     check("go build -o app @known.go", true);
 }
 
+/// A `--time` option for a run of samples, from the first in `leaf`, with few frames that have no line.
+///
+/// After 124 such frames perf finds no line for any address of the binary that it has not seen yet, and a
+/// static C library supplies some in every sample.
+fn times_before_perf_gives_up_on_lines(recorded: &Recorded) -> String {
+    let all = samples(&recorded.by_ferf("-F time,ip,sym,srcline --ns"));
+    let mut misses = 0;
+    let times: Vec<&str> = all
+        .iter()
+        .skip_while(|sample| !known_path(sample).ends_with("leaf"))
+        .take_while(|sample| {
+            misses += sample.iter().filter(|line| line.starts_with("  app[")).count();
+            misses <= 60
+        })
+        .map(|sample| sample[0].trim().trim_end_matches(':'))
+        .collect();
+    assert!(times.len() >= 5, "{times:?}");
+    format!("--time {},{}", times[0], times[times.len() - 1])
+}
+
 #[test]
 fn fields_and_options() {
     let Some(recorded) = Recorded::new("gcc -g -O2 -static -fno-omit-frame-pointer @known.c -o app", "fp")
     else {
         return;
     };
+    let with_lines = times_before_perf_gives_up_on_lines(&recorded);
     for options in [
         "-F +srcline",
         "-F +srccode",
@@ -112,6 +133,7 @@ fn fields_and_options() {
         "--max-stack 2",
         "--stop-bt middle",
     ] {
+        let options = &format!("{options} {}", if options.contains("src") { &with_lines } else { "" });
         let expected = recorded.by_perf(options);
         for jobs in [1, 3] {
             assert_same_text(&expected, &recorded.by_ferf(&format!("{options} --jobs {jobs}")), options);
