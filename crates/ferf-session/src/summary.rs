@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ferf_data::sideband::Body;
 use ferf_data::{BuildId, Header, Record, Warning, kind, misc};
 use ferf_symbols::{Kernel, Notice};
+use ferf_tracepoint::Tracepoint;
 
 use crate::Dso;
 use crate::machine::Image;
@@ -30,6 +31,7 @@ pub struct Summary {
     pub trace_warnings: Vec<String>,
     /// Everything that was mapped in user space, in the order of first appearance.
     pub dsos: Vec<Arc<Dso>>,
+    pub(crate) tracepoints: Arc<Vec<Option<Arc<Tracepoint>>>>,
     pub(crate) jit_notices: Vec<Notice>,
     pub(crate) kernel: Option<Arc<Image>>,
     pub(crate) counts: Box<[u64; Summary::KINDS]>,
@@ -50,6 +52,7 @@ impl Summary {
             trace_errors: 0,
             trace_warnings: Vec::new(),
             dsos: Vec::new(),
+            tracepoints: Arc::default(),
             jit_notices: Vec::new(),
             kernel: None,
             counts: Box::new([0; Summary::KINDS]),
@@ -70,6 +73,11 @@ impl Summary {
     /// How many records of this [`kind`] were read.
     pub fn count(&self, kind: u32) -> u64 {
         self.counts.get(kind as usize).copied().unwrap_or(0)
+    }
+
+    /// The format of the event at `index`, if it is a tracepoint and the recording has its format.
+    pub fn tracepoint(&self, index: usize) -> Option<&Tracepoint> {
+        self.tracepoints.get(index)?.as_deref()
     }
 
     /// How many records were read.

@@ -8,7 +8,14 @@ pub(crate) fn render(fields: &[Field], raw: &[u8], out: &mut Vec<u8>) {
         out.push(b' ');
         out.extend_from_slice(field.name().as_bytes());
         out.push(b'=');
-        if field.is_array() { array(field, raw, out) } else { scalar(field, raw, out) }
+        field.render(raw, out);
+    }
+}
+
+impl Field {
+    /// Appends its value as text, without regard to the `print fmt`.
+    pub fn render(&self, raw: &[u8], out: &mut Vec<u8>) {
+        if self.is_array() { array(self, raw, out) } else { scalar(self, raw, out) }
     }
 }
 

@@ -85,6 +85,11 @@ impl Tracepoint {
         &self.fields[..self.common]
     }
 
+    /// The common fields, then its own.
+    pub fn all_fields(&self) -> &[Field] {
+        &self.fields
+    }
+
     /// A field of either sort.
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name() == name)

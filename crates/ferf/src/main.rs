@@ -16,6 +16,7 @@ mod list;
 mod local_pmus;
 mod output;
 mod record;
+mod report;
 mod script;
 mod shrinking;
 mod text;
@@ -34,6 +35,7 @@ type Run = fn(&[OsString]) -> Result<(), Failure>;
 /// Each command's name, purpose and main function.
 const COMMANDS: &[(&str, &str, Run)] = &[
     ("record", "record a command, a process or the whole machine", record::run),
+    ("report", "show where the time went, as a table with call trees", report::run),
     ("script", "print a recording's samples and side-band events", script::run),
     ("export", "write samples and call paths to SQLite, PostgreSQL or Parquet", export::run),
     ("evlist", "list a recording's events", evlist::run),

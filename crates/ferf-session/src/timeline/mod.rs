@@ -88,6 +88,7 @@ impl<S: Select> Timeline<S> {
         }));
         self.arrivals.report(&mut summary);
         summary.header = machine.world.header.clone();
+        summary.tracepoints = machine.world.tracepoints.clone();
         summary.kernel = machine.world.kernel.image.clone();
         summary.jit_notices = machine.jit.notices;
         summary.dsos = machine.dsos.all;

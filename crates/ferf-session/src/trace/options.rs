@@ -160,10 +160,14 @@ impl Wanted {
                 'A' => self.approximates_ipc = true,
                 'Z' => self.is_timeless = true,
                 'd' => {
-                    return Err("`d` is not supported: ferf keeps no decoder log; -D shows the packets".into());
+                    return Err(
+                        "`d` is not supported: ferf keeps no decoder log; -D shows the packets".into()
+                    );
                 }
                 'T' => {
-                    return Err("`T` is not supported: it is for CoreSight, which ferf does not decode".into());
+                    return Err(
+                        "`T` is not supported: it is for CoreSight, which ferf does not decode".into()
+                    );
                 }
                 _ => return Err(format!("`{letter}` is not one of the letters iybcrxwpoIegGlLsfmtaMqAZ")),
             }

@@ -33,6 +33,8 @@ pub struct Opt<C> {
     help: &'static str,
     action: Action<C>,
     is_ours: bool,
+    /// The value when another option follows, or nothing does.
+    fallback: Option<&'static str>,
 }
 
 enum Action<C> {
@@ -45,7 +47,7 @@ enum Action<C> {
 impl<C> Opt<C> {
     /// `long` may be empty for an option that has only a letter.
     const fn new(long: &'static str, help: &'static str, action: Action<C>) -> Self {
-        Opt { short: None, long, help, action, is_ours: false }
+        Opt { short: None, long, help, action, is_ours: false, fallback: None }
     }
 
     /// An option with no value. `set` gets `false` for the negated form.
@@ -93,6 +95,12 @@ impl<C> Opt<C> {
         self
     }
 
+    /// Gives an option this value when no argument follows it, or one that starts with a dash.
+    pub const fn or_value(mut self, value: &'static str) -> Self {
+        self.fallback = Some(value);
+        self
+    }
+
     /// Marks an option that perf lacks, so that it never takes a prefix away from one that perf has.
     pub const fn ours(mut self) -> Self {
         self.is_ours = true;
@@ -105,6 +113,10 @@ impl<C> Opt<C> {
 pub struct Value<'a>(&'a OsStr);
 
 impl<'a> Value<'a> {
+    pub fn of(text: &'a (impl AsRef<OsStr> + ?Sized)) -> Value<'a> {
+        Value(text.as_ref())
+    }
+
     pub fn bytes(self) -> &'a [u8] {
         self.0.as_bytes()
     }

@@ -137,7 +137,7 @@ impl<'a, C> Parser<'a, C> {
                 unset.map(|unset| unset(config)).ok_or_else(|| "it cannot be negated".to_owned())
             }
             Action::Optional { set, .. } => set(config, attached),
-            Action::Value { set, .. } => match attached.or_else(|| self.next_argument()) {
+            Action::Value { set, .. } => match attached.or_else(|| self.next_argument(option.fallback)) {
                 Some(value) => set(config, value),
                 None => Err("it requires a value".to_owned()),
             },
@@ -145,7 +145,10 @@ impl<'a, C> Parser<'a, C> {
         applied.map_err(|why| self.command.misuse(format_args!("option `{spelling}`: {why}")))
     }
 
-    fn next_argument(&mut self) -> Option<Value<'a>> {
+    fn next_argument(&mut self, fallback: Option<&'static str>) -> Option<Value<'a>> {
+        if fallback.is_some() && self.rest.first().is_none_or(|next| next.as_bytes().starts_with(b"-")) {
+            return fallback.map(Value::of);
+        }
         let (next, later) = self.rest.split_first()?;
         self.rest = later;
         Some(Value(next))

@@ -1,6 +1,7 @@
 //! The options that choose samples: by time, CPU, thread, binary and symbol.
 
 mod names;
+mod switch;
 mod time;
 
 use std::collections::HashSet;
@@ -10,6 +11,7 @@ use ferf_data::{CpuMode, CpuSet, Header};
 use ferf_session::Item;
 
 pub use names::Names;
+pub use switch::Switch;
 use time::{Ranges, Request};
 
 use crate::Failure;
@@ -19,13 +21,15 @@ use crate::args::{Opt, Value};
 #[derive(Default)]
 pub struct Filter {
     time: Option<Request>,
+    /// As it was typed.
+    pub time_text: Option<String>,
     ranges: Ranges,
     cpus: Option<CpuSet>,
-    comms: Option<Names>,
+    pub comms: Option<Names>,
     pids: Option<HashSet<i32>>,
     tids: Option<HashSet<i32>>,
-    dsos: Option<Names>,
-    symbols: Option<Names>,
+    pub dsos: Option<Names>,
+    pub symbols: Option<Names>,
     /// The entries of `symbols` that can be read as hexadecimal numbers.
     addresses: Vec<u64>,
     address_range: u64,
@@ -45,9 +49,12 @@ impl Filter {
                 "time",
                 "ranges",
                 "only these times: START,STOP in seconds, or 10%/2, or 0%-10%",
-                |c: &mut C, v| Request::parse(v.text()?).map(|request| c.as_mut().time = Some(request)),
+                |c: &mut C, v| {
+                    c.as_mut().time_text = Some(v.text()?.to_owned());
+                    Request::parse(v.text()?).map(|request| c.as_mut().time = Some(request))
+                },
             )
-            .or_unset(|c| c.as_mut().time = None),
+            .or_unset(|c| (c.as_mut().time, c.as_mut().time_text) = (None, None)),
             Opt::value("cpu", "list", "only these CPUs, such as 0,2-3", |c: &mut C, v| {
                 c.as_mut().cpus = Some(CpuSet::from_list(v.text()?).ok_or("expects a list such as 0,2-3")?);
                 Ok(())

@@ -34,6 +34,11 @@ impl Names {
         self.0.is_empty()
     }
 
+    /// The name, if there is just one.
+    pub fn only(&self) -> Option<&[u8]> {
+        self.0.iter().next().filter(|_| self.0.len() == 1).map(Vec::as_slice)
+    }
+
     pub fn contains(&self, name: &[u8]) -> bool {
         self.0.contains(name)
     }

@@ -4,6 +4,10 @@ use ferf_data::Branch;
 
 /// Empty when the hardware did not say.
 pub fn kind_name(branch: &Branch) -> &'static str {
+    name_of_kind(branch.kind, branch.extended_kind)
+}
+
+pub fn name_of_kind(kind: u8, extended_kind: u8) -> &'static str {
     const KINDS: [&str; 15] = [
         "",
         "COND",
@@ -23,10 +27,7 @@ pub fn kind_name(branch: &Branch) -> &'static str {
     ];
     const EXTENDED: [&str; 8] =
         ["FAULT_ALGN", "FAULT_DATA", "FAULT_INST", "ARCH_1", "ARCH_2", "ARCH_3", "ARCH_4", "ARCH_5"];
-    KINDS
-        .get(usize::from(branch.kind))
-        .or(EXTENDED.get(usize::from(branch.extended_kind)))
-        .unwrap_or(&"(null)")
+    KINDS.get(usize::from(kind)).or(EXTENDED.get(usize::from(extended_kind))).unwrap_or(&"(null)")
 }
 
 /// How speculation turned out, if the hardware said.

@@ -38,6 +38,12 @@ pub fn page_size(size: u64) -> String {
     if size == 0 { "N/A".to_owned() } else { size_with_unit(size) }
 }
 
+/// Text that a terminal only shows: each control character but the newline and the tab becomes `?`.
+pub fn harmless(text: &[u8]) -> String {
+    let is_control = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t');
+    String::from_utf8_lossy(text).replace(is_control, "?")
+}
+
 /// How a hex dump shows a byte in its text column.
 pub fn printable(byte: u8) -> u8 {
     if (b' '..=b'~').contains(&byte) { byte } else { b'.' }

@@ -1,0 +1,173 @@
+//! Puts the entries of an event, or of a group of events, in perf's order.
+
+mod compare;
+mod ranks;
+
+use crate::entries::FILTERED;
+use crate::names::NONE;
+use crate::slices::Slices;
+use crate::{Part, Profile, Sum, search_tree};
+use compare::{Comparer, Criterion};
+use ranks::Ranks;
+
+/// One thing that lines are ordered by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// In the direction that perf has for it. Functions go by address.
+    Part(Part),
+    /// The name of the function at [`End::Code`](crate::End::Code).
+    Name,
+    /// The greatest first.
+    Sum(Sum),
+}
+
+/// How lines are ordered. What is left equal goes by the plan's parts.
+#[derive(Debug, Clone, Default)]
+pub struct Order {
+    pub steps: Vec<Step>,
+    /// Which member of a group decides first.
+    pub member: usize,
+}
+
+/// Lines, in order. Each has an entry, or [`NONE`], for each of the table's events.
+pub struct Table {
+    entries: Vec<u32>,
+    members: usize,
+    /// [`Table::lead`] of each line, in the order in which entries are stored.
+    leads: Vec<u32>,
+}
+
+impl Table {
+    fn new(entries: Vec<u32>, members: usize) -> Table {
+        let mut table = Table { entries, members, leads: Vec::new() };
+        table.leads = (0..table.len()).map(|line| table.lead(line)).collect();
+        table
+    }
+
+    /// [`Table::lead`] of every line, in an order that is quick to read.
+    pub fn leads(&self) -> impl Iterator<Item = u32> {
+        self.leads.iter().copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len() / self.members
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    #[inline]
+    pub fn line(&self, line: usize) -> &[u32] {
+        &self.entries[line * self.members..][..self.members]
+    }
+
+    /// The first entry that the line has, which stands for its parts.
+    #[inline]
+    pub fn lead(&self, line: usize) -> u32 {
+        self.line(line).iter().copied().find(|&entry| entry != NONE).unwrap_or(NONE)
+    }
+}
+
+impl Profile {
+    /// A table for each of `groups`, which are lists of events.
+    pub fn tables(&self, groups: &[Vec<usize>], order: &Order) -> Vec<Table> {
+        let mut by_event: Vec<Vec<u32>> = Vec::new();
+        for entry in self.entries() {
+            let event = self.event(entry);
+            by_event.resize_with(by_event.len().max(event + 1), Vec::new);
+            by_event[event].push(entry);
+        }
+        let ranks = Ranks::new(self);
+        let table = |events: &Vec<usize>| {
+            let members = events.iter().map(|&event| by_event.get(event).map_or(&[][..], Vec::as_slice));
+            let table = self.joined(&members.collect::<Vec<_>>());
+            let lines = Comparer::new(self, &table, &ranks).sorted(order);
+            Table {
+                entries: lines.iter().flat_map(|&line| table.line(line as usize)).copied().collect(),
+                ..table
+            }
+        };
+        groups.iter().map(table).collect()
+    }
+
+    /// One line for the entries that differ in nothing but their event.
+    fn joined(&self, members: &[&[u32]]) -> Table {
+        if let [only] = members {
+            return Table::new(only.to_vec(), 1);
+        }
+        let (mut rows, mut row, mut entries) = (Slices::default(), Vec::new(), Vec::new());
+        for (member, list) in members.iter().enumerate() {
+            for &entry in *list {
+                row.clear();
+                row.extend_from_slice(self.row(entry));
+                row[0] &= FILTERED;
+                let line = rows.insert(&row).0 as usize;
+                entries.resize(rows.len() * members.len(), NONE);
+                entries[line * members.len() + member] = entry;
+            }
+        }
+        Table::new(entries, members.len().max(1))
+    }
+}
+
+impl Comparer<'_> {
+    fn sorted(&self, order: &Order) -> Vec<u32> {
+        let (identity, output) = (self.identity(), self.output(order));
+        let both = [&output[..], &identity[..], &[Criterion::Arrival]].concat();
+        let mut lines = Vec::from_iter(0..self.table.len() as u32);
+        if both.iter().all(|criterion| self.is_total(criterion)) {
+            self.sort_by_ranks(&mut lines, &both);
+            return lines;
+        }
+        // perf files entries in one tree as they arrive, moves them to a second to merge threads of one name,
+        // adds those that only other members of the group have, and moves them to a third for the output.
+        let pass = |lines: &[u32], criteria: &[Criterion]| {
+            search_tree::sorted(lines, |new, old| self.compare(criteria, new, old).is_lt())
+        };
+        lines.sort_by_cached_key(|&line| self.rank(&Criterion::Arrival, line));
+        let (own, others) =
+            lines.split_at(lines.partition_point(|&line| self.table.line(line as usize)[0] != NONE));
+        let mut lines = pass(own, &identity);
+        if self.profile.plan.has(Part::Comm) || !others.is_empty() {
+            lines.extend(pass(others, &identity));
+            lines = pass(&lines, &identity);
+        }
+        pass(&lines, &output)
+    }
+
+    /// Packs the first ranks of each line into one number with the line, and sorts those. Sorting millions of
+    /// lines by comparison would miss the cache at every step.
+    fn sort_by_ranks(&self, lines: &mut [u32], criteria: &[Criterion]) {
+        let (mut keys, mut room, mut ranks) = (vec![0u128; lines.len()], 96, Vec::new());
+        let mut rest = criteria;
+        while let [criterion, later @ ..] = rest
+            && room > 0
+            && lines.len() > 1
+        {
+            ranks.clear();
+            ranks.extend(lines.iter().map(|&line| self.rank(criterion, line)));
+            let (least, most) =
+                ranks.iter().fold((u64::MAX, 0), |(low, high), &it| (it.min(low), it.max(high)));
+            let width = u64::BITS - (most - least).leading_zeros();
+            let taken = width.min(room);
+            for (key, rank) in keys.iter_mut().zip(&ranks) {
+                *key = *key << taken | u128::from((rank - least) >> (width - taken));
+            }
+            room -= taken;
+            if taken == width {
+                rest = later;
+            }
+        }
+        keys.iter_mut().zip(&*lines).for_each(|(key, &line)| *key = *key << 32 | u128::from(line));
+        keys.sort_unstable();
+        lines.iter_mut().zip(&keys).for_each(|(line, &key)| *line = key as u32);
+        let mut start = 0;
+        for run in keys.chunk_by(|one, other| one >> 32 == other >> 32) {
+            if run.len() > 1 && !rest.is_empty() {
+                self.sort_by_ranks(&mut lines[start..start + run.len()], rest);
+            }
+            start += run.len();
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Call trees, cut from the stacks when they are needed.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use crate::names::NONE;
+use crate::{Profile, search_tree};
+
+/// What some samples add up to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Weight {
+    pub period: u64,
+    pub samples: u64,
+}
+
+impl Weight {
+    fn of(chains: &[Chain]) -> Weight {
+        let add = |sum: Weight, chain: &Chain| Weight {
+            period: sum.period.wrapping_add(chain.weight.period),
+            samples: sum.samples + chain.weight.samples,
+        };
+        chains.iter().fold(Weight::default(), add)
+    }
+}
+
+/// The least period of a node that is kept.
+#[derive(Debug, Clone, Copy)]
+pub enum Threshold {
+    Period(u64),
+    /// A share, from 0 to 1, of what goes on below its parent.
+    OfParent(f64),
+}
+
+/// A run of calls in which no chain ends and none branches off.
+#[derive(Debug, Clone, Default)]
+pub struct Node<'a> {
+    /// For [`Profile::call`].
+    pub calls: &'a [u32],
+    /// The chains that end here.
+    pub own: Weight,
+    /// The chains that end here or below, be they under the threshold or not.
+    pub total: Weight,
+    pub parent: usize,
+    /// Those over the threshold, in the order that breaks ties.
+    pub children: Range<usize>,
+}
+
+/// Nodes, and the least period that one at the top needs. The first is the root, and has no calls.
+pub struct Tree<'a>(pub Vec<Node<'a>>, u64);
+
+impl Tree<'_> {
+    /// The children of a node, the heaviest first.
+    pub fn by_weight(&self, node: usize) -> Vec<usize> {
+        let mut children = Vec::from_iter(self.0[node].children.clone());
+        children.sort_by_key(|&child| std::cmp::Reverse(self.0[child].total.period));
+        children
+    }
+
+    /// The nodes at which chains end that are over the threshold by themselves, the heaviest first.
+    pub fn ends(&self) -> Vec<usize> {
+        // Backwards, this has each node after all that is below it.
+        let (mut ends, mut pending) = (Vec::new(), vec![0]);
+        while let Some(node) = pending.pop() {
+            ends.extend((self.0[node].own.period >= self.1.max(1)).then_some(node));
+            pending.extend(self.0[node].children.clone());
+        }
+        ends.reverse();
+        ends.sort_by_key(|&node| std::cmp::Reverse(self.0[node].own.period));
+        ends
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Chain<'a> {
+    calls: &'a [u32],
+    weight: Weight,
+    sequence: u64,
+    /// The call at the depth that is being split; [`NONE`] if the chain has ended.
+    next: u32,
+}
+
+/// Where the chains of some entries lie.
+pub struct Chains<'a> {
+    profile: &'a Profile,
+    /// By entry: the index into `lists`, or [`NONE`].
+    numbers: Vec<u32>,
+    /// A thread's share, one of its paths, and a position in that.
+    lists: Vec<Vec<[u32; 3]>>,
+}
+
+impl Profile {
+    /// Prepares the trees of `entries`, in one pass over all stacks.
+    pub fn chains(&self, entries: impl IntoIterator<Item = u32>) -> Chains<'_> {
+        let (mut numbers, mut lists) = (vec![NONE; self.entries.len()], Vec::new());
+        for entry in entries {
+            numbers[entry as usize] = lists.len() as u32;
+            lists.push(Vec::new());
+        }
+        let is_needed = self.plan.stacks.are_kept && !lists.is_empty();
+        for (share, paths) in (0..).zip(&self.paths).filter(|_| is_needed) {
+            for (path, range) in (0..).zip(paths.bounds.windows(2)) {
+                for (position, &owner) in (0u32..).zip(&paths.owners[range[0]..range[1]]) {
+                    if let Some(list) = numbers.get(owner as usize).and_then(|&it| lists.get_mut(it as usize))
+                    {
+                        list.push([share, path, position.max(1)]);
+                    }
+                }
+            }
+        }
+        Chains { profile: self, numbers, lists }
+    }
+
+    /// Whether, among siblings of equal weight, `one` comes before `other`.
+    fn call_precedes(&self, one: u32, other: u32) -> bool {
+        let (one, other) = (self.call(one), self.call(other));
+        let by_text = |one, other| self.text(one).cmp(&self.text(other));
+        let is_by_line = self.plan.stacks.key == crate::CallKey::Line;
+        let is_by_name = self.plan.stacks.key == crate::CallKey::Function
+            && (one.is_inlined || other.is_inlined)
+            && one.name != NONE
+            && other.name != NONE;
+        let order = match (is_by_line, is_by_name) {
+            (true, _) => by_text(one.line, other.line),
+            (_, true) => by_text(one.name, other.name),
+            _ => Ordering::Equal,
+        };
+        order.then((one.binary, one.address).cmp(&(other.binary, other.address))).is_gt()
+    }
+}
+
+impl<'a> Chains<'a> {
+    /// The tree of an entry; just a root if the entry was not prepared.
+    pub fn tree(&self, entry: u32, threshold: Threshold) -> Tree<'a> {
+        let list = self.numbers.get(entry as usize).and_then(|&number| self.lists.get(number as usize));
+        let chain = |&[share, path, position]: &[u32; 3]| {
+            let paths = &self.profile.paths[share as usize];
+            let (path, sums) = (path as usize, paths.sums[path as usize]);
+            Chain {
+                calls: &paths.calls[paths.bounds[path] + position as usize..paths.bounds[path + 1]],
+                weight: Weight { period: sums.period, samples: sums.samples },
+                sequence: sums.sequence,
+                next: NONE,
+            }
+        };
+        let mut chains: Vec<Chain> = list.into_iter().flatten().map(chain).collect();
+        grow(&mut chains, threshold, |one, other| self.profile.call_precedes(one, other))
+    }
+}
+
+fn grow<'a>(chains: &mut [Chain<'a>], threshold: Threshold, precedes: impl Fn(u32, u32) -> bool) -> Tree<'a> {
+    let mut nodes = vec![Node { total: Weight::of(chains), ..Node::default() }];
+    // A node whose children are still to be found, its chains, and how many calls those have in common.
+    let mut pending = vec![(0, chains, 0)];
+    while let Some((parent, chains, depth)) = pending.pop() {
+        chains.iter_mut().for_each(|chain| chain.next = chain.calls.get(depth).copied().unwrap_or(NONE));
+        chains.sort_unstable_by_key(|chain| chain.next);
+        let (going_on, ended) = chains.split_at_mut(chains.partition_point(|chain| chain.next != NONE));
+        nodes[parent].own = Weight::of(ended);
+        let least = match threshold {
+            Threshold::Period(period) => period,
+            Threshold::OfParent(share) => (Weight::of(going_on).period as f64 * share).ceil() as u64,
+        };
+
+        let mut groups: Vec<&mut [Chain]> =
+            going_on.chunk_by_mut(|one, other| one.next == other.next).collect();
+        groups.sort_by_cached_key(|group| group.iter().map(|chain| chain.sequence).min());
+        let order = Vec::from_iter(0..groups.len());
+        let order =
+            search_tree::sorted(&order, |new, old| precedes(groups[new][0].next, groups[old][0].next));
+        let first_child = nodes.len();
+        for group in order.into_iter().map(|index| std::mem::take(&mut groups[index])) {
+            let total = Weight::of(group);
+            if total.period >= least {
+                let calls = group[1..].iter().fold(&group[0].calls[depth..], |shared, chain| {
+                    &shared[..shared.iter().zip(&chain.calls[depth..]).take_while(|(a, b)| a == b).count()]
+                });
+                pending.push((nodes.len(), group, depth + calls.len()));
+                nodes.push(Node { calls, total, parent, ..Node::default() });
+            }
+        }
+        nodes[parent].children = first_child..nodes.len();
+    }
+    Tree(nodes, if let Threshold::Period(period) = threshold { period } else { 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_node_weighs_what_starts_with_its_calls(
+            stacks in vec((vec(0..3u32, 1..6), 1..9u64), 0..30),
+            least in 0..12u64,
+        ) {
+            let mut chains = Vec::from_iter(stacks.iter().zip(0..).map(|((calls, period), sequence)| {
+                Chain { calls, weight: Weight { period: *period, samples: 1 }, sequence, next: NONE }
+            }));
+            let Tree(nodes, _) = grow(&mut chains, Threshold::Period(least), |one, other| one > other);
+            let period = |fits: &dyn Fn(&[u32]) -> bool| -> u64 {
+                stacks.iter().filter(|stack| fits(&stack.0)).map(|stack| stack.1).sum()
+            };
+            let mut prefixes = vec![Vec::new()];
+            for node in &nodes[1..] {
+                let prefix = [&prefixes[node.parent], node.calls].concat();
+                prop_assert_eq!(node.total.period, period(&|calls| calls.starts_with(&prefix)));
+                prop_assert_eq!(node.own.period, period(&|calls| calls == prefix));
+                prop_assert!(node.total.period >= least);
+                prefixes.push(prefix);
+            }
+            for (calls, _) in &stacks {
+                prop_assert_eq!(prefixes.contains(calls), period(&|other| other.starts_with(calls)) >= least);
+            }
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! A sheet's headers and lines, in columns as wide as perf makes them.
+
+use ferf_report::{NONE, Profile, Sum};
+
+use super::cells::Cells;
+use super::keys::{Column, Key, Measure};
+use super::layout::{Field, Layout};
+use super::options::Options;
+use super::sheet::Sheet;
+use crate::text::{Put, put};
+
+/// The room for each class of memory accesses.
+const CLASS_WIDTH: usize = 7;
+
+struct Slot<'a> {
+    field: &'a Field,
+    width: usize,
+    /// The last of the fields is not padded, unless it is one that is left out.
+    is_last: bool,
+}
+
+pub struct Grid<'a> {
+    pub profile: &'a Profile,
+    pub sheet: &'a Sheet,
+    options: &'a Options,
+    slots: Vec<Slot<'a>>,
+    has_children: bool,
+    /// perf's buffer ends a line here.
+    longest_line: usize,
+}
+
+/// A share in percent, as C's `%*.2f%%` prints it.
+#[inline]
+pub fn put_percent(out: &mut Vec<u8>, percent: f64, width: usize) {
+    let hundredths = percent * 100.0;
+    // Exact formatting is ten times slower, and needed only where rounding could go either way.
+    if hundredths < 1e9 && (hundredths - (hundredths as u64) as f64 - 0.5).abs() > 1e-4 {
+        let rounded = (hundredths + 0.5) as u64;
+        out.put_unsigned(rounded / 100, width.saturating_sub(3), b' ');
+        out.put(&[b'.', b'0' + (rounded / 10 % 10) as u8, b'0' + (rounded % 10) as u8, b'%']);
+    } else {
+        put!(out, "{percent:width$.2}%");
+    }
+}
+
+pub fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}
+
+fn width_of_one(measure: Measure) -> usize {
+    if matches!(measure, Measure::Total(_)) { 12 } else { 8 }
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(profile: &'a Profile, sheet: &'a Sheet, layout: &'a Layout, options: &'a Options) -> Grid<'a> {
+        let is_shown = |field: &Field| match field.column {
+            Column::Key(Key::Field { event, .. }) => event == sheet.members[0].event,
+            _ => !field.is_elided,
+        };
+        let slot = |(field, number): (&'a Field, usize)| Slot {
+            field,
+            width: field.header.len().max(field.least_width),
+            is_last: number == layout.fields.len(),
+        };
+        let slots = layout.fields.iter().zip(1..).filter(|(field, _)| is_shown(field)).map(slot).collect();
+        let mut grid =
+            Grid { profile, sheet, options, slots, has_children: layout.has_children, longest_line: 0 };
+        grid.measure();
+        grid
+    }
+
+    fn measure(&mut self) {
+        let Grid { profile, sheet, options, .. } = *self;
+        let leaves_room =
+            options.widths.is_empty() && options.separator.is_none() && options.filter.dsos.is_none();
+        for entry in sheet.table.leads().filter(|&entry| !profile.is_filtered(entry)) {
+            let cells = Cells::of(profile, entry);
+            for slot in &mut self.slots {
+                if let Column::Key(key) = slot.field.column {
+                    slot.width = slot.width.max(cells.width(key, leaves_room, options.nanoseconds));
+                }
+            }
+        }
+        let members = sheet.members.iter().filter(|member| member.is_shown).count();
+        for index in 0..self.slots.len() {
+            let Slot { field, width, .. } = self.slots[index];
+            self.slots[index].width = match field.column {
+                Column::Measure(measure @ Measure::Classes(_)) => {
+                    width.max(CLASS_WIDTH * self.classes(measure).count())
+                }
+                Column::Measure(_) if options.groups == Some(false) && field.width != 0 => {
+                    width.max(field.width)
+                }
+                Column::Measure(measure) => width.max(field.width).max(members * width_of_one(measure)),
+                Column::Key(_) if field.width != 0 => field.width,
+                Column::Key(_) => width,
+            };
+        }
+        self.longest_line = self.slots.iter().map(|slot| slot.width + 2).sum::<usize>() + 1;
+    }
+
+    /// The name and sum of each class that has any accesses.
+    fn classes(&self, measure: Measure) -> impl Iterator<Item = (&'static str, Sum)> {
+        let names = if let Measure::Classes(classes) = measure { classes.names() } else { &[] };
+        let total = |sum| self.profile.slot(sum).map_or(0, |slot| self.sheet.members[0].totals[slot]);
+        names.iter().copied().zip(Column::Measure(measure).sums()).filter(move |&(_, sum)| total(sum) != 0)
+    }
+
+    fn separator(&self) -> &[u8] {
+        self.options.separator.as_deref().unwrap_or(b"  ")
+    }
+
+    /// One line, or two if a column has classes.
+    pub fn headers(&self) -> Vec<Vec<u8>> {
+        let has_classes = |slot: &Slot| matches!(slot.field.column, Column::Measure(Measure::Classes(_)));
+        let line = |is_upper: bool| {
+            let cells = self.slots.iter().map(|slot| self.header(slot, is_upper));
+            cells.collect::<Vec<_>>().join(self.separator())
+        };
+        self.slots.iter().any(has_classes).then(|| line(true)).into_iter().chain([line(false)]).collect()
+    }
+
+    fn header(&self, &Slot { field, width, .. }: &Slot, is_upper: bool) -> Vec<u8> {
+        let name = &field.header;
+        let text = match field.column {
+            Column::Measure(Measure::Classes(_)) if is_upper && width > CLASS_WIDTH => {
+                let left = ((width - name.len()) / 2).saturating_sub(1);
+                format!(
+                    "{} {name} {}",
+                    "-".repeat(left),
+                    "-".repeat(width.saturating_sub(left + name.len() + 2))
+                )
+            }
+            Column::Measure(Measure::Classes(_)) if is_upper => format!("{name:>width$}"),
+            Column::Measure(measure @ Measure::Classes(_)) => {
+                self.classes(measure).map(|(name, _)| format!("{name:>CLASS_WIDTH$}")).collect()
+            }
+            _ if is_upper => " ".repeat(width),
+            Column::Measure(_) | Column::Key(Key::Field { .. }) => format!("{name:>width$.width$}"),
+            Column::Key(_) => format!("{name:width$.width$}"),
+        };
+        text.into_bytes()
+    }
+
+    /// A run of dots under each header.
+    pub fn rule(&self) -> String {
+        self.slots.iter().map(|slot| ".".repeat(slot.width)).collect::<Vec<_>>().join("  ")
+    }
+
+    /// The period that decides whether a line is worth showing, and that its tree divides.
+    #[inline]
+    pub fn period(&self, line: usize) -> u64 {
+        self.profile
+            .sum(self.sheet.table.line(line)[0], if self.has_children { Sum::Children } else { Sum::Period })
+    }
+
+    #[inline]
+    pub fn share(&self, line: usize) -> f64 {
+        percent(self.period(line), self.sheet.whole(self.profile, &self.sheet.members[0], Sum::Period))
+    }
+
+    /// Whether a line passes the filters and `--percent-limit`.
+    #[inline]
+    pub fn shows(&self, line: usize) -> bool {
+        !self.profile.is_filtered(self.sheet.table.lead(line))
+            && (self.options.percent_limit == 0.0 || self.share(line) as f32 >= self.options.percent_limit)
+    }
+
+    /// Without its newline.
+    pub fn put_line(&self, out: &mut Vec<u8>, line: usize) {
+        let (cells, line_start) = (Cells::of(self.profile, self.sheet.table.lead(line)), out.len());
+        for (index, slot) in self.slots.iter().enumerate() {
+            if index > 0 || self.options.separator.is_none() {
+                out.put(self.separator());
+            }
+            let start = out.len();
+            match slot.field.column {
+                Column::Measure(measure) => self.put_measure(out, measure, slot.field, line),
+                Column::Key(key) => {
+                    cells.put(out, key, slot.width, self.options.nanoseconds);
+                    if let Some([separator, ..]) = self.options.separator.as_deref() {
+                        out[start..]
+                            .iter_mut()
+                            .filter(|byte| *byte == separator)
+                            .for_each(|byte| *byte = b'.');
+                    }
+                }
+            }
+            if !slot.is_last {
+                out.put_spaces((start + slot.width).saturating_sub(out.len()));
+            }
+        }
+        out.truncate(line_start + self.longest_line);
+    }
+
+    fn put_measure(&self, out: &mut Vec<u8>, measure: Measure, field: &Field, line: usize) {
+        let (profile, sheet) = (self.profile, self.sheet);
+        let asked = if field.width == 0 { width_of_one(measure) } else { field.width };
+        let width = if self.options.separator.is_some() { 0 } else { asked.max(field.header.len()) };
+        if !self.has_children && matches!(measure, Measure::Share(Sum::Children | Sum::ChildrenLatency)) {
+            return out.put_right(b"N/A", asked);
+        }
+        for (member, &entry) in sheet.members.iter().zip(sheet.table.line(line)).filter(|it| it.0.is_shown) {
+            let value = |sum| profile.sum(entry, sum);
+            match measure {
+                Measure::Share(sum) => {
+                    out.push(b' ');
+                    put_percent(
+                        out,
+                        percent(value(sum), sheet.whole(profile, member, sum)),
+                        width.saturating_sub(2),
+                    );
+                }
+                Measure::Total(sum) => {
+                    out.push(b' ');
+                    out.put_unsigned(value(sum), width.saturating_sub(1), b' ');
+                }
+                Measure::Mean(sum) => {
+                    let mean = if entry == NONE {
+                        0.0
+                    } else {
+                        value(sum) as f64 / value(Sum::Samples).max(1) as f64
+                    };
+                    put!(out, " {mean:0$.1}", width.saturating_sub(1));
+                }
+                Measure::Classes(_) => {
+                    let whole = member.totals[0];
+                    return self
+                        .classes(measure)
+                        .for_each(|(_, sum)| put!(out, " {:5.1}%", percent(value(sum), whole)));
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn shares_are_rounded_as_the_standard_library_rounds_them() {
+        for (part, whole) in (0..=4000).flat_map(|part| [(part, 4000), (part, 32_000), (part, 7919)]) {
+            let (percent, mut text) = (super::percent(part, whole), Vec::new());
+            super::put_percent(&mut text, percent, 6);
+            assert_eq!(String::from_utf8(text).unwrap(), format!("{percent:6.2}%"));
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! `ferf report`: where the time went, as a table with call trees.
+
+mod cells;
+mod grid;
+mod keys;
+mod layout;
+pub mod options;
+mod sheet;
+mod stats;
+mod stdio;
+mod trees;
+
+use std::ffi::OsString;
+
+use ferf_data::{Header, kind};
+use ferf_report::{Plan, Profile, Verdict};
+use ferf_session::stack::Tally;
+use ferf_session::{Item, Session, Summary};
+
+use crate::text::header::{Described, has_text};
+use crate::text::{Put, put};
+use crate::{Failure, diagnostics, gaps, output};
+use keys::{CHILDREN_LATENCY, Column, LATENCY};
+use layout::Layout;
+use options::{COMMAND, Options};
+use sheet::Sheet;
+pub use stdio::Page;
+
+/// All that is shown.
+struct Report<'a> {
+    profile: &'a Profile,
+    layout: &'a Layout,
+    options: &'a Options,
+    sheets: Vec<Sheet>,
+}
+
+pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut options = Options::new();
+    options.parse(&COMMAND, arguments)?;
+    run_with(options)
+}
+
+pub fn run_with(mut options: Options) -> Result<(), Failure> {
+    options.input.session.is_ordered = !options.stats;
+    options.input.session.trace.cpus = options.filter.cpus().cloned();
+    let recording = options.input.open()?;
+    let modified = recording.modified;
+    let session = options.input.start(recording)?;
+    let mut page = Page::open()?;
+    let shows_header = (options.header || options.header_only) && !options.quiet;
+    let (mut layout, plan) = layout::lay_out(&options, &session)?;
+    if shows_header {
+        let (described, mut text) =
+            (Described { header: session.header(), tracepoint: &|it| session.tracepoint(it) }, Vec::new());
+        described.put_all(&mut text, modified, options.full_header);
+        page.write(&text)?;
+    }
+    if options.header_only {
+        return match session.header().file {
+            None => page.write(&features_of_pipe(&stats::read_header(session)?, &options)),
+            Some(_) => Ok(()),
+        };
+    }
+    if options.stats {
+        let (text, summary, result) = stats::count(session, options.skips_empty);
+        summary.warnings.iter().for_each(output::warn);
+        return page.write(&text).and(result);
+    }
+
+    let (profile, summary, stacks, result) = aggregate(session, plan, &mut options)?;
+    drop_needless_latency(&mut layout, &profile, &summary.header);
+    let names = stats::event_names(&summary);
+    let sheets = sheet::sheets(&profile, &summary.header, &names, &layout, &options);
+    let report = Report { profile: &profile, layout: &layout, options: &options, sheets };
+    page.write(&report.preamble(&summary))?;
+    if !profile.entries().is_empty() {
+        report.print(&mut page, summary.lost_samples)?;
+    } else if result.is_ok() {
+        explain_emptiness(&summary, &options);
+    }
+    conclude(&summary, &stacks, &options);
+    // Freeing every symbol table one by one would only delay the exit.
+    std::mem::forget(report);
+    std::mem::forget((summary, profile));
+    result
+}
+
+/// Reads the samples that pass the filters. The last result says whether all of the recording could be read.
+pub fn aggregate(
+    session: Session,
+    plan: Plan,
+    options: &mut Options,
+) -> Result<(Profile, Summary, Tally, Result<(), Failure>), Failure> {
+    if options.verbose {
+        diagnostics::describe_header(session.header());
+    }
+    let Options { filter, switch, .. } = options;
+    filter.prepare(session.header(), false)?;
+    switch.check(&session)?;
+    let judge = |item: &Item| {
+        let sample = filter.needs_sample().then(|| item.sample()).transpose()?;
+        let passes_stamp = sample.as_ref().is_none_or(|it| filter.passes_stamp(it.stamp.time, it.stamp.cpu));
+        Ok(if !passes_stamp || !switch.passes(item) {
+            Verdict::Dropped
+        } else if filter.passes_thread(item)
+            && sample.is_none_or(|sample| filter.passes_code(item, sample.ip))
+        {
+            Verdict::Kept
+        } else {
+            Verdict::Filtered
+        })
+    };
+    let stacks = Tally::default();
+    let (profile, summary, result) = ferf_report::aggregate(session, plan, &stacks, judge);
+    Ok((profile, summary, stacks, result))
+}
+
+pub fn conclude(summary: &Summary, stacks: &Tally, options: &Options) {
+    if !options.quiet {
+        diagnostics::conclude(summary, options.verbose, false);
+        gaps::describe(summary, stacks, options.verbose);
+    }
+}
+
+/// Latency says nothing new about a run that had one thread.
+fn drop_needless_latency(layout: &mut Layout, profile: &Profile, header: &Header) {
+    let counts = (0..header.events.len()).map(|event| profile.counts(event));
+    let (all, serial) =
+        counts.fold((0, 0), |(all, serial), it| (all + it.samples, serial + it.serial_samples));
+    if layout.is_latency_optional && serial * 100 >= all * 99 {
+        layout.fields.retain(|field| !matches!(field.column, Column::Measure(LATENCY | CHILDREN_LATENCY)));
+    }
+}
+
+/// A pipe's features come among its records.
+fn features_of_pipe(summary: &Summary, options: &Options) -> Vec<u8> {
+    let (header, mut text) = (&*summary.header, Vec::new());
+    let described = Described { header, tracepoint: &|index| summary.tracepoint(index) };
+    for (id, _) in header.features.iter().filter(|&(id, _)| header.file.is_none() && has_text(id)) {
+        described.put_feature_or_hint(&mut text, id, options.full_header);
+    }
+    text
+}
+
+impl Report<'_> {
+    fn preamble(&self, summary: &Summary) -> Vec<u8> {
+        let (options, mut text) = (self.options, Vec::new());
+        if !options.header && !options.quiet {
+            text.put(
+                b"# To display the perf.data header info, please use --header/--header-only options.\n#\n",
+            );
+        }
+        for (label, name) in
+            self.layout.fields.iter().filter_map(|it| layout::elided_name(it.column, options))
+        {
+            put!(&mut text, "# {label}: ");
+            text.put(&[name, b"\n"].concat());
+        }
+        if options.header || options.full_header {
+            text.extend(features_of_pipe(summary, options));
+        }
+        text
+    }
+}
+
+pub fn explain_emptiness(summary: &Summary, options: &Options) {
+    let why = match (summary.count(kind::SAMPLE), summary.lost_samples + summary.count(kind::LOST)) {
+        (0, 0) => {
+            "the program may have ended too soon or only waited, or the event never happened; \
+                   record for longer, with a higher -F, or with -a"
+        }
+        (0, _) => "they were all lost; record with a larger buffer (-m)",
+        _ => "none is left by --time, -C, -U or --switch-on, or none has what this mode counts",
+    };
+    output::tell(format_args!(
+        "ferf: The {} data has no samples! Why: {why}",
+        options.input.path().display()
+    ));
+}

@@ -1,0 +1,165 @@
+//! The report as text, formatted on every core.
+
+use std::io::IsTerminal;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use ferf_report::{BranchKinds, Chains, Mode, Sum, Threshold};
+
+use super::Report;
+use super::grid::{Grid, percent};
+use super::trees::Printer;
+use crate::Failure;
+use crate::output::Stdout;
+use crate::text::branch::name_of_kind;
+use crate::text::{Put, harmless, put};
+
+const TIP: &str = "Tip: `ferf flamegraph` draws this profile as a page for the browser";
+/// How many lines without trees one thread formats at a time.
+const LINES_IN_A_PIECE: usize = 512;
+
+/// Standard output, which on a terminal lets no name move the cursor or change a mode.
+pub struct Page {
+    stdout: Stdout,
+    is_terminal: bool,
+}
+
+impl Page {
+    pub fn open() -> Result<Page, Failure> {
+        Ok(Page { stdout: Stdout::open()?, is_terminal: std::io::stdout().is_terminal() })
+    }
+
+    pub fn write(&mut self, text: &[u8]) -> Result<(), Failure> {
+        if self.is_terminal { self.stdout.write(harmless(text).as_bytes()) } else { self.stdout.write(text) }
+    }
+}
+
+impl Report<'_> {
+    pub fn print(&self, page: &mut Page, lost_samples: u64) -> Result<(), Failure> {
+        let quiet = self.options.quiet;
+        if !quiet {
+            page.write(format!("#\n# Total Lost Samples: {lost_samples}\n#\n").as_bytes())?;
+        }
+        for sheet in &self.sheets {
+            let grid = Grid::new(self.profile, sheet, self.layout, self.options);
+            if !quiet {
+                page.write(&self.heading(&grid))?;
+            }
+            self.print_lines(page, &grid)?;
+            page.write(b"\n\n")?;
+        }
+        let mut end = if quiet { Vec::new() } else { format!("#\n# ({TIP})\n#\n").into_bytes() };
+        put_branch_kinds(&mut end, &self.profile.branch_kinds);
+        page.write(&end)
+    }
+
+    fn heading(&self, grid: &Grid) -> Vec<u8> {
+        let mut out = [b"# ", &grid.sheet.title()[..]].concat();
+        if let Some(time) = &self.options.filter.time_text {
+            put!(&mut out, " (time slices: {time})");
+        }
+        let period = grid.sheet.period(self.profile);
+        match (self.layout.mode, &self.layout.sort_text) {
+            (Mode::Memory, Some(keys)) => {
+                put!(&mut out, "\n# Total weight : {period}\n# Sort order   : {keys}")
+            }
+            (Mode::Memory, None) => put!(&mut out, "\n# Total weight : {period}"),
+            _ => put!(&mut out, "\n# Event count (approx.): {period}"),
+        }
+        out.put(b"\n#\n");
+        for header in grid.headers() {
+            out.put(&[b"# ", &header[..], b"\n"].concat());
+        }
+        if self.options.separator.is_none() {
+            put!(&mut out, "# {}\n#\n", grid.rule());
+        }
+        out
+    }
+
+    fn print_lines(&self, page: &mut Page, grid: &Grid) -> Result<(), Failure> {
+        let (sheet, profile) = (grid.sheet, self.profile);
+        let threshold = self.options.trees.threshold(sheet.whole(profile, &sheet.members[0], Sum::Period));
+        let least = if let Threshold::Period(period) = threshold { period.max(1) } else { 1 };
+        let has_tree = |line: usize| sheet.has_call_chains && grid.period(line) >= least && grid.shows(line);
+        let with_trees = Vec::from_iter((0..sheet.table.len()).filter(|&line| has_tree(line)));
+        let chains = profile.chains(with_trees.iter().map(|&line| sheet.table.line(line)[0]));
+
+        let mut starts = Vec::from_iter((0..sheet.table.len()).step_by(LINES_IN_A_PIECE).chain(with_trees));
+        starts.push(sheet.table.len());
+        starts.sort_unstable();
+        let format = |piece: usize| {
+            let mut out = Vec::new();
+            for line in (starts[piece]..starts[piece + 1]).filter(|&line| grid.shows(line)) {
+                grid.put_line(&mut out, line);
+                out.push(b'\n');
+                if has_tree(line) {
+                    self.put_tree(&mut out, grid, line, &chains, threshold);
+                }
+            }
+            out
+        };
+        in_order(starts.len() - 1, self.options.input.session.jobs.get(), format, |text| page.write(text))
+    }
+
+    fn put_tree(&self, out: &mut Vec<u8>, grid: &Grid, line: usize, chains: &Chains, threshold: Threshold) {
+        let printer = Printer {
+            profile: self.profile,
+            style: &self.options.trees,
+            tree: &chains.tree(grid.sheet.table.line(line)[0], threshold),
+            whole: grid.sheet.members[0].totals[0],
+            of_entry: grid.period(line),
+            skips_first_call: self.layout.skips_first_call,
+            separator: self.options.separator.as_deref().unwrap_or(b";"),
+        };
+        printer.put(out);
+    }
+}
+
+/// Formats `count` pieces on `jobs` threads, a few at a time so that memory stays small, and writes each in turn.
+fn in_order(
+    count: usize,
+    jobs: usize,
+    format: impl Fn(usize) -> Vec<u8> + Sync,
+    mut write: impl FnMut(&[u8]) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let wave = 32 * jobs;
+    for first in (0..count).step_by(wave) {
+        let texts = vec![OnceLock::new(); wave.min(count - first)];
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let index = next.fetch_add(1, Ordering::Relaxed)
+                && let Some(text) = texts.get(index)
+            {
+                text.get_or_init(|| format(first + index));
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..jobs.min(texts.len()) {
+                // With fewer threads than were asked for, the result is the same.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        texts.iter().filter_map(OnceLock::get).try_for_each(|text| write(text))?;
+    }
+    Ok(())
+}
+
+fn put_branch_kinds(out: &mut Vec<u8>, kinds: &BranchKinds) {
+    let total = kinds.counts[..16].iter().sum();
+    if total == 0 {
+        return;
+    }
+    out.put(b"\n#\n# Branch Statistics:\n#");
+    let summaries = [
+        ("COND_FWD", kinds.conditional_forward),
+        ("COND_BWD", kinds.conditional_backward),
+        ("CROSS_4K", kinds.across_small_page),
+        ("CROSS_2M", kinds.across_large_page),
+    ];
+    let by_kind =
+        (0u8..).zip(kinds.counts).map(|(kind, count)| (name_of_kind(kind.min(15), kind & 15), count));
+    for (name, count) in summaries.into_iter().chain(by_kind).filter(|it| it.1 != 0) {
+        put!(out, "\n{name:>8}: {:5.1}%", percent(count, total));
+    }
+}
