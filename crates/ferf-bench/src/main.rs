@@ -1,6 +1,7 @@
 //! Times ferf beside its peers, and says which targets were met. `docs/performance.md` has the method.
 
 mod export;
+mod flamegraph;
 mod measure;
 mod python;
 mod record;
@@ -20,6 +21,7 @@ const SUITES: &[Suite] = &[
     ("record", record::run),
     ("stacks", stacks::run),
     ("export", export::run),
+    ("flamegraph", flamegraph::run),
     ("python", python::run),
 ];
 

@@ -59,8 +59,7 @@ pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Not
 }
 
 fn requested(options: &Options, catalog: &Catalog) -> Result<Vec<Event>> {
-    let sees_kernel =
-        sys::setting("perf_event_paranoid").is_none_or(|level| level <= 1) || sys::is_privileged();
+    let sees_kernel = sys::sees_kernel();
     let cycles = |pmu: &event::Pmu| EventList {
         text: format!("{}/cycles/{}", pmu.name, if sees_kernel { "P" } else { "Pu" }),
         filters: Vec::new(),

@@ -32,6 +32,7 @@ pub use event::{Catalog, Class, Listed};
 pub use options::{AuxTrace, ControlPath, Delay, EventList, Frequency, Options, Switch, Synthesis, Threads};
 pub use recorder::{Ending, record};
 pub use signals::die_of;
+pub use sys::{is_privileged, sees_kernel};
 pub use values::CallGraph;
 
 /// Property tests are the same on every run.

@@ -245,3 +245,8 @@ pub fn cgroup_id(path: &Path) -> io::Result<u64> {
     })?;
     Ok(handle.id)
 }
+
+/// Whether this process may sample the kernel's code.
+pub fn sees_kernel() -> bool {
+    setting("perf_event_paranoid").is_none_or(|level| level <= 1) || is_privileged()
+}

@@ -28,6 +28,9 @@ impl CallGraph {
     /// What `-g` asks for.
     pub const DEFAULT: CallGraph = CallGraph::FramePointers { max_depth: 0, deferred: false };
 
+    /// What `--call-graph unwind` asks for.
+    pub const UNWIND: CallGraph = CallGraph::Unwind { stack_size: CallGraph::MAX_STACK_SIZE };
+
     /// The most stack that fits the 16-bit size of a record.
     pub(crate) const MAX_STACK_SIZE: u32 = 65528;
 }

@@ -7,6 +7,7 @@
 //! let Some(perf) = ferf_testkit::perf() else { return };
 //! ```
 
+pub mod browser;
 pub mod recording;
 
 use std::io::Write;

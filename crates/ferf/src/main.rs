@@ -8,6 +8,7 @@ mod evlist;
 mod export;
 mod failure;
 mod filter;
+mod flamegraph;
 mod gaps;
 mod huge_pages;
 mod inject;
@@ -15,6 +16,7 @@ mod input;
 mod list;
 mod local_pmus;
 mod output;
+mod profile;
 mod record;
 mod report;
 mod script;
@@ -37,7 +39,8 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("record", "record a command, a process or the whole machine", record::run),
     ("report", "show where the time went, as a table with call trees", report::run),
     ("script", "print a recording's samples and side-band events", script::run),
-    ("export", "write samples and call paths to SQLite, PostgreSQL or Parquet", export::run),
+    ("flamegraph", "draw a recording, or record a command and draw it", flamegraph::run),
+    ("export", "write samples and stacks to a database, or for another profiler", export::run),
     ("evlist", "list a recording's events", evlist::run),
     ("buildid-list", "list a recording's binaries and their build ids", buildid_list::run),
     ("archive", "put a recording and its binaries in one bundle", archive::run),

@@ -66,12 +66,13 @@ pub struct Stacks {
     unwinder: Unwinder,
     frames: Vec<StackFrame>,
     chain: Vec<u64>,
+    cut_marker: Option<u64>,
     pub endings: Endings,
 }
 
 impl Stacks {
     /// `None` if no event is unwound.
-    pub fn new(opened: &Opened) -> Result<Option<Stacks>> {
+    pub fn new(opened: &Opened, cut_marker: Option<u64>) -> Result<Option<Stacks>> {
         let dropped: Vec<_> = opened.events.iter().map(|event| event.unwound).collect();
         if dropped.iter().all(Option::is_none) {
             return Ok(None);
@@ -91,6 +92,7 @@ impl Stacks {
             unwinder: Unwinder::default(),
             frames: Vec::new(),
             chain: Vec::new(),
+            cut_marker,
             endings: Endings::default(),
         }))
     }
@@ -171,8 +173,9 @@ impl Stacks {
         self.chain.extend(self.frames.iter().map(|frame| frame.pc));
         if ending == Ending::CopyTooShort {
             let seen = frame_records_in(copy.bytes, dump.get(MACHINE.2)?, dump.get(MACHINE.1)?);
-            self.chain.extend(plausible(by_kernel.get(1 + seen..)?, space));
+            self.chain.extend(plausible(by_kernel.get(1 + seen..).unwrap_or_default(), space));
         }
+        self.chain.extend(self.cut_marker.filter(|_| ending != Ending::Root));
         Some(())
     }
 }

@@ -1,7 +1,8 @@
-//! `ferf export`: samples and their call paths in SQLite, PostgreSQL or Parquet.
+//! `ferf export`: samples and their call paths in a database, or in the format of another profiler.
 
 mod interrupt;
 mod options;
+mod profiles;
 mod progress;
 
 use std::ffi::OsString;
@@ -14,7 +15,8 @@ use ferf_session::stack::Tally;
 
 use crate::filter::Filter;
 use crate::{Failure, diagnostics, gaps, output};
-use options::{Format, Options};
+pub use interrupt::delete_on_signal;
+use options::{Format, Options, Store};
 use progress::Progress;
 
 impl From<ferf_export::Error> for Failure {
@@ -24,13 +26,20 @@ impl From<ferf_export::Error> for Failure {
 }
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
-    let mut options = options::parse(arguments)?;
+    let options = options::parse(arguments)?;
+    match options.format {
+        Format::Tables(store) => write_tables(options, store),
+        Format::Profile(tool) => profiles::run(options, tool),
+    }
+}
+
+fn write_tables(mut options: Options, store: Store) -> Result<(), Failure> {
     let recording = options.input.open()?;
     let file = recording.header.file.filter(|_| recording.directory.is_none());
     let mut progress = Progress::new(file.map(|file| file.data_offset.saturating_add(file.data_size)));
     let session = options.input.start(recording)?;
     options.filter.prepare(session.header(), false)?;
-    let mut target = open(&options, &Origin::of(session.header()))?;
+    let mut target = open(&options, store, &Origin::of(session.header()))?;
     interrupt::delete_on_signal(target.unfinished_files());
 
     let (stacks, mut tracepoint_samples) = (Tally::default(), 0);
@@ -47,22 +56,22 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     progress.show("");
     result?;
 
-    diagnostics::conclude(&summary, options.verbose, false);
-    gaps::describe(&summary, &stacks, options.verbose);
+    diagnostics::conclude(&summary, options.choice.verbose, false);
+    gaps::describe(&summary, &stacks, options.choice.verbose);
     warn_of_omissions(if options.model.tracepoints { 0 } else { tracepoint_samples });
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget(summary);
     Ok(())
 }
 
-fn open(options: &Options, origin: &Origin) -> Result<Box<dyn Target>, ferf_export::Error> {
+fn open(options: &Options, store: Store, origin: &Origin) -> Result<Box<dyn Target>, ferf_export::Error> {
     let Options { target, replaces, .. } = options;
-    match options.format {
-        Format::Sqlite => ferf_export::sqlite(target.as_ref(), *replaces),
-        Format::Postgres => {
+    match store {
+        Store::Sqlite => ferf_export::sqlite(target.as_ref(), *replaces),
+        Store::Postgres => {
             ferf_export::postgres(&target.to_string_lossy(), *replaces, |what| output::warn(what))
         }
-        Format::Parquet => ferf_export::parquet(target.as_ref(), origin, *replaces),
+        Store::Parquet => ferf_export::parquet(target.as_ref(), origin, *replaces),
     }
 }
 

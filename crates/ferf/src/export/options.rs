@@ -2,16 +2,27 @@
 
 use std::ffi::OsString;
 
-use ferf_session::Item;
-
 use crate::Failure;
 use crate::args::{Command, Opt};
 use crate::filter::Filter;
 use crate::input::Input;
-use crate::text::event;
+use crate::profile::{Choice, name_event};
 
 #[derive(Clone, Copy)]
 pub enum Format {
+    Tables(Store),
+    Profile(Tool),
+}
+
+#[derive(Clone, Copy)]
+pub enum Tool {
+    Folded,
+    Pprof,
+    Firefox,
+}
+
+#[derive(Clone, Copy)]
+pub enum Store {
     Sqlite,
     Postgres,
     Parquet,
@@ -24,7 +35,7 @@ pub struct Options {
     pub format: Format,
     pub target: OsString,
     pub replaces: bool,
-    pub verbose: bool,
+    pub choice: Choice,
     is_format_given: bool,
 }
 
@@ -37,6 +48,12 @@ impl AsMut<Input> for Options {
 impl AsMut<Filter> for Options {
     fn as_mut(&mut self) -> &mut Filter {
         &mut self.filter
+    }
+}
+
+impl AsMut<Choice> for Options {
+    fn as_mut(&mut self) -> &mut Choice {
+        &mut self.choice
     }
 }
 
@@ -54,20 +71,27 @@ const FILE_OPTIONS: [O; 3] = {
 
 static COMMAND: Command<Options> = Command {
     name: "export",
-    usage: "[<options>] <file.db | postgresql://... | folder>",
+    usage: "[<options>] <file.db | postgresql://... | folder | file>",
     options: &[
         &FILE_OPTIONS,
         &[
             O::value(
                 "format",
                 "name",
-                "sqlite (default), postgresql (default for a URL) or parquet",
+                "sqlite (default), postgresql (default for a URL), parquet,\nfolded, pprof or firefox",
                 |o, v| {
                     o.format = match v.text()? {
-                        "sqlite" => Format::Sqlite,
-                        "postgresql" | "postgres" => Format::Postgres,
-                        "parquet" => Format::Parquet,
-                        _ => return Err("expects sqlite, postgresql or parquet".into()),
+                        "sqlite" => Format::Tables(Store::Sqlite),
+                        "postgresql" | "postgres" => Format::Tables(Store::Postgres),
+                        "parquet" => Format::Tables(Store::Parquet),
+                        "folded" => Format::Profile(Tool::Folded),
+                        "pprof" => Format::Profile(Tool::Pprof),
+                        "firefox" => Format::Profile(Tool::Firefox),
+                        _ => {
+                            return Err(
+                                "expects sqlite, postgresql, parquet, folded, pprof or firefox".into()
+                            );
+                        }
                     };
                     o.is_format_given = true;
                     Ok(())
@@ -75,13 +99,17 @@ static COMMAND: Command<Options> = Command {
             ),
             O::flag("force", "replace an earlier export", |o, on| o.replaces = on),
             O::flag("call-paths", "export the samples' stacks (default)", |o, on| o.model.call_paths = on),
-            O::flag("inline", "export inlined functions as frames (default)", |o, on| o.model.inlines = on),
-            O::value("max-stack", "n", "export at most this many frames (default: 127)", |o, v| {
-                v.number().map(|n| o.model.max_stack = n)
-            }),
+            O::flag("inline", "export inlined functions as frames (default)", |o, on| o.choice.inlines = on),
+            O::value(
+                "max-stack",
+                "n",
+                "export at most this many frames (default: 127; 2048 for pprof and firefox)",
+                |o, v| v.number().map(|n| o.choice.max_stack = Some(n)),
+            ),
             O::flag("tracepoints", "export the samples of tracepoints too", |o, on| o.model.tracepoints = on),
-            O::flag("verbose", "say where symbols came from", |o, on| o.verbose = on).short('v'),
+            O::flag("verbose", "say where symbols came from", |o, on| o.choice.verbose = on).short('v'),
         ],
+        &Choice::options(),
         &Filter::options(),
         &Input::trace_options(),
         &Input::symbol_options(),
@@ -90,36 +118,55 @@ static COMMAND: Command<Options> = Command {
         ("ferf export out.db", "write perf.data to a SQLite database"),
         ("ferf export postgresql://me@host/profile", "write it to PostgreSQL, creating the database"),
         ("ferf export --format parquet fleet", "add it to a folder of Parquet files"),
+        ("ferf export --format pprof cpu.pb.gz", "write it for `go tool pprof`"),
+        ("ferf export --format folded -", "print its folded stacks"),
     ],
 };
-
-fn name_event(item: &Item, index: usize) -> Vec<u8> {
-    event::name(&item.header().events[index], item.tracepoint(index))
-}
 
 pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
     let mut options = Options {
         input: Input::default(),
         filter: Filter::default(),
         model: ferf_export::Options::new(name_event),
-        format: Format::Sqlite,
+        format: Format::Tables(Store::Sqlite),
         target: OsString::new(),
         replaces: false,
-        verbose: false,
+        choice: Choice::default(),
         is_format_given: false,
     };
     options.input.session.trace.lists = true;
     let rest = COMMAND.parse(arguments, &mut options)?;
-    let Some((target, rest)) = rest.split_first().filter(|(target, _)| !target.is_empty() && *target != "-")
-    else {
-        return Err(COMMAND.misuse("name a file, a URL or a folder to export to, such as out.db"));
-    };
-    COMMAND.parse_all(rest, &mut options)?;
-    options.target = target.clone();
-    match (target.to_string_lossy().contains("://"), options.format) {
-        (true, _) if !options.is_format_given => options.format = Format::Postgres,
-        (true, Format::Sqlite | Format::Parquet) => return Err(COMMAND.misuse("only PostgreSQL takes a URL")),
-        _ => {}
+    if let Some((target, rest)) = rest.split_first() {
+        COMMAND.parse_all(rest, &mut options)?;
+        options.target = target.clone();
     }
-    Ok(options)
+    let is_url = options.target.to_string_lossy().contains("://");
+    if is_url && !options.is_format_given {
+        options.format = Format::Tables(Store::Postgres);
+    }
+    options.model.inlines = options.choice.inlines;
+    options.model.max_stack = options.choice.max_stack.unwrap_or(options.model.max_stack);
+
+    let Options { format, target, choice, model, .. } = &options;
+    let is_profile = matches!(format, Format::Profile(_));
+    let mistakes = [
+        (is_profile && target.is_empty(), "name a file to export to, or - for standard output"),
+        (
+            !is_profile && (target.is_empty() || target == "-"),
+            "name a file, a URL or a folder to export to, such as out.db",
+        ),
+        (is_url && !matches!(format, Format::Tables(Store::Postgres)), "only PostgreSQL takes a URL"),
+        (
+            !is_profile && (choice.event.is_some() || choice.wall),
+            "--event and --wall are for folded, pprof and firefox",
+        ),
+        (
+            is_profile && !model.call_paths,
+            "--no-call-paths is for databases; for fewer frames, pass --max-stack",
+        ),
+    ];
+    match mistakes.iter().find(|mistake| mistake.0) {
+        Some((_, what)) => Err(COMMAND.misuse(what)),
+        None => Ok(options),
+    }
 }

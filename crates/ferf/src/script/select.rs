@@ -246,7 +246,7 @@ impl Selector {
             Body::BuildId(ref entry) if self.verbose => diagnostics::describe_build_id(entry),
             Body::Feature { id: number, bytes } if !bytes.is_empty() => {
                 if let (true, Some(Feature::Text(cpuid))) =
-                    (self.verbose && number == id::CPUID.into(), header.features.get(id::CPUID))
+                    (self.verbose && number == u64::from(id::CPUID), header.features.get(id::CPUID))
                 {
                     diagnostics::describe_cpuid(cpuid);
                 }

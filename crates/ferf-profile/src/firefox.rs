@@ -1,0 +1,127 @@
+//! The Firefox Profiler's processed format, which profiler.firefox.com opens.
+
+use std::io::{self, Write};
+
+use foldhash::HashMap;
+use fxprof_processed_profile as fx;
+
+use crate::collect::Resolution;
+use crate::profile::{Kind, Thread};
+use crate::{Needs, Profile};
+
+/// What [`write`] needs.
+pub const NEEDS: Needs = Needs { resolution: Resolution::Nanoseconds, is_verbatim: false };
+
+/// For events that do not tick with time.
+const NOMINAL_INTERVAL: u64 = 1_000_000;
+
+/// Writes the first series, with a track for each thread. `title` names the profile.
+///
+/// The viewer counts samples, so a wait weighs as many as would have been taken meanwhile.
+pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<()> {
+    let series = profile.series.first();
+    let interval = series.and_then(|series| series.interval).unwrap_or(NOMINAL_INTERVAL);
+    let began = fx::ReferenceTimestamp::from_millis_since_unix_epoch(profile.began.unwrap_or(0) as f64 / 1e6);
+    let mut writer =
+        Writer::new(profile, fx::Profile::new(title, began, fx::SamplingInterval::from_nanos(interval)));
+
+    let mut cells = Vec::from_iter(profile.cells.iter().filter(|(key, _)| key.series == 0));
+    cells.sort_by_key(|(key, _)| key.slice);
+    for (key, cost) in cells {
+        let time = fx::Timestamp::from_nanos_since_reference(key.slice);
+        let track = writer.track(profile.threads[key.thread as usize], time);
+        let stack = writer.stack(track, key.node);
+        let (weight, running) = match profile.function(key.node).kind {
+            Kind::Wait => {
+                let owed = writer.tracks[track].owed.saturating_add(cost.weight);
+                writer.tracks[track].owed = owed % interval;
+                (owed / interval, 0)
+            }
+            _ => (cost.count, interval),
+        };
+        if weight != 0 {
+            let (weight, running) =
+                (weight.try_into().unwrap_or(i32::MAX), fx::CpuDelta::from_nanos(running));
+            writer.target.add_sample(writer.tracks[track].handle, time, stack, running, weight);
+        }
+    }
+    Ok(serde_json::to_writer(out, &writer.target)?)
+}
+
+struct Track {
+    handle: fx::ThreadHandle,
+    /// The node with its latest name.
+    name: u32,
+    /// Time spent waiting that has not come to a whole sample yet.
+    owed: u64,
+    stacks: HashMap<u32, fx::StackHandle>,
+}
+
+struct Writer<'a> {
+    profile: &'a Profile,
+    target: fx::Profile,
+    /// By [`Kind`].
+    categories: [fx::CategoryPairHandle; 8],
+    processes: HashMap<i32, fx::ProcessHandle>,
+    numbers: HashMap<(i32, i32), usize>,
+    tracks: Vec<Track>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(profile: &'a Profile, mut target: fx::Profile) -> Writer<'a> {
+        target.set_symbolicated(true);
+        let user = target.add_category("User", fx::CategoryColor::Yellow);
+        let kernel = target.add_category("Kernel", fx::CategoryColor::Orange);
+        let wait = target.add_category("Waiting", fx::CategoryColor::Blue);
+        let [in_user, in_kernel] = [user, kernel].map(|category| target.add_subcategory(category, "Inlined"));
+        let other = fx::CategoryHandle::OTHER.into();
+        let categories = [other, user.into(), kernel.into(), in_user, in_kernel, other, other, wait.into()];
+        let (processes, numbers) = Default::default();
+        Writer { profile, target, categories, processes, numbers, tracks: Vec::new() }
+    }
+
+    /// A track has the last name of its thread.
+    fn track(&mut self, Thread { pid, tid, node }: Thread, time: fx::Timestamp) -> usize {
+        let name = || self.profile.function(node).label();
+        let process =
+            *self.processes.entry(pid).or_insert_with(|| self.target.add_process(&name(), pid as u32, time));
+        let number = *self.numbers.entry((pid, tid)).or_insert_with(|| {
+            let handle = self.target.add_thread(process, tid as u32, time, pid == tid);
+            self.tracks.push(Track { handle, name: 0, owed: 0, stacks: HashMap::default() });
+            self.tracks.len() - 1
+        });
+        let track = &mut self.tracks[number];
+        if std::mem::replace(&mut track.name, node) != node {
+            self.target.set_thread_name(track.handle, &name());
+            if pid == tid {
+                self.target.set_process_name(process, &name());
+            }
+        }
+        number
+    }
+
+    fn stack(&mut self, track: usize, leaf: u32) -> Option<fx::StackHandle> {
+        let (profile, track) = (self.profile, &mut self.tracks[track]);
+        let (mut stack, mut new) = (None, Vec::new());
+        for node in profile.stack(leaf).filter(|&node| profile.function(node).kind != Kind::Thread) {
+            stack = track.stacks.get(&node).copied();
+            if stack.is_some() {
+                break;
+            }
+            new.push(node);
+        }
+        for node in new.into_iter().rev() {
+            let function = profile.function(node);
+            let frame = fx::FrameInfo {
+                frame: fx::Frame::Label(self.target.intern_string(&function.label())),
+                category_pair: self.categories[function.kind as usize],
+                flags: fx::FrameFlags::empty(),
+            };
+            let frame = self.target.intern_frame(track.handle, frame);
+            let child = self.target.intern_stack(track.handle, stack, frame);
+            track.stacks.insert(node, child);
+            stack = Some(child);
+        }
+        stack
+    }
+}

@@ -1,0 +1,83 @@
+//! One HTML file that holds the whole profile and the script that draws it.
+//!
+//! All that comes from the recording travels in one compressed block, so no name ever meets the HTML parser.
+
+use std::io::{self, Write};
+
+use base64::engine::general_purpose::STANDARD;
+use base64::write::EncoderWriter;
+use flate2::Compression;
+use flate2::write::ZlibEncoder;
+use serde_json::json;
+
+use super::LOOKS;
+use crate::collect::Resolution;
+use crate::profile::{Binary, Numbered};
+use crate::text::{printable, put_varint};
+use crate::{Needs, Profile};
+
+/// What [`write`] needs.
+pub const NEEDS: Needs = Needs { resolution: Resolution::Slices, is_verbatim: false };
+
+const SCRIPTS: [&str; 5] = [
+    include_str!("page/profile.js"),
+    include_str!("page/trees.js"),
+    include_str!("page/graph.js"),
+    include_str!("page/strip.js"),
+    include_str!("page/main.js"),
+];
+
+/// Writes the page.
+pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<()> {
+    let page = include_str!("page/page.html").replace("/* style */", include_str!("page/page.css"));
+    write!(out, "{page}<script id=\"profile\" type=\"application/octet-stream\">")?;
+    let mut block = ZlibEncoder::new(EncoderWriter::new(&mut *out, &STANDARD), Compression::fast());
+    block.write_all(&encode(profile, title))?;
+    block.finish()?.finish()?;
+    writeln!(out, "</script>\n<script type=\"module\">\n{}</script>", SCRIPTS.join("\n"))
+}
+
+/// Two texts, each after its length, and then columns of numbers. `page/profile.js` reads them.
+fn encode(profile: &Profile, title: &str) -> Vec<u8> {
+    let Profile { functions, nodes, cells, .. } = profile;
+    let mut binaries = Numbered::<&Binary>::default();
+    let mut number = |binary| u64::from(binaries.number(binary)) + 1;
+    let binary_numbers =
+        Vec::from_iter(functions.iter().map(|one| one.binary.as_deref().map_or(0, &mut number)));
+    let facts = json!({
+        "title": printable(title.as_bytes()),
+        "isComparison": profile.is_comparison,
+        "duration": profile.duration,
+        "sliceLength": 1u64 << profile.slice_bits,
+        "nodeCount": nodes.len(),
+        "cellCount": cells.len(),
+        "looks": LOOKS.map(|look| json!({ "legend": look.legend, "colour": look.colour })),
+        "series": Vec::from_iter(profile.series.iter().map(|one| json!({ "name": one.name, "isTime": one.is_time }))),
+        "threads": Vec::from_iter(profile.threads.iter().map(|one| json!({ "tid": one.tid, "node": one.node }))),
+        "binaries": Vec::from_iter(binaries.iter().map(|binary| printable(&binary.path))),
+    });
+    let names = Vec::from_iter(functions.iter().map(|function| function.label())).join("\n");
+
+    let mut out = Vec::new();
+    for text in [facts.to_string(), names] {
+        put_varint(&mut out, text.len() as u64);
+        out.extend(text.as_bytes());
+    }
+    put_column(&mut out, functions.iter().map(|function| function.kind as u64));
+    put_column(&mut out, binary_numbers.into_iter());
+    // A parent is mostly the node just before.
+    put_column(&mut out, nodes.iter().zip(0u32..).map(|(node, own)| own.saturating_sub(node.parent).into()));
+    put_column(&mut out, nodes.iter().map(|node| node.function.into()));
+    put_column(&mut out, cells.iter().map(|(key, _)| key.is_baseline.into()));
+    put_column(&mut out, cells.iter().map(|(key, _)| key.series.into()));
+    put_column(&mut out, cells.iter().map(|(key, _)| key.thread.into()));
+    put_column(&mut out, cells.iter().map(|(key, _)| key.node.into()));
+    put_column(&mut out, cells.iter().map(|(key, _)| key.slice));
+    put_column(&mut out, cells.iter().map(|(_, cost)| cost.count));
+    put_column(&mut out, cells.iter().map(|(_, cost)| cost.weight));
+    out
+}
+
+fn put_column(out: &mut Vec<u8>, numbers: impl Iterator<Item = u64>) {
+    numbers.for_each(|number| put_varint(out, number));
+}

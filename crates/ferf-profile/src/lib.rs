@@ -1,0 +1,15 @@
+//! A recording as a tree of stacks, and the formats that draw it or carry it to other tools.
+//!
+//! [`collect`] reads a session into a [`Profile`]. Each format says, in a constant, what it needs collected.
+
+mod collect;
+mod compare;
+pub mod firefox;
+pub mod flame;
+pub mod folded;
+pub mod pprof;
+mod profile;
+mod text;
+
+pub use collect::{BROKEN_CHAIN, Needs, Options, collect};
+pub use profile::{Profile, Series, WaitCounts};

@@ -1,0 +1,259 @@
+//! The model that every format is written from.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+/// The node above all stacks.
+pub(crate) const ROOT: u32 = 0;
+
+/// What a frame stands for. The page's script knows these by their numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    /// The name of a thread, with which every stack starts.
+    Thread,
+    User,
+    Kernel,
+    InlinedUser,
+    InlinedKernel,
+    /// An address where nothing is mapped.
+    Unmapped,
+    /// Stands in for the outer frames of a stack that was cut short.
+    Cut,
+    /// Ends the stack of a thread that is off the CPU.
+    Wait,
+}
+
+impl Kind {
+    pub fn is_inlined(self) -> bool {
+        matches!(self, Kind::InlinedUser | Kind::InlinedKernel)
+    }
+}
+
+/// Known by its path alone: of several builds at one path, the first that was sampled stands for all.
+#[derive(Debug, Eq)]
+pub(crate) struct Binary {
+    pub path: Vec<u8>,
+    pub build_id: Vec<u8>,
+}
+
+impl PartialEq for Binary {
+    fn eq(&self, other: &Binary) -> bool {
+        self.path == other.path
+    }
+}
+
+impl Hash for Binary {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.path.hash(state);
+    }
+}
+
+impl Binary {
+    pub fn file_name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Function {
+    pub kind: Kind,
+    /// `None` for all the code of a binary that has no symbol.
+    pub name: Option<Arc<[u8]>>,
+    pub binary: Option<Arc<Binary>>,
+}
+
+impl Function {
+    pub fn marker(kind: Kind, name: &[u8]) -> Function {
+        Function { kind, name: Some(name.into()), binary: None }
+    }
+
+    /// Its name, or else that of its binary in brackets.
+    pub fn label(&self) -> String {
+        let text = |name| crate::text::printable(name).into_owned();
+        match (&self.name, self.binary.as_deref().map(Binary::file_name)) {
+            (Some(name), _) => text(name),
+            (None, Some(file @ [b'[', ..])) => text(file),
+            (None, Some(file)) => format!("[{}]", text(file)),
+            (None, None) => "[unknown]".into(),
+        }
+    }
+}
+
+/// A frame, and through its parents a stack. A parent's number is lower than its children's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Node {
+    pub parent: u32,
+    pub function: u32,
+}
+
+/// A thread for as long as it has one name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Thread {
+    pub pid: i32,
+    pub tid: i32,
+    /// The child of the root that has its name.
+    pub node: u32,
+}
+
+/// What is measured: one event, or the same event on each kind of core.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Series {
+    /// As `--event` takes it.
+    pub name: String,
+    /// How many samples and waits it has.
+    pub count: u64,
+    /// Whether its weights are nanoseconds.
+    pub(crate) is_time: bool,
+    /// The nanoseconds between two samples of a running thread, where that is fixed.
+    pub(crate) interval: Option<u64>,
+}
+
+/// Which samples count as one. The order of the fields is that of a profile's cells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key {
+    /// Whether they are of the recording that the other is compared with.
+    pub is_baseline: bool,
+    pub series: u16,
+    pub thread: u32,
+    pub node: u32,
+    /// The time since the first sample, shifted right by [`Profile::slice_bits`].
+    pub slice: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Cost {
+    pub count: u64,
+    pub weight: u64,
+}
+
+impl Cost {
+    pub fn add(&mut self, other: Cost) {
+        self.count += other.count;
+        self.weight = self.weight.saturating_add(other.weight);
+    }
+}
+
+/// How well the recording tells of the times that threads were off the CPU.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct WaitCounts {
+    pub all: u64,
+    /// Those whose end was not recorded, and is taken to be the thread's next sample.
+    pub estimated: u64,
+}
+
+/// Numbers values in the order of their first use.
+#[derive(Debug)]
+pub(crate) struct Numbered<T> {
+    values: Vec<T>,
+    numbers: HashMap<T, u32>,
+}
+
+impl<T> Default for Numbered<T> {
+    fn default() -> Self {
+        Numbered { values: Vec::new(), numbers: HashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Numbered<T> {
+    #[inline]
+    pub fn number(&mut self, value: T) -> u32 {
+        *self.numbers.entry(value).or_insert_with_key(|value| {
+            self.values.push(value.clone());
+            self.values.len() as u32 - 1
+        })
+    }
+}
+
+impl<T> std::ops::Deref for Numbered<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.values
+    }
+}
+
+/// Every distinct stack of a recording, and what each cost in each thread and slice of time.
+#[derive(Debug)]
+pub struct Profile {
+    pub(crate) functions: Numbered<Function>,
+    pub(crate) nodes: Numbered<Node>,
+    pub(crate) threads: Numbered<Thread>,
+    pub(crate) series: Vec<Series>,
+    /// Sorted.
+    pub(crate) cells: Vec<(Key, Cost)>,
+    pub(crate) slice_bits: u32,
+    /// Nanoseconds from the first sample to the last.
+    pub(crate) duration: u64,
+    /// The first sample's time since 1970, if the recording has a reference for its clock.
+    pub(crate) began: Option<u64>,
+    pub(crate) waits: WaitCounts,
+    pub(crate) is_comparison: bool,
+}
+
+impl Profile {
+    pub(crate) fn new() -> Profile {
+        let (mut functions, mut nodes) = (Numbered::default(), Numbered::default());
+        let function = functions.number(Function::marker(Kind::Thread, b"all"));
+        nodes.number(Node { parent: u32::MAX, function });
+        Profile {
+            functions,
+            nodes,
+            threads: Numbered::default(),
+            series: Vec::new(),
+            cells: Vec::new(),
+            slice_bits: 0,
+            duration: 0,
+            began: None,
+            waits: WaitCounts::default(),
+            is_comparison: false,
+        }
+    }
+
+    /// Those that have samples, in the recording's order. A format that holds only one takes the first.
+    pub fn series(&self) -> &[Series] {
+        &self.series
+    }
+
+    /// See [`WaitCounts`].
+    pub fn waits(&self) -> WaitCounts {
+        self.waits
+    }
+
+    pub(crate) fn function(&self, node: u32) -> &Function {
+        &self.functions[self.nodes[node as usize].function as usize]
+    }
+
+    /// The nodes from `leaf` to the one that names the thread.
+    pub(crate) fn stack(&self, leaf: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(leaf), |&node| Some(self.nodes[node as usize].parent))
+            .take_while(|&node| node != ROOT)
+    }
+
+    /// What each node cost by itself in the first series.
+    pub(crate) fn own_costs(&self, is_baseline: bool) -> Vec<Cost> {
+        let mut costs = vec![Cost::default(); self.nodes.len()];
+        for (key, cost) in &self.cells {
+            if key.series == 0 && key.is_baseline == is_baseline {
+                costs[key.node as usize].add(*cost);
+            }
+        }
+        costs
+    }
+
+    /// Takes cells in any order, and adds up those with the same key.
+    pub(crate) fn set_cells(&mut self, mut cells: Vec<(Key, Cost)>) {
+        cells.sort_unstable_by_key(|cell| cell.0);
+        cells.dedup_by(|next, kept| {
+            let is_same = next.0 == kept.0;
+            if is_same {
+                kept.1.add(next.1);
+            }
+            is_same
+        });
+        self.cells = cells;
+    }
+}

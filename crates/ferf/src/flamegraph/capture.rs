@@ -1,0 +1,73 @@
+//! Records for a flame graph, with settings that suit any program and any user.
+
+use std::path::PathBuf;
+
+use ferf_record::{CallGraph, Ending, EventList, Frequency, Notice, Options};
+use tempfile::TempDir;
+
+use crate::profile::Choice;
+use crate::{Failure, output};
+
+/// Prime, so that it keeps step with no timer.
+const HERTZ: u64 = 997;
+
+/// A finished recording.
+pub struct Capture {
+    pub path: PathBuf,
+    pub ending: Ending,
+    /// Unless it is to be kept, the recording goes with this.
+    _folder: Option<TempDir>,
+}
+
+pub fn record(mut options: Options, choice: &Choice) -> Result<Capture, Failure> {
+    let make_folder = || tempfile::Builder::new().prefix("ferf-").tempdir();
+    let folder = options.output.is_none().then(make_folder).transpose();
+    let folder = folder.map_err(|error| Failure::new(format_args!("cannot record: {error}; set TMPDIR")))?;
+    match &folder {
+        Some(folder) => options.output = Some(folder.path().join("perf.data")),
+        None => options.cache_directory = ferf_symbols::Search::default().build_id_cache,
+    }
+    options.frequency.get_or_insert(Frequency::Hertz(HERTZ));
+    // Few programs are built with frame pointers.
+    let can_unwind = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+    options.call_graph.get_or_insert(if can_unwind { CallGraph::UNWIND } else { CallGraph::DEFAULT });
+    options.cut_marker = Some(ferf_profile::BROKEN_CHAIN);
+    options.events.extend(choice.event.as_deref().or(choice.wall.then_some("cpu-clock")).map(event));
+    if choice.wall {
+        options.events.push(switches());
+        options.switch_events = true;
+    }
+
+    let notify = |notice| match notice {
+        Notice::Warning(text) => output::warn(text),
+        Notice::Status(text) | Notice::Detail(text) if choice.verbose => {
+            output::tell(format_args!("ferf: {text}"))
+        }
+        _ => {}
+    };
+    if options.command.is_empty() {
+        output::tell("ferf: recording; press Ctrl-C to stop and draw");
+    }
+    let ending = ferf_record::record(&options, &notify)?;
+    if !ferf_record::sees_kernel() {
+        let waits = if choice.wall { ", and waits have no stacks" } else { "" };
+        output::tell(format_args!(
+            "ferf: time in the kernel is not shown{waits}; for that, run as root or set kernel.perf_event_paranoid=1"
+        ));
+    }
+    Ok(Capture { path: options.output.unwrap_or_default(), ending, _folder: folder })
+}
+
+fn event(text: &str) -> EventList {
+    EventList { text: text.into(), filters: Vec::new() }
+}
+
+/// The tracepoint also says why a thread left the CPU, but only root may have it.
+fn switches() -> EventList {
+    let tracepoint = event("sched:sched_switch/period=1/");
+    let trial = Options { events: vec![tracepoint.clone()], dry_run: true, ..Options::default() };
+    match ferf_record::is_privileged() && ferf_record::record(&trial, &|_| {}).is_ok() {
+        true => tracepoint,
+        false => event("context-switches/period=1/"),
+    }
+}

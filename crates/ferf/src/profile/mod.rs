@@ -1,0 +1,166 @@
+//! What `flamegraph` and `export` share: reading a recording into a profile, and writing one file from it.
+
+mod destination;
+
+use ferf_data::kind;
+use ferf_profile::{Needs, Profile};
+use ferf_session::stack::Tally;
+use ferf_session::{Item, Summary};
+
+pub use destination::Destination;
+
+use crate::args::Opt;
+use crate::filter::Filter;
+use crate::input::Input;
+use crate::text::event;
+use crate::{Failure, diagnostics, gaps, output};
+
+/// Which samples make up a profile, and in how much detail.
+pub struct Choice {
+    pub event: Option<String>,
+    pub wall: bool,
+    pub inlines: bool,
+    pub max_stack: Option<usize>,
+    pub verbose: bool,
+}
+
+impl Default for Choice {
+    fn default() -> Choice {
+        Choice { event: None, wall: false, inlines: true, max_stack: None, verbose: false }
+    }
+}
+
+impl Choice {
+    pub const fn options<C: AsMut<Choice>>() -> [Opt<C>; 2] {
+        [
+            Opt::value("event", "name", "only this event, with or without its modifiers", |c: &mut C, v| {
+                v.text().map(|name| c.as_mut().event = Some(name.into()))
+            })
+            .short('e'),
+            Opt::flag("wall", "measure elapsed time, by adding the time that threads wait", |c, on| {
+                c.as_mut().wall = on
+            }),
+        ]
+    }
+}
+
+pub fn name_event(item: &Item, index: usize) -> Vec<u8> {
+    event::name(&item.header().events[index], item.tracepoint(index))
+}
+
+/// A profile, and the command line of its recorder.
+pub struct Read {
+    pub profile: Profile,
+    pub command: Option<String>,
+}
+
+/// `name` is what messages call the recording. One without samples is a failure.
+pub fn read(
+    input: &Input,
+    name: &str,
+    filter: &mut Filter,
+    choice: &Choice,
+    needs: Needs,
+) -> Result<Read, Failure> {
+    let session = input.start(input.open()?)?;
+    filter.prepare(session.header(), false)?;
+    let mut options = ferf_profile::Options::new(needs, name_event);
+    (options.event, options.wall) = (choice.event.clone(), choice.wall);
+    (options.inlines, options.max_stack) = (choice.inlines, choice.max_stack);
+
+    let (stacks, mut samples, mut passed) = (Tally::default(), 0u64, 0u64);
+    let wants = |item: &Item| {
+        let is_wanted = passes(filter, item)?;
+        samples += u64::from(item.is_sample());
+        passed += u64::from(item.is_sample() && is_wanted);
+        Ok::<bool, Failure>(is_wanted)
+    };
+    let (summary, profile) = ferf_profile::collect(session, &options, &stacks, wants);
+    let profile = profile?;
+    diagnostics::conclude(&summary, choice.verbose, false);
+    if profile.series().is_empty() {
+        return Err(Failure::new(format_args!("{name}: {}", why_empty(&summary, choice, samples, passed))));
+    }
+    gaps::describe(&summary, &stacks, choice.verbose);
+    if choice.wall {
+        warn_of_waits(name, &profile, &summary);
+    }
+    let command = recorded_command(&summary);
+    // Freeing every symbol table one by one would only delay the exit.
+    std::mem::forget(summary);
+    Ok(Read { profile, command })
+}
+
+/// A switch record has no address, so it fails a filter of binaries or symbols.
+#[inline]
+fn passes(filter: &Filter, item: &Item) -> Result<bool, Failure> {
+    if !filter.needs_sample() {
+        return Ok(filter.passes_thread(item));
+    }
+    let (stamp, ip) = match item.is_sample() {
+        true => item.sample().map(|sample| (sample.stamp, sample.ip))?,
+        false => (item.stamp()?, 0),
+    };
+    Ok(filter.passes_stamp(stamp.time, stamp.cpu)
+        && filter.passes_thread(item)
+        && filter.passes_code(item, ip))
+}
+
+fn why_empty(summary: &Summary, choice: &Choice, samples: u64, passed: u64) -> String {
+    let names = summary.header.events.iter().map(|one| event::name(one, None).escape_ascii().to_string());
+    let names = Vec::from_iter(names).join(", ");
+    match &choice.event {
+        _ if samples == 0 && summary.lost_samples + summary.count(kind::LOST) != 0 => {
+            "there are no samples, because all were lost; record with a larger buffer (-m)".into()
+        }
+        _ if samples == 0 => format!(
+            "there are no samples. The program may have ended or slept before {names} ticked once; record for \
+             longer, at a higher frequency (-F), or with `ferf flamegraph --wall`"
+        ),
+        _ if passed == 0 => format!("none of the {samples} samples passes the filters"),
+        _ if choice.wall => {
+            format!("--wall needs a clock and context switches, and the events are {names}; {WALL_RECIPE}")
+        }
+        Some(event) => format!("no sample is of the event `{event}`; the events are {names}"),
+        None => "there are no samples".into(),
+    }
+}
+
+const WALL_RECIPE: &str = "record with `-g -e cpu-clock -e sched:sched_switch --switch-events`";
+
+fn warn_of_waits(name: &str, profile: &Profile, summary: &Summary) {
+    let (waits, events) = (profile.waits(), &summary.header.events);
+    if waits.all == 0 && !events.iter().any(|event| event.attr.has(ferf_data::attr::flag::CONTEXT_SWITCH)) {
+        output::warn(format_args!("{name} has no context switches, so no waiting is shown; {WALL_RECIPE}"));
+    } else if waits.estimated > waits.all / 10 {
+        output::warn(format_args!(
+            "{} of {} waits have no recorded end, and last until their thread's next sample; record with \
+             --switch-events",
+            waits.estimated, waits.all
+        ));
+    }
+    if waits.all == profile.series()[0].count {
+        output::warn(format_args!("{name} has no samples of a clock, so only waiting is shown"));
+    }
+}
+
+/// The recorder's arguments after `--`.
+fn recorded_command(summary: &Summary) -> Option<String> {
+    use ferf_data::feature::{Feature, id};
+    let Feature::CommandLine(words) = summary.header.features.get(id::CMDLINE)? else { return None };
+    let command = &words[words.iter().position(|word| word == b"--")? + 1..];
+    Some(String::from_utf8_lossy(&command.join(&b' ')).into_owned()).filter(|command| !command.is_empty())
+}
+
+/// For a format that holds one event.
+pub fn warn_of_other_events(profile: &Profile) {
+    if let [shown, others @ ..] = profile.series()
+        && !others.is_empty()
+    {
+        let others = Vec::from_iter(others.iter().map(|series| series.name.as_str())).join(", ");
+        output::warn(format_args!(
+            "only {} is shown; choose with --event from the others: {others}",
+            shown.name
+        ));
+    }
+}

@@ -1,0 +1,130 @@
+//! Folded stacks beside inferno's, pprof files in Go's `pprof`, and Firefox Profiler files.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ferf_testkit::{assert_same_text, tool};
+use serde_json::Value;
+
+use crate::recordings::*;
+use crate::run::{Random, Scratch, squeezed};
+
+#[track_caller]
+pub fn assert_folds_as_inferno(scratch: &Scratch, perf: &Path, inferno: &Path, options: &str) {
+    scratch.write("script.txt", scratch.run(perf, &format!("script {options}")).ok());
+    let expected = scratch.run(inferno, "script.txt").ok();
+    assert!(expected.lines().count() > 0);
+    let actual = scratch.ferf(&format!("export {options} --format folded -")).ok();
+    assert_same_text(expected.as_bytes(), actual.as_bytes(), options);
+}
+
+#[test]
+fn folded_stacks_are_infernos() {
+    let (Some(perf), Some(inferno)) = (ferf_testkit::perf(), tool("inferno-collapse-perf")) else { return };
+    let functions = [
+        "go",
+        "go1",
+        "go.cold",
+        "go(int, char)",
+        "go(long)",
+        "(anonymous namespace)::helper",
+        "a::(anonymous namespace)::b(int)",
+        "std::function<void (int)>::operator()",
+        "Ptr::operator->",
+        "net/http.(*Client).Do",
+        "Ljava/util/Map;::get->Ljava/lang/String;::hashCode",
+        "<[u8; 4] as Debug>::fmt",
+        "JS:*run /srv/app.js:1:2",
+        "?",
+    ];
+    let mut script = Script::new(&[counter("cycles:P", 1234)]);
+    let mut random = Random(7);
+    for time in 0..3000 {
+        let at = thread(random.below(3) as i32, time);
+        if time % 50 == 0 {
+            let name = ["java", "Web Content", "Worker 12", "kworker/0:1", "app"][random.below(5) as usize];
+            script.recording.sideband(3, 0, at, |f| f.i32(at.pid).i32(at.tid).name(name));
+        }
+        let mut stack = Vec::from_iter((0..=random.below(3)).map(|_| functions[random.below(14) as usize]));
+        stack.extend(["sys_read", "copy_page"].iter().take(random.below(3) as usize));
+        script.sample(at, &stack.join("|"));
+    }
+    assert_folds_as_inferno(&script.scratch(), &perf, &inferno, NAMES);
+}
+
+#[test]
+fn folded_stacks_of_other_machines_are_infernos() {
+    let (Some(perf), Some(inferno)) = (ferf_testkit::perf(), tool("inferno-collapse-perf")) else { return };
+    let Some(corpus) = ferf_testkit::corpus() else { return };
+    for name in ["perf.data.callgraph-3.8", "perf.data.singleprocess-3.8"] {
+        let path = corpus.join("quipper").join(name);
+        let options = format!("-f --kallsyms /dev/null -i {}", path.display());
+        assert_folds_as_inferno(&Scratch::new(), &perf, &inferno, &options);
+    }
+}
+
+#[test]
+fn gos_pprof_shows_the_same_totals() {
+    let Some(go) = tool("go") else { return };
+    let scratch = one_second().scratch();
+    scratch.ferf(&format!("export {NAMES} --format pprof out.pb.gz")).ok();
+    let top = |options| squeezed(&scratch.run(&go, &format!("tool pprof -top {options} out.pb.gz")).ok());
+    let has = |lines: &[String], expected: &[&str]| {
+        for line in expected {
+            assert!(lines.iter().any(|shown| shown.ends_with(line)), "no `{line}` in {lines:#?}");
+        }
+    };
+    let time = top("-unit=ms");
+    has(&time, &["Type: cpu-clock", "100% of 1000ms total", "550ms 55.00% 55.00% 550ms 55.00% malloc"]);
+    has(
+        &time,
+        &["600ms 60.00% main", "400ms 40.00% parse", "200ms 20.00% copy_page", "50ms 5.00% [cut short]"],
+    );
+    has(&top("-sample_index=samples"), &["100% of 1000 total"]);
+    has(&top("-sample_index=page-faults"), &["14 100% 100% 14 100% load"]);
+    has(&top("-unit=ms -tagfocus=thread=worker"), &["40.00% of 1000ms total"]);
+}
+
+/// Each thread's stacks, as the viewer finds them through the file's tables, with their weights.
+fn firefox_stacks(scratch: &Scratch, options: &str) -> BTreeMap<String, u64> {
+    let text = scratch.ferf(&format!("export {NAMES} {options} --format firefox -")).ok();
+    let file: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(file["meta"]["interval"], 1.0);
+    let mut stacks = BTreeMap::new();
+    for thread in file["threads"].as_array().unwrap() {
+        let cell = |table: &str, column: &str, row: u64| thread[table][column][row as usize].as_u64();
+        for sample in 0..thread["samples"]["length"].as_u64().unwrap() {
+            let rows = std::iter::successors(cell("samples", "stack", sample), |&row| {
+                cell("stackTable", "prefix", row)
+            });
+            let name = |row| {
+                cell("funcTable", "name", cell("frameTable", "func", cell("stackTable", "frame", row)?)?)
+            };
+            let mut names = Vec::from_iter(
+                rows.map(|row| thread["stringArray"][name(row).unwrap() as usize].as_str().unwrap()),
+            );
+            names.push(thread["name"].as_str().unwrap());
+            names.reverse();
+            *stacks.entry(names.join(";")).or_default() += cell("samples", "weight", sample).unwrap();
+        }
+    }
+    stacks
+}
+
+#[test]
+fn a_firefox_profile_has_every_sample_in_its_thread() {
+    let owned = |pairs: &[(&str, u64)]| {
+        BTreeMap::from_iter(pairs.iter().map(|&(stack, weight)| (stack.to_owned(), weight)))
+    };
+    let expected = [
+        ("app;main;load;sys_read;copy_page", 200),
+        ("app;main;parse", 100),
+        ("app;main;parse;malloc", 300),
+        ("worker;[cut short];memcpy", 50),
+        ("worker;work;draw", 100),
+        ("worker;work;draw;malloc", 250),
+    ];
+    assert_eq!(firefox_stacks(&one_second().scratch(), ""), owned(&expected));
+    let expected = [("app;[waiting for a CPU]", 50), ("app;[waiting]", 200), ("app;main;work", 151)];
+    assert_eq!(firefox_stacks(&crate::wall::sleeper(false, true).scratch(), "--wall"), owned(&expected));
+}

@@ -1,0 +1,12 @@
+//! `ferf flamegraph`, and the profile formats of `ferf export`, beside the tools that read them.
+
+mod bad_input;
+mod formats;
+mod live;
+mod page;
+mod picture;
+mod recordings;
+#[allow(dead_code, reason = "it is shared with the tests of `script`")]
+#[path = "../script/run.rs"]
+mod run;
+mod wall;
