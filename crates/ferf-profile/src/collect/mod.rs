@@ -75,7 +75,10 @@ pub fn collect<E: From<Error> + Send>(
         paths: Paths::new(options, stacks),
     };
     let chooser = Chooser { wants, wall: options.wall, error: PhantomData };
-    let (_, summary, result) = session.run(chooser, new_worker, |batch: &mut Batch| Ok(builder.take(batch)));
+    let (_, summary, result) = session.run(chooser, new_worker, |batch: &mut Batch| {
+        builder.take(batch);
+        Ok(())
+    });
     let profile = result.map(|()| builder.finish(summary.header.features.clock()));
     (summary, profile)
 }

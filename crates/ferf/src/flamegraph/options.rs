@@ -88,6 +88,7 @@ static COMMAND: Command<Options> = Command {
         &Choice::options(),
         RECORDING,
         &Filter::options(),
+        &Input::trace_options(),
         &Input::symbol_options(),
     ],
     examples: &[
