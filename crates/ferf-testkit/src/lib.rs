@@ -9,6 +9,8 @@
 
 pub mod browser;
 pub mod recording;
+pub mod spe;
+mod trace;
 
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;

@@ -11,6 +11,9 @@ pub const CONTEXT_USER: u64 = -512i64 as u64;
 
 /// `IP | TID | TIME | CPU | PERIOD | IDENTIFIER`, which every event here has.
 const BASIC_FIELDS: u64 = 1 | 2 | 4 | 1 << 7 | 1 << 8 | 1 << 16;
+pub const TIME: u64 = 1 << 2;
+pub const CPU: u64 = 1 << 7;
+pub const PERIOD: u64 = 1 << 8;
 const ADDR: u64 = 1 << 3;
 pub const CALLCHAIN: u64 = 1 << 5;
 pub const SAMPLE_ID_ALL: u64 = 1 << 18;
@@ -36,6 +39,10 @@ impl Fields {
 
     pub fn words(self, words: &[u64]) -> Fields {
         words.iter().fold(self, |fields, &word| fields.u64(word))
+    }
+
+    fn unless(self, bit: u64, add: impl FnOnce(Fields) -> Fields) -> Fields {
+        if bit == 0 { add(self) } else { self }
     }
 
     /// A count, then the words.
@@ -85,6 +92,8 @@ pub struct Event {
     pub period: u64,
     /// Sample fields beyond the basic ones.
     pub fields: u64,
+    /// Those of the time, the CPU and the period that it lacks.
+    pub without: u64,
     pub read_format: u64,
     pub flags: u64,
     pub branch_filter: u64,
@@ -101,6 +110,7 @@ impl Default for Event {
             config: 0,
             period: 1000,
             fields: 0,
+            without: 0,
             read_format: 0,
             flags,
             branch_filter: 0,
@@ -151,7 +161,7 @@ impl Recording {
         this
     }
 
-    fn fields(&self) -> Fields {
+    pub(crate) fn fields(&self) -> Fields {
         Fields { bytes: Vec::new(), big_endian: self.big_endian }
     }
 
@@ -178,10 +188,11 @@ impl Recording {
         at: At,
         body: impl FnOnce(Fields) -> Fields,
     ) -> &mut Self {
-        let has_id = self.events[at.event].flags & SAMPLE_ID_ALL != 0;
+        let Event { flags, without, .. } = self.events[at.event];
         self.record(kind, misc, |f| match body(f).align(8) {
-            f if has_id => {
-                f.i32(at.pid).i32(at.tid).u64(at.time).u32(at.cpu).u32(0).u64(100 + at.event as u64)
+            f if flags & SAMPLE_ID_ALL != 0 => {
+                let f = f.i32(at.pid).i32(at.tid).unless(without & TIME, |f| f.u64(at.time));
+                f.unless(without & CPU, |f| f.u32(at.cpu).u32(0)).u64(100 + at.event as u64)
             }
             f => f,
         })
@@ -189,10 +200,12 @@ impl Recording {
 
     /// `rest` adds the fields after the period. The data address, if any, is `ip + 8`.
     pub fn sample(&mut self, mode: u16, at: At, ip: u64, rest: impl FnOnce(Fields) -> Fields) -> &mut Self {
-        let Event { fields, period, .. } = self.events[at.event];
+        let Event { fields, without, period, .. } = self.events[at.event];
         self.record(9, mode, |f| {
-            let f = f.u64(100 + at.event as u64).u64(ip).i32(at.pid).i32(at.tid).u64(at.time);
-            rest(if fields & ADDR != 0 { f.u64(ip + 8) } else { f }.u32(at.cpu).u32(0).u64(period))
+            let f = f.u64(100 + at.event as u64).u64(ip).i32(at.pid).i32(at.tid);
+            let f = f.unless(without & TIME, |f| f.u64(at.time)).unless(!fields & ADDR, |f| f.u64(ip + 8));
+            let f = f.unless(without & CPU, |f| f.u32(at.cpu).u32(0));
+            rest(f.unless(without & PERIOD, |f| f.u64(period)))
         })
     }
 
@@ -254,7 +267,12 @@ impl Recording {
         let flags: Vec<(u32, u64)> = (0..64).map(|bit| (1, event.flags >> bit & 1)).collect();
         let head = self.fields().u32(event.kind).u32(self.attr_size as u32);
         let head = head
-            .words(&[event.config, event.period, BASIC_FIELDS | event.fields, event.read_format])
+            .words(&[
+                event.config,
+                event.period,
+                BASIC_FIELDS & !event.without | event.fields,
+                event.read_format,
+            ])
             .bit_fields(&flags);
         let mut bytes = head
             .words(&[0, 0, 0, event.branch_filter, event.registers])
@@ -287,7 +305,8 @@ impl Recording {
 
     pub fn file(&self) -> Vec<u8> {
         let (count, entry) = (self.events.len() as u64, self.attr_size as u64 + 16);
-        let (data, features) = (self.records.concat(), self.all_features());
+        let (data, mut features) = (self.records.concat(), self.all_features());
+        features.entry(crate::trace::INDEX).and_modify(|index| *index = self.trace_index().bytes);
         let present = features.keys().fold(0, |bits, id| bits | 1 << id);
         let sections = [104 + 8 * count, count * entry, self.data_offset() as u64, data.len() as u64, 0, 0];
         let mut f = self.magic().words(&[104, entry]).words(&sections).words(&[present, 0, 0, 0]);
@@ -311,7 +330,7 @@ impl Recording {
         for (event, id) in self.events.iter().zip(100..) {
             f = f.raw(&self.framed(64, 0, &self.fields().raw(&self.attr(event)).u64(id).bytes));
         }
-        for (id, bytes) in self.all_features() {
+        for (id, bytes) in self.all_features().into_iter().filter(|(id, _)| *id != crate::trace::INDEX) {
             f = f.raw(&self.framed(80, 0, &self.fields().u64(id.into()).raw(&bytes).align(8).bytes));
         }
         f.raw(&self.records.concat()).bytes
