@@ -103,6 +103,10 @@ impl Profile {
         self.branch_kinds.add(&share.branch_kinds);
     }
 
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     /// Every entry, in no particular order.
     pub fn entries(&self) -> std::ops::Range<u32> {
         0..self.entries.len() as u32

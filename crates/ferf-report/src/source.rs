@@ -3,6 +3,22 @@
 /// What a sample without the field stands for: every part "not available".
 pub const UNKNOWN: u64 = 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 26 | 0xf << 33;
 
+/// The size of a cache line on nearly every machine that samples memory accesses.
+pub const CACHE_LINE: u64 = 64;
+
+pub fn is_load(source: u64) -> bool {
+    source & 2 != 0
+}
+
+pub fn is_store(source: u64) -> bool {
+    source & 4 != 0
+}
+
+/// Whether a load found its line modified in another core's cache, or on Arm was served by a peer.
+pub fn is_from_other_core(source: u64) -> bool {
+    is_load(source) && source & (1 << 23 | 1 << 39) != 0
+}
+
 /// One part of a data source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Aspect {

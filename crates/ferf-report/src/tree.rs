@@ -33,9 +33,9 @@ pub enum Threshold {
 
 /// A run of calls in which no chain ends and none branches off.
 #[derive(Debug, Clone, Default)]
-pub struct Node<'a> {
+pub struct Node {
     /// For [`Profile::call`].
-    pub calls: &'a [u32],
+    pub calls: Vec<u32>,
     /// The chains that end here.
     pub own: Weight,
     /// The chains that end here or below, be they under the threshold or not.
@@ -46,9 +46,9 @@ pub struct Node<'a> {
 }
 
 /// Nodes, and the least period that one at the top needs. The first is the root, and has no calls.
-pub struct Tree<'a>(pub Vec<Node<'a>>, u64);
+pub struct Tree(pub Vec<Node>, u64);
 
-impl Tree<'_> {
+impl Tree {
     /// The children of a node, the heaviest first.
     pub fn by_weight(&self, node: usize) -> Vec<usize> {
         let mut children = Vec::from_iter(self.0[node].children.clone());
@@ -102,7 +102,7 @@ impl Profile {
                 for (position, &owner) in (0u32..).zip(&paths.owners[range[0]..range[1]]) {
                     if let Some(list) = numbers.get(owner as usize).and_then(|&it| lists.get_mut(it as usize))
                     {
-                        list.push([share, path, position.max(1)]);
+                        list.push([share, path, position]);
                     }
                 }
             }
@@ -128,26 +128,45 @@ impl Profile {
     }
 }
 
-impl<'a> Chains<'a> {
+impl Chains<'_> {
     /// The tree of an entry; just a root if the entry was not prepared.
-    pub fn tree(&self, entry: u32, threshold: Threshold) -> Tree<'a> {
+    pub fn tree(&self, entry: u32, threshold: Threshold) -> Tree {
+        let mut chains = self.of(entry, |calls, position| &calls[position.max(1)..]);
+        grow(&mut chains, threshold, |one, other| self.profile.call_precedes(one, other))
+    }
+
+    /// The tree that leads from an entry the other way: to its callers, if [`Chains::tree`] has its callees.
+    pub fn opposite_tree(&self, entry: u32, threshold: Threshold) -> Tree {
+        let chains =
+            self.of(entry, |calls, position| if position == 0 { &calls[1..] } else { &calls[1..=position] });
+        let reversed = Vec::from_iter(chains.iter().flat_map(|chain| chain.calls.iter().rev().copied()));
+        let mut rest = &reversed[..];
+        let turn = |chain: &Chain| Chain {
+            calls: rest.split_off(..chain.calls.len()).unwrap_or_default(),
+            ..*chain
+        };
+        let mut chains = Vec::from_iter(chains.iter().map(turn));
+        grow(&mut chains, threshold, |one, other| self.profile.call_precedes(one, other))
+    }
+
+    /// `cut` is given each of the entry's paths, and the entry's position in it.
+    fn of(&self, entry: u32, cut: fn(&[u32], usize) -> &[u32]) -> Vec<Chain<'_>> {
         let list = self.numbers.get(entry as usize).and_then(|&number| self.lists.get(number as usize));
         let chain = |&[share, path, position]: &[u32; 3]| {
             let paths = &self.profile.paths[share as usize];
             let (path, sums) = (path as usize, paths.sums[path as usize]);
             Chain {
-                calls: &paths.calls[paths.bounds[path] + position as usize..paths.bounds[path + 1]],
+                calls: cut(&paths.calls[paths.bounds[path]..paths.bounds[path + 1]], position as usize),
                 weight: Weight { period: sums.period, samples: sums.samples },
                 sequence: sums.sequence,
                 next: NONE,
             }
         };
-        let mut chains: Vec<Chain> = list.into_iter().flatten().map(chain).collect();
-        grow(&mut chains, threshold, |one, other| self.profile.call_precedes(one, other))
+        list.into_iter().flatten().map(chain).collect()
     }
 }
 
-fn grow<'a>(chains: &mut [Chain<'a>], threshold: Threshold, precedes: impl Fn(u32, u32) -> bool) -> Tree<'a> {
+fn grow(chains: &mut [Chain], threshold: Threshold, precedes: impl Fn(u32, u32) -> bool) -> Tree {
     let mut nodes = vec![Node { total: Weight::of(chains), ..Node::default() }];
     // A node whose children are still to be found, its chains, and how many calls those have in common.
     let mut pending = vec![(0, chains, 0)];
@@ -175,7 +194,7 @@ fn grow<'a>(chains: &mut [Chain<'a>], threshold: Threshold, precedes: impl Fn(u3
                     &shared[..shared.iter().zip(&chain.calls[depth..]).take_while(|(a, b)| a == b).count()]
                 });
                 pending.push((nodes.len(), group, depth + calls.len()));
-                nodes.push(Node { calls, total, parent, ..Node::default() });
+                nodes.push(Node { calls: calls.to_vec(), total, parent, ..Node::default() });
             }
         }
         nodes[parent].children = first_child..nodes.len();
@@ -207,7 +226,7 @@ mod tests {
             };
             let mut prefixes = vec![Vec::new()];
             for node in &nodes[1..] {
-                let prefix = [&prefixes[node.parent], node.calls].concat();
+                let prefix = [&prefixes[node.parent][..], &node.calls].concat();
                 prop_assert_eq!(node.total.period, period(&|calls| calls.starts_with(&prefix)));
                 prop_assert_eq!(node.own.period, period(&|calls| calls == prefix));
                 prop_assert!(node.total.period >= least);

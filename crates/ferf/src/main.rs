@@ -15,6 +15,7 @@ mod inject;
 mod input;
 mod list;
 mod local_pmus;
+mod mem;
 mod output;
 mod profile;
 mod record;
@@ -41,6 +42,8 @@ const COMMANDS: &[(&str, &str, Run)] = &[
     ("script", "print a recording's samples and side-band events", script::run),
     ("flamegraph", "draw a recording, or record a command and draw it", flamegraph::run),
     ("export", "write samples and stacks to a database, or for another profiler", export::run),
+    ("export", "write samples and call paths to SQLite, PostgreSQL or Parquet", export::run),
+    ("mem", "record and report loads and stores: where they were served from", mem::run),
     ("evlist", "list a recording's events", evlist::run),
     ("buildid-list", "list a recording's binaries and their build ids", buildid_list::run),
     ("archive", "put a recording and its binaries in one bundle", archive::run),

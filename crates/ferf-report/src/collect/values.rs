@@ -10,9 +10,6 @@ use crate::names::{Function, KnownTexts, NONE, SharedNames};
 use crate::sites::Site;
 use crate::{Part, Plan, Sum, source};
 
-/// The size of a cache line on nearly every machine that samples memory accesses.
-const CACHE_LINE: u64 = 64;
-
 /// One event: a sample, or one of its branches.
 pub(super) struct Facts<'a> {
     pub item: &'a Item<'a>,
@@ -114,7 +111,7 @@ impl<'a> Valuer<'a> {
             Part::DataLine => {
                 let offset =
                     facts.data_spot().place_without_symbol().map_or(sample.addr, |place| place.offset);
-                offset & !(CACHE_LINE - 1)
+                offset & !(source::CACHE_LINE - 1)
             }
             Part::DataOwner => {
                 let is_private = facts.data_spot().dso().is_some_and(|dso| dso.binary().is_none());

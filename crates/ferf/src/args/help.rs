@@ -7,8 +7,10 @@ const HELP_COLUMN: usize = 32;
 impl<C> Command<C> {
     pub(super) fn help(&self) -> String {
         let mut text = format!("Usage: ferf {} {}\n\n", self.name, self.usage);
-        for option in self.all_options() {
-            let mut spelling = match (option.short, option.long) {
+        for (index, option) in self.all_options().enumerate() {
+            // Of two options with one letter, the first has it.
+            let is_taken = self.all_options().take(index).any(|earlier| earlier.short == option.short);
+            let mut spelling = match (option.short.filter(|_| !is_taken), option.long) {
                 (Some(letter), "") => format!("  -{letter}"),
                 (Some(letter), long) => format!("  -{letter}, --{long}"),
                 (None, long) => format!("      --{long}"),

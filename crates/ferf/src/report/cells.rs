@@ -119,13 +119,7 @@ impl<'a> Cells<'a> {
                 beside_address(self.data_symbol().map(|it| it.0)) + usize::from(self.origin.data != NONE)
             }
             Key::Field { event, field, raw: false } => length(Part::FieldText { event, field, raw: false }),
-            // perf leaves these the width of their headers, and cuts what does not fit.
-            Key::BranchAddress(_) | Key::SymbolOffset => {
-                let end = if let Key::BranchAddress(end) = key { end } else { End::Code };
-                let offset = self.value(Part::Offset(end)).wrapping_sub(self.function(end).start);
-                self.name(end).map_or(0, |name| LEVEL_WIDTH + name.len() + format!("+{offset:#x}").len())
-            }
-            Key::Ipc { .. } | Key::Field { .. } => 0,
+            Key::BranchAddress(_) | Key::SymbolOffset | Key::Ipc { .. } | Key::Field { .. } => 0,
         }
     }
 

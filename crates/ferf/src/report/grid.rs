@@ -3,7 +3,7 @@
 use ferf_report::{NONE, Profile, Sum};
 
 use super::cells::Cells;
-use super::keys::{Column, Key, Measure};
+use super::keys::{CHILDREN_LATENCY, Column, Key, Measure};
 use super::layout::{Field, Layout};
 use super::options::Options;
 use super::sheet::Sheet;
@@ -25,8 +25,6 @@ pub struct Grid<'a> {
     options: &'a Options,
     slots: Vec<Slot<'a>>,
     has_children: bool,
-    /// perf's buffer ends a line here.
-    longest_line: usize,
 }
 
 /// A share in percent, as C's `%*.2f%%` prints it.
@@ -48,7 +46,12 @@ pub fn percent(part: u64, whole: u64) -> f64 {
 }
 
 fn width_of_one(measure: Measure) -> usize {
-    if matches!(measure, Measure::Total(_)) { 12 } else { 8 }
+    match measure {
+        Measure::Total(_) => 12,
+        // perf gives this one no more than its header needs.
+        CHILDREN_LATENCY => 0,
+        _ => 8,
+    }
 }
 
 impl<'a> Grid<'a> {
@@ -63,8 +66,7 @@ impl<'a> Grid<'a> {
             is_last: number == layout.fields.len(),
         };
         let slots = layout.fields.iter().zip(1..).filter(|(field, _)| is_shown(field)).map(slot).collect();
-        let mut grid =
-            Grid { profile, sheet, options, slots, has_children: layout.has_children, longest_line: 0 };
+        let mut grid = Grid { profile, sheet, options, slots, has_children: layout.has_children };
         grid.measure();
         grid
     }
@@ -96,7 +98,6 @@ impl<'a> Grid<'a> {
                 Column::Key(_) => width,
             };
         }
-        self.longest_line = self.slots.iter().map(|slot| slot.width + 2).sum::<usize>() + 1;
     }
 
     /// The name and sum of each class that has any accesses.
@@ -139,7 +140,8 @@ impl<'a> Grid<'a> {
             Column::Measure(_) | Column::Key(Key::Field { .. }) => format!("{name:>width$.width$}"),
             Column::Key(_) => format!("{name:width$.width$}"),
         };
-        text.into_bytes()
+        // perf has no more room for a header.
+        text.bytes().take(1023).collect()
     }
 
     /// A run of dots under each header.
@@ -168,7 +170,7 @@ impl<'a> Grid<'a> {
 
     /// Without its newline.
     pub fn put_line(&self, out: &mut Vec<u8>, line: usize) {
-        let (cells, line_start) = (Cells::of(self.profile, self.sheet.table.lead(line)), out.len());
+        let cells = Cells::of(self.profile, self.sheet.table.lead(line));
         for (index, slot) in self.slots.iter().enumerate() {
             if index > 0 || self.options.separator.is_none() {
                 out.put(self.separator());
@@ -190,7 +192,6 @@ impl<'a> Grid<'a> {
                 out.put_spaces((start + slot.width).saturating_sub(out.len()));
             }
         }
-        out.truncate(line_start + self.longest_line);
     }
 
     fn put_measure(&self, out: &mut Vec<u8>, measure: Measure, field: &Field, line: usize) {

@@ -1,7 +1,9 @@
 //! `ferf report`: where the time went, as a table with call trees.
 
+mod browser;
 mod cells;
-mod grid;
+pub mod grid;
+mod judge;
 mod keys;
 mod layout;
 pub mod options;
@@ -13,13 +15,14 @@ mod trees;
 use std::ffi::OsString;
 
 use ferf_data::{Header, kind};
-use ferf_report::{Plan, Profile, Verdict};
+use ferf_report::{Plan, Profile};
 use ferf_session::stack::Tally;
-use ferf_session::{Item, Session, Summary};
+use ferf_session::{Session, Summary};
 
 use crate::text::header::{Described, has_text};
 use crate::text::{Put, put};
 use crate::{Failure, diagnostics, gaps, output};
+pub use judge::Judge;
 use keys::{CHILDREN_LATENCY, Column, LATENCY};
 use layout::Layout;
 use options::{COMMAND, Options};
@@ -72,11 +75,15 @@ pub fn run_with(mut options: Options) -> Result<(), Failure> {
     let names = stats::event_names(&summary);
     let sheets = sheet::sheets(&profile, &summary.header, &names, &layout, &options);
     let report = Report { profile: &profile, layout: &layout, options: &options, sheets };
-    page.write(&report.preamble(&summary))?;
-    if !profile.entries().is_empty() {
-        report.print(&mut page, summary.lost_samples)?;
-    } else if result.is_ok() {
-        explain_emptiness(&summary, &options);
+    let is_browsed = browser::is_possible(&options);
+    if !is_browsed {
+        page.write(&report.preamble(&summary))?;
+    }
+    match (profile.entries().is_empty(), is_browsed) {
+        (true, _) if result.is_err() => {}
+        (true, _) => explain_emptiness(&summary, &options),
+        (false, true) => browser::browse(&report, &summary, modified)?,
+        (false, false) => report.print(&mut page, summary.lost_samples)?,
     }
     conclude(&summary, &stacks, &options);
     // Freeing every symbol table one by one would only delay the exit.
@@ -91,27 +98,9 @@ pub fn aggregate(
     plan: Plan,
     options: &mut Options,
 ) -> Result<(Profile, Summary, Tally, Result<(), Failure>), Failure> {
-    if options.verbose {
-        diagnostics::describe_header(session.header());
-    }
-    let Options { filter, switch, .. } = options;
-    filter.prepare(session.header(), false)?;
-    switch.check(&session)?;
-    let judge = |item: &Item| {
-        let sample = filter.needs_sample().then(|| item.sample()).transpose()?;
-        let passes_stamp = sample.as_ref().is_none_or(|it| filter.passes_stamp(it.stamp.time, it.stamp.cpu));
-        Ok(if !passes_stamp || !switch.passes(item) {
-            Verdict::Dropped
-        } else if filter.passes_thread(item)
-            && sample.is_none_or(|sample| filter.passes_code(item, sample.ip))
-        {
-            Verdict::Kept
-        } else {
-            Verdict::Filtered
-        })
-    };
-    let stacks = Tally::default();
-    let (profile, summary, result) = ferf_report::aggregate(session, plan, &stacks, judge);
+    let (mut judge, stacks) = (Judge::new(options, &session)?, Tally::default());
+    let (profile, summary, result) =
+        ferf_report::aggregate(session, plan, &stacks, |item| judge.verdict(item));
     Ok((profile, summary, stacks, result))
 }
 

@@ -52,6 +52,7 @@ pub struct Options {
     /// `None` goes by the recording.
     pub branches: Option<bool>,
     pub memory: bool,
+    pub accesses: crate::mem::Choices,
 
     pub is_stdio: bool,
     pub stats: bool,

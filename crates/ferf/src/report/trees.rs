@@ -131,7 +131,7 @@ const STEP: usize = 11;
 pub struct Printer<'a> {
     pub profile: &'a Profile,
     pub style: &'a Style,
-    pub tree: &'a Tree<'a>,
+    pub tree: &'a Tree,
     /// The period of all the event's samples, and that of the entry.
     pub whole: u64,
     pub of_entry: u64,
@@ -271,7 +271,7 @@ impl Printer<'_> {
             path.reverse();
             out.put_spaces(if is_flat { STEP } else { 0 });
             self.style.put_weight(out, if is_flat { nodes[end].total } else { nodes[end].own }, self.whole);
-            for (index, &call) in path.iter().flat_map(|&node| nodes[node].calls).enumerate() {
+            for (index, &call) in path.iter().flat_map(|&node| &nodes[node].calls).enumerate() {
                 out.put(match (is_flat, index) {
                     (true, _) => b"\n                ",
                     (false, 0) => b" ",
