@@ -5,6 +5,7 @@ mod flamegraph;
 mod measure;
 mod python;
 mod record;
+mod report;
 mod scaling;
 mod script;
 mod stacks;
@@ -19,6 +20,7 @@ const SUITES: &[Suite] = &[
     ("script", script::run),
     ("scaling", scaling::run),
     ("record", record::run),
+    ("report", report::run),
     ("stacks", stacks::run),
     ("export", export::run),
     ("flamegraph", flamegraph::run),

@@ -1,13 +1,15 @@
 //! Puts the entries of an event, or of a group of events, in perf's order.
 
-mod compare;
+mod criteria;
+mod keys;
 mod ranks;
 
 use crate::entries::FILTERED;
 use crate::names::NONE;
 use crate::slices::Slices;
 use crate::{Part, Profile, Sum, search_tree};
-use compare::{Comparer, Criterion};
+use criteria::{Criterion, Ranker};
+use keys::Keys;
 use ranks::Ranks;
 
 /// One thing that lines are ordered by.
@@ -82,7 +84,7 @@ impl Profile {
         let table = |events: &Vec<usize>| {
             let members = events.iter().map(|&event| by_event.get(event).map_or(&[][..], Vec::as_slice));
             let table = self.joined(&members.collect::<Vec<_>>());
-            let lines = Comparer::new(self, &table, &ranks).sorted(order);
+            let lines = Ranker::new(self, &table, &ranks).sorted(order);
             Table {
                 entries: lines.iter().flat_map(|&line| table.line(line as usize)).copied().collect(),
                 ..table
@@ -111,7 +113,7 @@ impl Profile {
     }
 }
 
-impl Comparer<'_> {
+impl Ranker<'_> {
     fn sorted(&self, order: &Order) -> Vec<u32> {
         let (identity, output) = (self.identity(), self.output(order));
         let both = [&output[..], &identity[..], &[Criterion::Arrival]].concat();
@@ -122,9 +124,9 @@ impl Comparer<'_> {
         }
         // perf files entries in one tree as they arrive, moves them to a second to merge threads of one name,
         // adds those that only other members of the group have, and moves them to a third for the output.
-        let pass = |lines: &[u32], criteria: &[Criterion]| {
-            search_tree::sorted(lines, |new, old| self.compare(criteria, new, old).is_lt())
-        };
+        let pass =
+            |lines: &[u32], keys: &Keys| search_tree::sorted(lines, |new, old| keys.precedes(new, old));
+        let identity = Keys::new(self, &identity);
         lines.sort_by_cached_key(|&line| self.rank(&Criterion::Arrival, line));
         let (own, others) =
             lines.split_at(lines.partition_point(|&line| self.table.line(line as usize)[0] != NONE));
@@ -133,7 +135,8 @@ impl Comparer<'_> {
             lines.extend(pass(others, &identity));
             lines = pass(&lines, &identity);
         }
-        pass(&lines, &output)
+        drop(identity);
+        pass(&lines, &Keys::new(self, &output))
     }
 
     /// Packs the first ranks of each line into one number with the line, and sorts those. Sorting millions of
@@ -147,12 +150,10 @@ impl Comparer<'_> {
         {
             ranks.clear();
             ranks.extend(lines.iter().map(|&line| self.rank(criterion, line)));
-            let (least, most) =
-                ranks.iter().fold((u64::MAX, 0), |(low, high), &it| (it.min(low), it.max(high)));
-            let width = u64::BITS - (most - least).leading_zeros();
+            let width = keys::narrow(&mut ranks);
             let taken = width.min(room);
             for (key, rank) in keys.iter_mut().zip(&ranks) {
-                *key = *key << taken | u128::from((rank - least) >> (width - taken));
+                *key = *key << taken | u128::from(rank >> (width - taken));
             }
             room -= taken;
             if taken == width {

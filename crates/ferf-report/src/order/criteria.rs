@@ -1,6 +1,4 @@
-//! Which of two lines comes first.
-
-use std::cmp::Ordering;
+//! What lines are ordered by, and the rank of each line by each.
 
 use super::ranks::Ranks;
 use super::{Order, Step, Table};
@@ -24,10 +22,10 @@ pub(super) enum Criterion {
     Arrival,
 }
 
-pub(super) struct Comparer<'a> {
+pub(super) struct Ranker<'a> {
     pub profile: &'a Profile,
     pub table: &'a Table,
-    ranks: &'a Ranks<'a>,
+    pub ranks: &'a Ranks<'a>,
     /// Without a column of binaries, functions are ordered by theirs first.
     has_dso: bool,
 }
@@ -35,17 +33,13 @@ pub(super) struct Comparer<'a> {
 const SIGN: u64 = 1 << 63;
 
 /// perf compares these by the sign of their difference.
-fn is_address(part: Part) -> bool {
+pub(super) fn is_address(part: Part) -> bool {
     matches!(part, Part::Address(_) | Part::DataAddress | Part::PhysicalAddress)
 }
 
-fn by_difference(one: u64, other: u64) -> Ordering {
-    0.cmp(&(other.wrapping_sub(one) as i64))
-}
-
-impl<'a> Comparer<'a> {
+impl<'a> Ranker<'a> {
     pub fn new(profile: &'a Profile, table: &'a Table, ranks: &'a Ranks<'a>) -> Self {
-        Comparer { profile, table, ranks, has_dso: profile.plan.has(Part::Dso(End::Code)) }
+        Ranker { profile, table, ranks, has_dso: profile.plan.has(Part::Dso(End::Code)) }
     }
 
     pub fn identity(&self) -> Vec<Criterion> {
@@ -83,11 +77,11 @@ impl<'a> Comparer<'a> {
     }
 
     #[inline]
-    fn value(&self, line: u32, position: usize) -> u64 {
+    pub fn value(&self, line: u32, position: usize) -> u64 {
         self.profile.row(self.table.lead(line as usize))[position]
     }
 
-    /// Whether [`Comparer::compare`] agrees with [`Comparer::rank`] on every pair of lines.
+    /// Whether perf's comparison agrees with [`Ranker::rank`] on every pair of lines.
     pub fn is_total(&self, criterion: &Criterion) -> bool {
         let values = |position| (0..self.table.len() as u32).map(move |line| self.value(line, position));
         let are_near = |addresses: &mut dyn Iterator<Item = u64>| {
@@ -111,7 +105,7 @@ impl<'a> Comparer<'a> {
         }
     }
 
-    fn is_by_dso(&self, end: End) -> bool {
+    pub fn is_by_dso(&self, end: End) -> bool {
         end == End::Code && !self.has_dso
     }
 
@@ -155,37 +149,5 @@ impl<'a> Comparer<'a> {
             SymbolSize | MappingSize | CpuMode | Parallelism | Time | Cgroup | CodePageSize | Prediction
             | InTransaction | Aborted | DataLine | DataPageSize => value,
         }
-    }
-
-    pub fn compare(&self, criteria: &[Criterion], one: u32, other: u32) -> Ordering {
-        let thread = |line: u32| self.profile.origin(self.table.lead(line as usize)).thread;
-        let by = |criterion: &Criterion| match *criterion {
-            Criterion::Depth if thread(one) != thread(other) => Ordering::Equal,
-            Criterion::Part(Part::Function(end), position) => {
-                self.compare_functions(end, position, [one, other])
-            }
-            Criterion::Part(part, position) if is_address(part) => {
-                by_difference(self.value(one, position), self.value(other, position))
-            }
-            _ => self.rank(criterion, one).cmp(&self.rank(criterion, other)),
-        };
-        criteria.iter().map(by).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-    }
-
-    fn compare_functions(&self, end: End, position: usize, lines: [u32; 2]) -> Ordering {
-        let [one, other] = lines.map(|line| self.profile.function(self.value(line, position) as u32));
-        let [is_one_bare, is_other_bare] = [one, other].map(|function| function.name == NONE);
-        if is_one_bare && is_other_bare {
-            return by_difference(one.start, other.start);
-        }
-        let dso = |line: u32| self.ranks.text(self.profile.origin(self.table.lead(line as usize)).dso);
-        let by_dso = if self.is_by_dso(end) { dso(lines[0]).cmp(&dso(lines[1])) } else { Ordering::Equal };
-        by_dso.then(is_one_bare.cmp(&is_other_bare)).then_with(|| {
-            let by_name = match one.is_inlined || other.is_inlined {
-                true => self.ranks.text(other.name).cmp(&self.ranks.text(one.name)),
-                false => Ordering::Equal,
-            };
-            by_name.then(by_difference(one.start, other.start)).then(one.end.cmp(&other.end))
-        })
     }
 }

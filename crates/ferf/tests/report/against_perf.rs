@@ -1,0 +1,173 @@
+//! The same report as perf prints.
+
+use std::path::Path;
+
+use ferf_testkit::assert_same_text;
+
+use crate::profiles::{busy_machine, without_tip};
+use crate::run::Scratch;
+
+/// For any number of threads.
+#[track_caller]
+pub fn same(scratch: &Scratch, perf: &Path, line: &str) -> String {
+    // perf reads whether `[...]` is inlined from memory that it never set.
+    let text = scratch.same_after(perf, line, |text| without_tip(text).replace("[...] (inlined)", "[...]"));
+    for jobs in [1, 5] {
+        assert_same_text(
+            text.as_bytes(),
+            scratch.ferf(&format!("{line} --jobs {jobs}")).ok().as_bytes(),
+            line,
+        );
+    }
+    text
+}
+
+fn compare(has_switches: bool, options: &[&str]) {
+    let (Some(perf), Some((scratch, _))) = (ferf_testkit::perf(), busy_machine(has_switches)) else { return };
+    for options in options {
+        let text =
+            same(&scratch, &perf, &format!("report --stdio --no-inline --kallsyms kallsyms {options}"));
+        assert!(
+            text.lines().filter(|line| !line.starts_with('#') && !line.is_empty()).count() > 1,
+            "{options}"
+        );
+    }
+}
+
+#[test]
+fn call_trees_in_every_shape() {
+    compare(
+        false,
+        &[
+            "",
+            "--no-children",
+            "-g",
+            "-G --no-children",
+            "-g callee",
+            "-g none",
+            "-g fractal",
+            "-g fractal,15,callee --no-children",
+            "-g flat,1",
+            "-g folded,0,count --no-children",
+            "-g graph,0,2,period",
+            "-g address --no-children",
+            "--max-stack 2",
+            "--max-stack 2 --no-children",
+            "--percent-limit 4",
+            "-p ^sys_ -x",
+            "--no-children --ignore-callees do_syscall",
+        ],
+    );
+}
+
+#[test]
+fn keys_and_columns() {
+    compare(
+        false,
+        &[
+            "-s comm",
+            "-s dso,sym",
+            "--no-children -s symbol",
+            "--no-children -s pid,cpu",
+            "--no-children -s tgid,socket -g none",
+            "--no-children -s +cpu -F +period",
+            "--no-children -s comm_nodigit,symoff -g none",
+            "--no-children -s addr,symbol_size -g none",
+            "--no-children -s srcline -g none",
+            "--no-children -s time --time-quantum 100us --ns",
+            "-s parent",
+            "-F overhead,sample,dso",
+            "-n --show-total-period --show-cpu-utilization",
+            "-w 10,0,5,8,12",
+            "-t ;",
+            "-q",
+            "--group",
+            "--group --no-children -g none -n",
+        ],
+    );
+}
+
+#[test]
+fn filters() {
+    compare(
+        false,
+        &[
+            "-c worker7",
+            "-c app,worker7 --percentage relative",
+            "--dsos app --no-children",
+            "-S sys_read,do_syscall",
+            "--pid 10",
+            "--tid 11,30",
+            "-C 1-2",
+            "--time 50%/2",
+            "-U",
+            "--switch-on instructions",
+        ],
+    );
+}
+
+#[test]
+fn branches() {
+    compare(false, &["-b", "-b -U", "-b -s dso_to,addr_from", "-b -s addr_from,dso,srcline_to -n"]);
+}
+
+#[test]
+fn latency_where_threads_run_side_by_side() {
+    compare(true, &["", "--no-children --latency", "--no-children -s parallelism"]);
+}
+
+#[test]
+fn a_pipe() {
+    let (Some(perf), Some((scratch, recording))) = (ferf_testkit::perf(), busy_machine(false)) else {
+        return;
+    };
+    scratch.write("pipe", recording.pipe());
+    let line = "report --stdio --no-inline --kallsyms kallsyms -i";
+    let text = same(&scratch, &perf, &format!("{line} pipe"));
+    assert_eq!(scratch.ferf_fed(&format!("{line} -"), &recording.pipe()).ok(), text);
+}
+
+#[test]
+fn tracepoints_and_their_fields() {
+    let (Some(perf), Some(())) = (ferf_testkit::perf(), ferf_testkit::root()) else { return };
+    let scratch = Scratch::new();
+    scratch.write("naps", "for i in 1 2 3 4; do sleep 0.01; done");
+    scratch.run(&perf, "record -q --no-bpf-event -o perf.data -e sched:sched_switch sh naps").ok();
+    for options in ["", "-s comm,trace", "-s next_comm,prev_pid", "-s switch.prev_pid/raw"] {
+        assert!(same(&scratch, &perf, &format!("report --stdio {options}")).contains('%'));
+    }
+}
+
+/// Those that perf refuses or cannot tell the CPUs of, those in which it names the vdso from this machine's,
+/// and hardware traces, which have their own tests.
+const PASSED_OVER: [&str; 7] =
+    ["3.14-3.8", "features-4.16", "hw_and_sw-3.4", "piped.target", "intel_pt", "ubench", "LICENSE"];
+
+fn compare_corpus(options: &str, passed_over: &[&str]) {
+    let (Some(perf), Some(corpus)) = (ferf_testkit::perf(), ferf_testkit::corpus()) else { return };
+    let folders = corpus.read_dir().unwrap().filter_map(|entry| entry.unwrap().path().read_dir().ok());
+    let mut files =
+        Vec::from_iter(folders.flatten().map(|entry| entry.unwrap().path().display().to_string()));
+    files.retain(|file| !PASSED_OVER.iter().chain(passed_over).any(|name| file.contains(name)));
+    assert!(files.len() > 25);
+    let scratch = Scratch::new();
+    for file in files {
+        let line = format!("report --stdio --kallsyms /dev/null --symfs none {options} -f -i {file}");
+        // See `a_slow_branch_has_a_positive_count_of_cycles`.
+        scratch.same_after(&perf, &line, |text| without_tip(text).replace("-23395", "42141 "));
+    }
+}
+
+#[test]
+fn the_corpus_by_default() {
+    compare_corpus("", &[]);
+}
+
+#[test]
+fn the_corpus_in_other_modes() {
+    compare_corpus("--no-branch-stack --no-children -n -s pid,dso,sym", &[]);
+    // perf prints nothing for a compressed pipe.
+    compare_corpus("--stats", &["compressed2.pipe"]);
+    // These two name a PMU; see `pmus_have_the_recordings_names`.
+    compare_corpus("--header-only", &["perf-kernel.data", "branch_stack_hw_index"]);
+}
