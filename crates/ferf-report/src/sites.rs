@@ -77,7 +77,24 @@ struct Recent {
     list: List,
 }
 
+/// A symbol all of whose addresses have the same sites.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    start: u64,
+    length: u32,
+    /// The binary and the role.
+    context: u32,
+    list: List,
+}
+
 const RECENT_BITS: u32 = 14;
+const SPAN_BITS: u32 = 17;
+/// A span is filed under each piece of code of this many bytes in which it has been hit.
+const PIECE: u64 = 128;
+
+fn slot(key: u64, bits: u32) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}
 
 /// One thread's sites.
 pub(crate) struct Sites<'a> {
@@ -87,6 +104,9 @@ pub(crate) struct Sites<'a> {
     lists: Vec<u32>,
     /// Spares most addresses the search of their address space.
     recent: Box<[Recent]>,
+    /// Spare most addresses in a large program the search of its symbols, and a place in the maps below.
+    spans: Box<[Span]>,
+    by_symbol: HashMap<(u32, u64), List>,
     /// `None` where the virtual address matters too.
     by_place: HashMap<(SpotKey, Role), Option<List>>,
     by_address: HashMap<(SpotKey, Role, u64), List>,
@@ -95,6 +115,8 @@ pub(crate) struct Sites<'a> {
     needs_address: bool,
     needs_offset: bool,
     needs_line: bool,
+    /// Whether nothing tells the addresses of one function apart.
+    is_by_symbol: bool,
 }
 
 impl<'a> Sites<'a> {
@@ -109,6 +131,8 @@ impl<'a> Sites<'a> {
             sites: Numbered::default(),
             lists: Vec::new(),
             recent: vec![Recent::default(); 1 << RECENT_BITS].into(),
+            spans: vec![Span::default(); 1 << SPAN_BITS].into(),
+            by_symbol: HashMap::default(),
             by_place: HashMap::default(),
             by_address: HashMap::default(),
             spaces,
@@ -116,6 +140,9 @@ impl<'a> Sites<'a> {
             needs_address: has(Part::Address) || plan.stacks.key == CallKey::Address,
             needs_offset: has(Part::Offset),
             needs_line: has(Part::Line),
+            is_by_symbol: ![Part::Address, Part::Offset, Part::Line].into_iter().any(has)
+                && !plan.has(Part::File)
+                && plan.stacks.key == CallKey::Function,
         }
     }
 
@@ -147,13 +174,13 @@ impl<'a> Sites<'a> {
     #[inline]
     pub fn all(&mut self, task: &Task, Frame { address, mode }: Frame, role: Role) -> &[u32] {
         let context = self.space.1 << 8 | (mode as u64) << 2 | role as u64;
-        let slot = (address ^ context << 20).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS);
-        let recent = self.recent[slot as usize];
+        let slot = slot(address ^ context << 20, RECENT_BITS);
+        let recent = self.recent[slot];
         let list = if recent.address == address && recent.context == context {
             recent.list
         } else {
             let list = self.find(task, mode, address, role);
-            self.recent[slot as usize] = Recent { address, context, list };
+            self.recent[slot] = Recent { address, context, list };
             list
         };
         &self.lists[list.start as usize..][..list.length as usize]
@@ -169,6 +196,10 @@ impl<'a> Sites<'a> {
         }
         let spot = task.spot(mode, address);
         let key = spot.key();
+        let is_by_symbol = self.is_by_symbol && !(role == Role::Frame && self.plan.stacks.inlines);
+        if is_by_symbol && let Some(list) = self.find_by_symbol(&spot, mode, role) {
+            return list;
+        }
         let known = match self.by_place.get(&(key, role)) {
             Some(&Some(list)) => return list,
             Some(None) => self.by_address.get(&(key, role, address)),
@@ -186,6 +217,28 @@ impl<'a> Sites<'a> {
             self.by_address.insert((key, role, address), list);
         }
         list
+    }
+
+    #[inline]
+    fn find_by_symbol(&mut self, spot: &Spot, mode: CpuMode, role: Role) -> Option<List> {
+        let key = spot.key();
+        let context = Some(key.binary).filter(|&binary| binary != 0)?.checked_mul(4)? | role as u32;
+        let slot = slot((key.offset / PIECE) ^ u64::from(context) << 32, SPAN_BITS);
+        let span = self.spans[slot];
+        if span.context == context && key.offset.wrapping_sub(span.start) < span.length.into() {
+            return Some(span.list);
+        }
+        let place = spot.place()?;
+        let symbol = place.symbol.filter(|symbol| spot.has_all_of(symbol))?;
+        let (start, length) =
+            (key.offset.wrapping_sub(symbol.offset), u32::try_from(symbol.end - symbol.start).ok()?);
+        let list = self.by_symbol.get(&(context, start)).copied().unwrap_or_else(|| {
+            let list = self.add(spot, Some(&place), mode, role);
+            self.by_symbol.insert((context, start), list);
+            list
+        });
+        self.spans[slot] = Span { start, length, context, list };
+        Some(list)
     }
 
     #[inline(never)]

@@ -24,6 +24,8 @@ pub struct Records {
     streams: VecDeque<Stream>,
     turn_ends_at: u64,
     warnings: Vec<Warning>,
+    /// Of the files that have ended.
+    compressed: [u64; 2],
 }
 
 impl Records {
@@ -32,6 +34,7 @@ impl Records {
             turn_ends_at: stream.offset().saturating_add(TURN),
             streams: VecDeque::from([stream]),
             warnings,
+            compressed: [0; 2],
         }
     }
 
@@ -42,7 +45,7 @@ impl Records {
     /// Before the first record is read: another reader of the same files. A pipe cannot have one.
     pub fn duplicate(&self) -> Option<Records> {
         let streams = self.streams.iter().map(Stream::duplicate).collect::<Option<_>>()?;
-        Some(Records { streams, turn_ends_at: self.turn_ends_at, warnings: Vec::new() })
+        Some(Records { streams, turn_ends_at: self.turn_ends_at, warnings: Vec::new(), compressed: [0; 2] })
     }
 
     /// The next record, waiting for it if it comes through a pipe. `None` is the end.
@@ -53,6 +56,11 @@ impl Records {
     /// Whether the end was reached.
     pub fn is_finished(&self) -> bool {
         self.streams.is_empty()
+    }
+
+    /// Each kind of compressed record, and how many the finished files had. Readers see only their contents.
+    pub fn compressed_counts(&self) -> [(u32, u64); 2] {
+        [(crate::kind::COMPRESSED, self.compressed[0]), (crate::kind::COMPRESSED2, self.compressed[1])]
     }
 
     /// What was found missing so far.
@@ -70,7 +78,10 @@ impl Records {
                 self.streams.rotate_left(1);
             } else {
                 match stream.advance(may_wait, &mut self.warnings)? {
-                    Next::End => self.streams.pop_front(),
+                    Next::End => {
+                        self.compressed = [0, 1].map(|kind| self.compressed[kind] + stream.compressed[kind]);
+                        self.streams.pop_front()
+                    }
                     next => break next,
                 };
             }

@@ -40,6 +40,8 @@ pub(crate) struct Stream {
     feed: Feed,
     framer: Framer,
     inflater: Option<Inflater>,
+    /// How many records of each of the two compressed kinds have been unpacked.
+    pub(super) compressed: [u64; 2],
 }
 
 impl Stream {
@@ -58,6 +60,7 @@ impl Stream {
             feed,
             framer: Framer::new(Chunk::new(Storage::Piped(Vec::new()), path, endian, start)),
             inflater: None,
+            compressed: [0; 2],
         }
     }
 
@@ -111,7 +114,8 @@ impl Stream {
                 }
             }
             match self.framer.peek() {
-                Ok(Frame::Whole { kind: kind::COMPRESSED | kind::COMPRESSED2, length }) => {
+                Ok(Frame::Whole { kind: kind @ (kind::COMPRESSED | kind::COMPRESSED2), length }) => {
+                    self.compressed[usize::from(kind == kind::COMPRESSED2)] += 1;
                     let found = self.framer.take(length)?;
                     let inflater = match &mut self.inflater {
                         Some(inflater) => inflater,

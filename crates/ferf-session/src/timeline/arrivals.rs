@@ -198,6 +198,9 @@ impl Arrivals {
 
     pub fn report(&self, summary: &mut Summary) {
         summary.late_records = self.queue.late;
+        for (kind, count) in self.records.compressed_counts() {
+            summary.counts[kind as usize] = count;
+        }
         summary.warnings = self.records.warnings().to_vec();
     }
 }

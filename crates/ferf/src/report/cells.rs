@@ -253,10 +253,11 @@ impl<'a> Cells<'a> {
         let function = self.function(end);
         put_level(out, self.origin.level);
         match (self.name(end), self.value(Part::Offset(end)).wrapping_sub(function.start)) {
-            (Some(name), 0) if end != End::Code => out.put(name),
             (Some(name), offset) => {
-                out.put(name);
-                put!(out, "+{offset:#x}");
+                out.put(if end == End::Code { name } else { cut(name, width.saturating_sub(LEVEL_WIDTH)) });
+                if offset != 0 || end == End::Code {
+                    put!(out, "+{offset:#x}");
+                }
             }
             (None, _) if end == End::Code => {
                 put!(out, "0x{:01$x}", function.end, width.saturating_sub(LEVEL_WIDTH))
