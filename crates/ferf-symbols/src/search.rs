@@ -44,7 +44,9 @@ impl Default for Search {
         Search {
             symfs: None,
             symfs_is_flat: false,
-            build_id_cache: variable("PERF_BUILDID_DIR").or_else(|| Some(variable("HOME")?.join(".debug"))),
+            build_id_cache: variable("PERF_BUILDID_DIR")
+                .or_else(|| Some(variable("HOME")?.join(".debug")))
+                .filter(|folder| folder.as_os_str() != "/dev/null"),
             bundles: Vec::new(),
             demangle: true,
             demangle_kernel: false,

@@ -9,14 +9,14 @@ use crate::args::{Command, Opt};
 use crate::{Failure, output};
 
 #[derive(Default)]
-struct Config {
+pub struct Config {
     input: Option<PathBuf>,
     output: Option<PathBuf>,
     as_directory: bool,
     force: bool,
 }
 
-static COMMAND: Command<Config> = Command {
+pub static COMMAND: Command<Config> = Command {
     name: "archive",
     usage: "[<options>] [<recording>]",
     options: &[&[

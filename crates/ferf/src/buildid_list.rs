@@ -15,7 +15,7 @@ use crate::text::{Put, put};
 use crate::{Failure, diagnostics, output};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     input: Input,
     with_hits: bool,
     kernel: bool,
@@ -28,7 +28,7 @@ impl AsMut<Input> for Options {
     }
 }
 
-static COMMAND: Command<Options> = Command {
+pub static COMMAND: Command<Options> = Command {
     name: "buildid-list",
     usage: "[<options>]",
     options: &[

@@ -12,7 +12,7 @@ use crate::text::{Put, attr, put};
 use crate::{Failure, output};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     input: Input,
     verbose: bool,
     frequency: bool,
@@ -26,7 +26,7 @@ impl AsMut<Input> for Options {
     }
 }
 
-static COMMAND: Command<Options> = Command {
+pub static COMMAND: Command<Options> = Command {
     name: "evlist",
     usage: "[<options>]",
     options: &[

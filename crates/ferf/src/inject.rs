@@ -23,7 +23,7 @@ use crate::text::event;
 use crate::{Failure, output};
 
 #[derive(Default)]
-struct Options {
+pub struct Options {
     input: Input,
     output: Option<PathBuf>,
     jit: bool,
@@ -39,7 +39,7 @@ impl AsMut<Input> for Options {
 type O = Opt<Options>;
 const ONLY_JIT: &str = "ferf injects only JIT code";
 
-static COMMAND: Command<Options> = Command {
+pub static COMMAND: Command<Options> = Command {
     name: "inject",
     usage: "--jit [<options>]",
     options: &[

@@ -8,7 +8,7 @@ use crate::args::{Command, Opt};
 use crate::{Failure, output};
 
 #[derive(Default)]
-struct Config {
+pub struct Config {
     names_only: bool,
     details: bool,
     pmu: Option<String>,
@@ -16,7 +16,7 @@ struct Config {
 
 const NO_TABLES: &str = "ferf has no tables of vendors' events and their descriptions";
 
-static COMMAND: Command<Config> = Command {
+pub static COMMAND: Command<Config> = Command {
     name: "list",
     usage: "[<options>] [hw|sw|cache|pmu|tracepoint|<pattern>]...",
     options: &[&[

@@ -3,6 +3,7 @@
 mod archive;
 mod args;
 mod buildid_list;
+mod commands;
 mod diagnostics;
 mod evlist;
 mod export;
@@ -15,17 +16,21 @@ mod inject;
 mod input;
 mod list;
 mod local_pmus;
+mod manual;
 mod mem;
 mod output;
 mod profile;
 mod record;
 mod report;
 mod script;
+mod settings;
 mod shrinking;
+mod stand_in;
 mod text;
 mod version;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::ExitCode;
 
 use failure::Failure;
@@ -33,28 +38,9 @@ use failure::Failure;
 #[global_allocator]
 static ALLOCATOR: huge_pages::HugePages = huge_pages::HugePages;
 
-type Run = fn(&[OsString]) -> Result<(), Failure>;
-
-/// Each command's name, purpose and main function.
-const COMMANDS: &[(&str, &str, Run)] = &[
-    ("record", "record a command, a process or the whole machine", record::run),
-    ("report", "show where the time went, as a table with call trees", report::run),
-    ("script", "print a recording's samples and side-band events", script::run),
-    ("flamegraph", "draw a recording, or record a command and draw it", flamegraph::run),
-    ("export", "write samples and stacks to a database, or for another profiler", export::run),
-    ("export", "write samples and call paths to SQLite, PostgreSQL or Parquet", export::run),
-    ("mem", "record and report loads and stores: where they were served from", mem::run),
-    ("evlist", "list a recording's events", evlist::run),
-    ("buildid-list", "list a recording's binaries and their build ids", buildid_list::run),
-    ("archive", "put a recording and its binaries in one bundle", archive::run),
-    ("inject", "copy a recording with its JIT code as ordinary libraries", inject::run),
-    ("list", "list the events that this machine has", list::run),
-    ("version", "print ferf's version", version::run),
-];
-
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let outcome = dispatch(&arguments);
+    let outcome = dispatch(&arguments, None);
     input::clean_up();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -67,37 +53,40 @@ fn main() -> ExitCode {
     }
 }
 
-fn dispatch(arguments: &[OsString]) -> Result<(), Failure> {
+/// `cache` is what `--buildid-dir` has named so far.
+fn dispatch(arguments: &[OsString], cache: Option<&OsStr>) -> Result<(), Failure> {
     let Some((name, rest)) = arguments.split_first() else {
-        output::print(overview().as_bytes())?;
+        output::print(manual::overview().as_bytes())?;
         return Err(Failure::silent(1));
     };
-    match &*name.to_string_lossy() {
+    match (&*name.to_string_lossy(), rest) {
         // ferf never starts a pager.
-        "--no-pager" => dispatch(rest),
-        "--version" | "-v" => version::run(rest),
-        "-vv" => version::run(&["--build-options".into()]),
-        "help" | "--help" | "-h" => match rest.first() {
-            Some(command) => dispatch(&[command.clone(), "--help".into()]),
-            None => output::print(overview().as_bytes()),
-        },
-        name => match COMMANDS.iter().find(|command| command.0 == name) {
-            Some((_, _, run)) => run(rest),
-            None if name.starts_with('-') => Err(Failure::usage(format_args!(
-                "option `{name}` is not supported before a command. See `ferf --help`."
-            ))),
-            None => Err(Failure::with_status(
-                1,
-                format_args!("`{name}` is not a ferf command. See `ferf --help`."),
-            )),
-        },
+        ("--no-pager", _) => dispatch(rest, cache),
+        ("--buildid-dir", [folder, rest @ ..]) => dispatch(rest, Some(folder)),
+        ("--version" | "-v", _) => version::run(rest),
+        ("-vv", _) => version::run(&["--build-options".into()]),
+        ("--help" | "-h", _) => manual::run(rest),
+        (name, _) => {
+            let command = commands::find(name).ok_or_else(|| unknown(name))?;
+            settings::load()?;
+            if let Some(cache) = cache.or(settings::get().build_id_cache.as_deref().map(Path::as_os_str)) {
+                // SAFETY: no other thread has been started. As under perf, scripts and workloads see this too.
+                unsafe { std::env::set_var("PERF_BUILDID_DIR", cache) };
+            }
+            (command.run)(rest)
+        }
     }
 }
 
-fn overview() -> String {
-    let mut text = String::from("Usage: ferf <command> [<options>]\n\n");
-    for (name, purpose, _) in COMMANDS {
-        text += &format!("  {name:14}{purpose}\n");
+/// What becomes of a command, or an option before one, that ferf lacks.
+fn unknown(name: &str) -> Failure {
+    let names_ours =
+        || std::env::args_os().skip(1).any(|word| commands::find(&word.to_string_lossy()).is_some());
+    match name.starts_with('-') {
+        true if !stand_in::is_called_perf() || names_ours() => Failure::usage(format_args!(
+            "option `{name}` is not supported before a command. See `ferf --help`."
+        )),
+        _ if stand_in::is_called_perf() => stand_in::hand_over(name),
+        _ => Failure::with_status(1, format_args!("`{name}` is not a ferf command. See `ferf --help`.")),
     }
-    text + "\nSee `ferf <command> --help` for a command's options.\n"
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crate::args::{Command, Opt};
-use crate::{Failure, output};
+use crate::{Failure, output, stand_in};
 
 /// The release of perf whose output we match.
 const PERF_RELEASE: &str = "7.3";
@@ -23,7 +23,7 @@ const BUILD_OPTIONS: &[(&str, bool)] = &[
     ("zstd", true),
 ];
 
-static COMMAND: Command<bool> = Command {
+pub static COMMAND: Command<bool> = Command {
     name: "version",
     usage: "[<options>]",
     options: &[&[Opt::flag(
@@ -37,8 +37,11 @@ static COMMAND: Command<bool> = Command {
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut build_options = false;
     COMMAND.parse_all(arguments, &mut build_options)?;
-    let mut text =
-        format!("ferf version {} (compatible with perf {PERF_RELEASE})\n", env!("CARGO_PKG_VERSION"));
+    let own = env!("CARGO_PKG_VERSION");
+    let mut text = match stand_in::is_called_perf() {
+        true => format!("perf version {PERF_RELEASE}.ferf-{own}\n"),
+        false => format!("ferf version {own} (compatible with perf {PERF_RELEASE})\n"),
+    };
     if build_options {
         for (name, present) in BUILD_OPTIONS {
             text += &format!("{name:>22}: [ {} ]\n", if *present { "on " } else { "OFF" });

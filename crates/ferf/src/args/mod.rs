@@ -4,13 +4,15 @@
 //! in the order given. Long ones may be cut to a unique prefix and negated with `no-`; short ones may be
 //! bundled and take their value attached.
 
-mod help;
+mod describe;
 mod parse;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::str::FromStr;
+
+pub use describe::{Describe, Description};
 
 /// A command's name, help and options. `C` is what the options fill in.
 pub struct Command<C: 'static> {

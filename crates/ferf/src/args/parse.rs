@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Action, Command, Opt, Value};
+use super::{Action, Command, Describe, Opt, Value};
 use crate::Failure;
 
 pub(super) struct Parser<'a, C: 'static> {
@@ -30,6 +30,7 @@ impl<'a, C> Parser<'a, C> {
             match word {
                 b"-" => break,
                 b"-help" => return Err(self.show_help(0)),
+                b"-list-opts" => return Err(show(&self.command.describe().long_names(), Failure::USAGE + 1)),
                 [b'-', word @ ..] => self.long(word, config)?,
                 _ => self.shorts(word, config)?,
             }
@@ -38,10 +39,7 @@ impl<'a, C> Parser<'a, C> {
     }
 
     fn show_help(&self, status: u8) -> Failure {
-        match std::io::stdout().write_all(self.command.help().as_bytes()) {
-            Ok(()) => Failure::silent(status),
-            Err(error) => Failure::output(error),
-        }
+        show(&self.command.describe().help(), status)
     }
 
     fn long(&mut self, word: &'a [u8], config: &mut C) -> Result<(), Failure> {
@@ -153,6 +151,10 @@ impl<'a, C> Parser<'a, C> {
         self.rest = later;
         Some(Value(next))
     }
+}
+
+fn show(text: &str, status: u8) -> Failure {
+    std::io::stdout().write_all(text.as_bytes()).map_or_else(Failure::output, |()| Failure::silent(status))
 }
 
 /// The opposite of `x` is `no-x`, and that of `no-x` is `x`.

@@ -16,6 +16,7 @@ use ferf_session::stack::Tally;
 use crate::filter::Filter;
 use crate::{Failure, diagnostics, gaps, output};
 pub use interrupt::delete_on_signal;
+pub use options::COMMAND;
 use options::{Format, Options, Store};
 use progress::Progress;
 

@@ -69,7 +69,7 @@ const FILE_OPTIONS: [O; 3] = {
     ]
 };
 
-static COMMAND: Command<Options> = Command {
+pub static COMMAND: Command<Options> = Command {
     name: "export",
     usage: "[<options>] <file.db | postgresql://... | folder | file>",
     options: &[

@@ -10,6 +10,8 @@ use ferf_profile::Profile;
 use ferf_profile::flame::{html, svg};
 use ferf_record::Ending;
 
+pub use options::COMMAND;
+
 use crate::profile::{self, Destination, Read};
 use crate::{Failure, output};
 use options::Options;

@@ -79,7 +79,7 @@ const RECORDING: &[O] = &[
     }),
 ];
 
-static COMMAND: Command<Options> = Command {
+pub static COMMAND: Command<Options> = Command {
     name: "flamegraph",
     usage: "[<options>] [<recording> | -- <command> [<arguments>]]",
     options: &[

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value};
-pub use report::Choices;
+pub use report::{COMMAND as REPORT, Choices};
 
 /// The options that may come before the subcommand, spelt as it takes them.
 type Leading = Vec<OsString>;
@@ -22,7 +22,7 @@ fn pass_flag(leading: &mut Leading, name: &str, is_on: bool) {
     leading.push(format!("--{}{name}", if is_on { "" } else { "no-" }).into());
 }
 
-static COMMAND: Command<Leading> = Command {
+pub static COMMAND: Command<Leading> = Command {
     name: "mem",
     usage: "[<options>] record|report [<options>]",
     options: &[&[

@@ -47,7 +47,7 @@ static OWN: &[O] = &[
     O::lacking("type-profile", "ferf does not find the types of data").short('T'),
 ];
 
-static COMMAND: Command<Options> = Command {
+pub static COMMAND: Command<Options> = Command {
     name: "mem report",
     usage: "[<options>]",
     options: &[

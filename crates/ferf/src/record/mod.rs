@@ -6,11 +6,13 @@ use std::ffi::OsString;
 
 use ferf_record::{Ending, Notice};
 
-use self::options::{COMMAND, Config};
-use crate::{Failure, output};
+pub use self::options::COMMAND;
+use self::options::Config;
+use crate::{Failure, output, settings};
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut config = Config::default();
+    COMMAND.parse_all(&settings::arguments(&settings::get().record_options), &mut config)?;
     config.options.command = COMMAND.parse(arguments, &mut config)?;
     if let Some(what) = config.misplaced {
         return Err(COMMAND.misuse(what));

@@ -1,7 +1,7 @@
 //! The options of `ferf record`.
 
 use ferf_data::attr::{branch_type, sample_type as field};
-use ferf_record::{CallGraph, EventList, Frequency, Options, values};
+use ferf_record::{EventList, Frequency, Options, values};
 
 use crate::args::{Applied, Command, Opt, Value};
 
@@ -94,7 +94,7 @@ const EVENTS: Table = &[
 #[rustfmt::skip]
 const SAMPLES: Table = &[
     Opt::flag("", "record call chains, by frame pointers unless --call-graph says otherwise", |c: &mut Config, _| {
-        c.options.call_graph.get_or_insert(CallGraph::DEFAULT);
+        c.options.call_graph.get_or_insert(crate::settings::get().call_graph());
     }).short('g'),
     value!("call-graph", "mode", call_graph, |v| v.text()?.parse().map(Some),
         "record call chains: fp[,depth|defer], dwarf[,bytes], lbr, or\nunwind[,bytes], which stores only the chains that it finds in copies of the stack"),

@@ -9,8 +9,8 @@ use ferf_session::{Arch, Session, TraceOptions};
 use super::keys::{self, CHILDREN, CHILDREN_LATENCY, Column, Key, LATENCY, Measure, OVERHEAD};
 use super::options::Options;
 use super::trees::Shape;
-use crate::Failure;
 use crate::text::event;
+use crate::{Failure, settings};
 
 const DEFAULT_PARENT: &str = "^sys_|^do_page_fault";
 const MEMORY_KEYS: &str = "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat,local_p_stage_cyc";
@@ -144,7 +144,7 @@ impl Lists<'_> {
                     "trace"
                 }
             }
-            Mode::Samples => "comm,dso,symbol",
+            Mode::Samples => settings::get().sort_order.as_deref().unwrap_or("comm,dso,symbol"),
             Mode::Branches => "comm,dso_from,symbol_from,symbol_to,cycles",
             Mode::Memory => MEMORY_KEYS,
         }

@@ -25,9 +25,11 @@ use crate::{Failure, diagnostics, gaps, output};
 pub use judge::Judge;
 use keys::{CHILDREN_LATENCY, Column, LATENCY};
 use layout::Layout;
-use options::{COMMAND, Options};
+pub use options::COMMAND;
+use options::Options;
 use sheet::Sheet;
 pub use stdio::Page;
+pub use trees::Style as TreeStyle;
 
 /// All that is shown.
 struct Report<'a> {

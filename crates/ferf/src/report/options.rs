@@ -7,10 +7,10 @@ use ferf_report::Pattern;
 use ferf_session::stack;
 
 use super::trees;
-use crate::Failure;
 use crate::args::{Command, Opt, Value};
 use crate::filter::{Filter, Names, Switch};
 use crate::input::Input;
+use crate::{Failure, settings};
 
 #[derive(Default)]
 pub struct Options {
@@ -79,6 +79,9 @@ impl Options {
 
     /// One argument that is no option filters symbols. Options may follow it.
     pub fn parse(&mut self, command: &Command<Options>, arguments: &[OsString]) -> Result<(), Failure> {
+        let settings = settings::get();
+        command.parse_all(&settings::arguments(&settings.report_options), self)?;
+        self.trees.adopt(&settings.tree_style, settings.tree_branches).map_err(Failure::new)?;
         if let [name, rest @ ..] = &command.parse(arguments, self)?[..] {
             command.parse_all(rest, self)?;
             self.symbol_filter = Some(name.clone().into_vec());

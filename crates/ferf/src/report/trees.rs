@@ -91,6 +91,13 @@ impl Style {
         Ok(())
     }
 
+    /// Takes the settings, which unlike `-g` do not insist on call chains.
+    pub fn adopt(&mut self, words: &[String], most: Option<usize>) -> Result<(), String> {
+        words.iter().try_for_each(|word| self.parse(word))?;
+        (self.most, self.is_asked_for) = (most.filter(|&most| most != 0).unwrap_or(usize::MAX), false);
+        Ok(())
+    }
+
     /// `whole` is the period of all the event's samples.
     pub fn threshold(&self, whole: u64) -> Threshold {
         match self.shape {

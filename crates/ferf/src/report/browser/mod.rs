@@ -74,7 +74,7 @@ pub fn browse(report: &Report, summary: &Summary, modified: Option<SystemTime>) 
             header,
             top: 0,
             left: 0,
-            shows_headers: true,
+            shows_headers: !crate::settings::get().hides_headers,
             message,
         }
         .run()

@@ -1,0 +1,48 @@
+//! The table of commands.
+
+use std::ffi::OsString;
+
+use crate::args::Describe;
+use crate::*;
+
+pub struct Entry {
+    pub name: &'static str,
+    pub purpose: &'static str,
+    pub run: fn(&[OsString]) -> Result<(), Failure>,
+    /// Its options, then those of its subcommands.
+    pub grammars: &'static [&'static dyn Describe],
+    /// Whether perf has a command of this name.
+    pub is_perfs: bool,
+}
+
+macro_rules! commands {
+    ($($name:literal, $module:ident, $is_perfs:literal, $purpose:literal $(, $subcommand:expr)*;)*) => {
+        &[$(Entry {
+            name: $name,
+            purpose: $purpose,
+            run: $module::run,
+            grammars: &[&$module::COMMAND $(, &$subcommand)*],
+            is_perfs: $is_perfs,
+        }),*]
+    };
+}
+
+pub static COMMANDS: &[Entry] = commands! {
+    "record", record, true, "record a command, a process or the whole machine";
+    "report", report, true, "show where the time went, as a table with call trees";
+    "flamegraph", flamegraph, false, "draw a recording, or record a command and draw it";
+    "script", script, true, "print a recording's samples and side-band events";
+    "export", export, false, "write samples and stacks to a database, or for another profiler";
+    "mem", mem, true, "record and report where loads and stores were served from", mem::REPORT;
+    "evlist", evlist, true, "list a recording's events";
+    "buildid-list", buildid_list, true, "list a recording's binaries and their build ids";
+    "archive", archive, true, "put a recording and its binaries in one bundle";
+    "inject", inject, true, "copy a recording with its JIT code as ordinary libraries";
+    "list", list, true, "list the events that this machine has";
+    "version", version, true, "print ferf's version";
+    "help", manual, true, "explain a command; write manual pages and shell completions";
+};
+
+pub fn find(name: &str) -> Option<&'static Entry> {
+    COMMANDS.iter().find(|command| command.name == name)
+}

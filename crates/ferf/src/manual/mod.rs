@@ -1,0 +1,96 @@
+//! `ferf help`, and everything else that is made from the tables of options.
+
+mod compatibility;
+mod completions;
+mod pages;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::args::{Command, Description, Opt};
+use crate::commands::{self, COMMANDS, Entry};
+use crate::{Failure, output};
+
+#[derive(Default)]
+pub struct Options {
+    pages: Option<PathBuf>,
+    text: Option<String>,
+}
+
+pub static COMMAND: Command<Options> = Command {
+    name: "help",
+    usage: "[<options>] [<command>]",
+    options: &[&[
+        Opt::value(
+            "man-pages",
+            "dir",
+            "write a manual page for each command into this folder",
+            |o: &mut Options, v| {
+                o.pages = Some(v.path());
+                Ok(())
+            },
+        )
+        .ours(),
+        Opt::value(
+            "completions",
+            "shell",
+            "print completions for bash, zsh or fish",
+            |o: &mut Options, v| completions::for_shell(v.text()?).map(|text| o.text = Some(text)),
+        )
+        .ours(),
+        Opt::flag(
+            "compatibility",
+            "print which of perf's flags and settings ferf has",
+            |o: &mut Options, on| o.text = on.then(compatibility::page),
+        )
+        .ours(),
+        Opt::flag("all", "list every command (default)", |o: &mut Options, _| *o = Options::default())
+            .short('a'),
+        Opt::lacking("man", "use `man ferf-COMMAND`").short('m'),
+        Opt::lacking("web", "ferf has manual pages only").short('w'),
+        Opt::lacking("info", "ferf has manual pages only").short('i'),
+    ]],
+    examples: &[
+        ("ferf help record", "the options of a command"),
+        ("ferf help --man-pages ~/.local/share/man/man1", "install the manual pages"),
+        ("source <(ferf help --completions bash)", "complete commands and options in this shell"),
+    ],
+};
+
+const USAGE: &str = "[--buildid-dir <dir>] <command> [<options>]";
+const EXAMPLES: &[(&str, &str)] = &[
+    ("ferf flamegraph -- ./app", "record a program and draw where its time went"),
+    ("ferf record -g ./app && ferf report", "record it, and browse the profile"),
+];
+
+pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut options = Options::default();
+    let rest = COMMAND.parse(arguments, &mut options)?;
+    if let Some(folder) = &options.pages {
+        return pages::write(folder)
+            .map_err(|error| Failure::new(format_args!("{}: {error}", folder.display())));
+    }
+    match (options.text, rest.split_first()) {
+        (Some(text), _) => output::print(text.as_bytes()),
+        (None, None) => output::print(overview().as_bytes()),
+        (None, Some((name, words))) => {
+            let name = name.to_string_lossy();
+            let command = commands::find(&name).ok_or_else(|| crate::unknown(&name))?;
+            (command.run)(&[words, &["--help".into()]].concat())
+        }
+    }
+}
+
+pub fn overview() -> String {
+    let mut text = format!("Usage: ferf {USAGE}\n\n");
+    for Entry { name, purpose, .. } in COMMANDS {
+        text += &format!("  {name:14}{purpose}\n");
+    }
+    text += "\nSee `ferf <command> --help` for a command's options.\n\nExamples:\n";
+    text + &EXAMPLES.iter().map(|(line, purpose)| format!("  # {purpose}\n  {line}\n")).collect::<String>()
+}
+
+/// Every command and subcommand.
+fn descriptions() -> impl Iterator<Item = (&'static Entry, Description)> {
+    COMMANDS.iter().flat_map(|entry| entry.grammars.iter().map(move |grammar| (entry, grammar.describe())))
+}

@@ -1,0 +1,55 @@
+//! ferf under the name `perf`.
+
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use crate::Failure;
+
+/// Lists what a command has been handed to, so that a script named `perf` that calls ferf makes no loop.
+const TRIED: &str = "FERF_HANDED_TO";
+
+pub fn is_called_perf() -> bool {
+    std::env::args_os()
+        .next()
+        .is_some_and(|name| Path::new(&name).file_name().is_some_and(|name| name == "perf"))
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    let file = path.metadata().ok().filter(|file| file.is_file() && file.mode() & 0o111 != 0)?;
+    Some((file.dev(), file.ino()))
+}
+
+/// Each program named `perf` that is further along `PATH` than this one, or anywhere if this one is not on it.
+fn others() -> Vec<PathBuf> {
+    let (path, own) = (std::env::var_os("PATH").unwrap_or_default(), identity(Path::new("/proc/self/exe")));
+    let mut all = Vec::from_iter(std::env::split_paths(&path).map(|folder| folder.join("perf")));
+    all.drain(..all.iter().position(|program| identity(program) == own).unwrap_or(0));
+    all.retain(|program| identity(program).is_some_and(|found| Some(found) != own));
+    all
+}
+
+/// Becomes the real perf, with the arguments that this program was given. It returns only if there is none.
+pub fn hand_over(command: &str) -> Failure {
+    // Only this process's own marks count: `exec` keeps the pid, and a workload that calls perf has another.
+    let pid = OsString::from(std::process::id().to_string());
+    let marks = std::env::var_os(TRIED).unwrap_or_default();
+    let mut tried = Vec::from_iter(std::env::split_paths(&marks));
+    if tried.first().is_none_or(|first| *first != pid) {
+        tried = vec![pid.into()];
+    }
+    let Some(perf) = others().into_iter().find(|perf| !tried.contains(perf)) else {
+        return Failure::with_status(
+            1,
+            format_args!(
+                "`{command}` is not a ferf command, and there is no real perf further along PATH to hand it to; \
+                 install your distribution's, such as linux-perf"
+            ),
+        );
+    };
+    tried.push(perf.clone());
+    let marks = std::env::join_paths(tried).unwrap_or_default();
+    let error = std::process::Command::new(&perf).args(std::env::args_os().skip(1)).env(TRIED, marks).exec();
+    Failure::with_status(126, format_args!("cannot hand `{command}` to {}: {error}", perf.display()))
+}
