@@ -1,1 +1,3 @@
 //! Decoders of hardware traces. They take bytes, and know nothing of perf.data, files or threads.
+
+pub mod spe;

@@ -30,4 +30,4 @@ pub use pipeline::{Render, Select};
 pub use place::{Place, Region, SpaceVersion, Spot, SpotKey};
 pub use session::{Options, Session};
 pub use summary::Summary;
-pub use trace::{Period, TraceOptions, Traced, Wanted, branch_flag};
+pub use trace::{Period, SpeCore, SpeInfo, TraceOptions, Traced, Wanted, branch_flag};

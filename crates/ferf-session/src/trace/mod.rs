@@ -7,6 +7,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod options;
+mod spe;
 mod traced;
 mod turns;
 
@@ -17,6 +18,7 @@ use ferf_data::sideband::{Body, IdEntry, TraceInfo, TraceSource};
 use ferf_data::{Attr, Event, Malformed, Record, Records, Sample, SharedBytes, Stamp, kind};
 
 pub use options::{Period, TraceOptions, Wanted};
+pub use spe::{SpeCore, SpeInfo};
 pub(crate) use traced::{Decoded, Tail};
 pub use traced::{Traced, branch_flag};
 pub(crate) use turns::{Turn, Turns};
@@ -112,8 +114,8 @@ impl Setup<'_> {
 
 /// `None` for a kind of trace that we cannot decode.
 fn decoder_for(setup: Setup) -> Result<Option<Box<dyn Decoder>>, Malformed> {
-    #[allow(clippy::match_single_binding)]
     Ok(match setup.info.kind {
+        ferf_data::trace_kind::ARM_SPE => spe::Spe::start(setup)?,
         _ => None,
     })
 }

@@ -1,6 +1,7 @@
 //! `-D`: every record in hex and field by field, before what `script` prints for it.
 
 mod sample;
+mod spe;
 mod trace;
 
 use std::os::unix::ffi::OsStrExt;

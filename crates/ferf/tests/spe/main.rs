@@ -1,0 +1,20 @@
+//! Arm SPE, on generated recordings. perf judges the generator, and then ferf.
+
+mod damage;
+mod packets;
+#[allow(dead_code, reason = "it is shared with the tests of `script`")]
+#[path = "../script/run.rs"]
+mod run;
+mod samples;
+
+use ferf_testkit::spe::Program;
+use run::Scratch;
+
+/// Keeps perf from naming the made-up kernel's addresses after this machine's.
+const SCRIPT: &str = "script --kallsyms /dev/null";
+
+/// A folder with the program in it.
+fn with_program() -> Option<(Scratch, Program)> {
+    let scratch = Scratch::new();
+    Program::build(&scratch.path("")).map(|program| (scratch, program))
+}
