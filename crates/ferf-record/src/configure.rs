@@ -36,6 +36,8 @@ pub const TRACKING: u64 = flag::MMAP
 /// The events to open, in order.
 pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Notify) -> Result<Vec<Event>> {
     let mut events = requested(options, catalog)?;
+    crate::spe::prepare(&mut events, options, target, catalog)?;
+    claim_traces(&mut events, options, catalog)?;
     confine(&mut events, options, target)?;
     let tracker = add_side_band(&mut events, options, target, catalog);
     let plan = Plan { options, target, rate: rate(options, notify)?, notify };
@@ -66,16 +68,23 @@ fn requested(options: &Options, catalog: &Catalog) -> Result<Vec<Event>> {
     };
     let default: Vec<_> = catalog.cores().filter(|_| options.events.is_empty()).map(cycles).collect();
     let lists = options.events.iter().chain(&default).map(|list| catalog.resolve(list));
-    let events = lists.collect::<Result<Vec<_>>>()?.concat();
+    Ok(lists.collect::<Result<Vec<_>>>()?.concat())
+}
 
-    let is_configured = |kind| options.aux_trace.as_ref().is_some_and(|trace| trace.event_type == kind);
-    let mut unusable = catalog.pmus.iter().filter(|pmu| pmu.is_tracer() && !is_configured(pmu.kind));
-    match unusable.find(|pmu| events.iter().any(|event| event.attr.kind == pmu.kind)) {
-        Some(pmu) => {
-            Err(Error::usage(format_args!("ferf cannot record the hardware trace of {}; use perf", pmu.name)))
+/// Marks the events of the trace that the options describe, and refuses a trace that nothing has set up.
+fn claim_traces(events: &mut [Event], options: &Options, catalog: &Catalog) -> Result<()> {
+    for event in events {
+        event.writes_trace |=
+            options.aux_trace.as_ref().is_some_and(|trace| trace.event_type == event.attr.kind);
+        let tracer = catalog.pmus.iter().find(|pmu| pmu.is_tracer() && pmu.kind == event.attr.kind);
+        if let Some(pmu) = tracer.filter(|_| !event.writes_trace) {
+            return Err(Error::usage(format_args!(
+                "ferf cannot record the hardware trace of {}; use perf",
+                pmu.name
+            )));
         }
-        None => Ok(events),
     }
+    Ok(())
 }
 
 fn confine(events: &mut [Event], options: &Options, target: &Target) -> Result<()> {
@@ -116,8 +125,12 @@ fn add_side_band(events: &mut Vec<Event>, options: &Options, target: &Target, ca
         // The copy of the kernel's code stays true only with a record of each later patch.
         events.push(dummy(flag::TEXT_POKE | flag::KSYMBOL, true));
     }
-    // The first event will not do if it starts late or misses some CPUs.
-    if options.delay == Delay::None && target.scope != Scope::Cpus && !catalog.is_hybrid() {
+    // The first event will not do if it starts late, misses some CPUs, or stops when its trace fills up.
+    if options.delay == Delay::None
+        && target.scope != Scope::Cpus
+        && !catalog.is_hybrid()
+        && options.aux_trace.is_none()
+    {
         return 0;
     }
     // A task that is sampled on one CPU may have mapped its code on another.
@@ -241,6 +254,7 @@ impl Plan<'_> {
             (field::DATA_SRC, asked & field::ADDR != 0),
             (field::TIME, has_time || attr.has(flag::TEXT_POKE)),
             (field::CPU, self.target.scope == Scope::Cpus),
+            (field::CPU, options.aux_trace.is_some() && !self.target.is_per_thread()),
             (field::READ | field::ID, event.reads_counters),
             (field::RAW | field::TIME | field::CPU, options.raw_samples && is_full),
             (field::CGROUP, options.all_cgroups),

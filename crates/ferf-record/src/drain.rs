@@ -40,6 +40,8 @@ impl std::ops::AddAssign for Tally {
 pub struct Drain {
     pub rings: Vec<Ring>,
     pub tally: Tally,
+    /// False while traces are switched off on purpose.
+    pub resumes_traces: bool,
     keeper: Option<Arc<Mutex<Keeper>>>,
     follows_threads: bool,
     descriptors: Vec<libc::pollfd>,
@@ -47,8 +49,14 @@ pub struct Drain {
 
 impl Drain {
     pub fn new(rings: Vec<Ring>, keeper: Option<Arc<Mutex<Keeper>>>) -> Drain {
-        let mut drain =
-            Drain { rings, tally: Tally::default(), keeper, follows_threads: false, descriptors: Vec::new() };
+        let mut drain = Drain {
+            rings,
+            tally: Tally::default(),
+            resumes_traces: true,
+            keeper,
+            follows_threads: false,
+            descriptors: Vec::new(),
+        };
         drain.follows_threads = drain.has_threads();
         drain
     }
@@ -119,7 +127,10 @@ impl Drain {
             let (place, mut trace) = (ring.place, Batch::default());
             ring.drain_aux(|offset, parts| trace.aux_trace(&place, offset, trace_clock(), parts));
             if !trace.bytes().is_empty() {
-                stream.write(trace.bytes())?;
+                stream.write_trace(trace.bytes())?;
+                if self.resumes_traces {
+                    ring.resume_trace();
+                }
             }
         }
         Ok(())

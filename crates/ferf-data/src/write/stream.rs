@@ -21,13 +21,15 @@ pub struct Stream {
     scratch: Vec<u8>,
     size: u64,
     uncompressed_size: u64,
+    /// The offsets of the `PERF_RECORD_AUXTRACE` records.
+    traces: Vec<u64>,
 }
 
 impl Stream {
     /// With a `level`, [`Stream::write_compressible`] uses zstd.
     pub fn new(out: Box<dyn Write + Send>, level: Option<i32>) -> io::Result<Stream> {
         let encoder = level.map(Encoder::new).transpose()?;
-        Ok(Stream { out, encoder, scratch: Vec::new(), size: 0, uncompressed_size: 0 })
+        Ok(Stream { out, encoder, scratch: Vec::new(), size: 0, uncompressed_size: 0, traces: Vec::new() })
     }
 
     /// Writes bytes as they are.
@@ -36,6 +38,22 @@ impl Stream {
         self.size += bytes.len() as u64;
         self.uncompressed_size += bytes.len() as u64;
         Ok(())
+    }
+
+    /// Writes one `PERF_RECORD_AUXTRACE` with its trace, and lists it in a file's index.
+    pub fn write_trace(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.traces.push(self.size);
+        self.write(bytes)
+    }
+
+    /// The bytes of the feature that says where each of those records is.
+    pub(super) fn trace_index(&self) -> Vec<u8> {
+        const RECORD_SIZE: u64 = 48;
+        let mut index = Vec::new();
+        index
+            .u64(self.traces.len() as u64)
+            .words(self.traces.iter().flat_map(|&offset| [offset, RECORD_SIZE]));
+        index
     }
 
     /// Writes the kernel's records. One may be split between calls that follow each other.

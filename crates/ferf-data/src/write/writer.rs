@@ -92,8 +92,10 @@ impl Writer {
         self.stream.flush()?;
         let data_end = self.stream.size();
         let Form::File(file) = &self.form else { return Ok(data_end) };
-        let sections =
-            features.iter().filter_map(|(&id, feature)| Some((id, features::encode(id, feature)?)));
+        let sections = features.iter().filter_map(|(&id, feature)| match id {
+            id::AUXTRACE => Some((id, self.stream.trace_index())),
+            _ => Some((id, features::encode(id, feature)?)),
+        });
         let sections: Vec<_> = sections.collect();
         let (mut table, mut contents, mut present) = (Vec::new(), Vec::new(), [0; 4]);
         for (id, bytes) in &sections {

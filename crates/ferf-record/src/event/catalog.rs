@@ -71,6 +71,12 @@ impl Catalog {
         self.cores().count() > 1
     }
 
+    /// The model of an Arm CPU.
+    pub(crate) fn midr(&self, cpu: i32) -> Option<u64> {
+        let path = self.sysfs.join(format!("devices/system/cpu/cpu{cpu}/regs/identification/midr_el1"));
+        crate::values::integer(&crate::files::text(path)?).ok()
+    }
+
     pub(super) fn tracefs(&self) -> Result<Tracefs> {
         Tracefs::find(&self.sysfs)
     }

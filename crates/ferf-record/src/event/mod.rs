@@ -2,6 +2,8 @@
 
 mod catalog;
 mod generic;
+#[cfg(test)]
+pub(crate) mod machines;
 mod names;
 mod pmu;
 mod resolve;
@@ -48,6 +50,8 @@ pub(crate) struct Event {
     pub is_side_band: bool,
     /// Opened on every CPU for every task, whatever the target.
     pub is_everywhere: bool,
+    /// Its output is a hardware trace, for which it needs an AUX area.
+    pub writes_trace: bool,
 }
 
 /// What an event's own terms say, overriding the options.
@@ -65,6 +69,8 @@ pub(crate) struct Terms {
     pub branches: Option<u64>,
     pub inherit: Option<bool>,
     pub overwrite: Option<bool>,
+    /// The names of the PMU's own terms that were given.
+    pub own: Vec<String>,
 }
 
 impl Event {

@@ -79,6 +79,17 @@ impl Pmu {
         text(self.path.join("format").join(term))
     }
 
+    /// Sets a term to 1, if the PMU has it.
+    pub fn set(&self, attr: &mut Attr, term: &str) {
+        let _ = self.format(term).map(|format| place(attr, &format, 1));
+    }
+
+    /// Whether it has this term, and `attr` gives it a value other than 0.
+    pub fn has_set(&self, attr: &Attr, term: &str) -> bool {
+        let mut cleared = attr.clone();
+        self.format(term).is_some_and(|format| place(&mut cleared, &format, 0).is_ok() && cleared != *attr)
+    }
+
     pub fn capabilities(&self) -> Vec<(String, String)> {
         let folder = self.path.join("caps");
         names_in(&folder)

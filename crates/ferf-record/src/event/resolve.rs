@@ -208,6 +208,7 @@ fn number(term: &Term) -> Resolved<u64> {
 /// Applies one of the PMU's own terms, if it is one.
 fn format_term(event: &mut Event, pmu: &Pmu, term: &Term) -> Resolved<bool> {
     let Some(format) = pmu.format(term.name) else { return Ok(false) };
+    event.terms.own.push(term.name.to_owned());
     place(&mut event.attr, &format, number(term)?).map(|()| true)
 }
 
@@ -335,14 +336,9 @@ mod tests {
     ];
 
     fn resolve(text: &str) -> Resolved<Vec<Event>> {
-        let sysfs = tempfile::tempdir().unwrap();
-        for (file, contents) in HYBRID {
-            let path = sysfs.path().join("bus/event_source/devices").join(file);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, format!("{contents}\n")).unwrap();
-        }
+        let (_folder, catalog) = crate::event::machines::machine(&HYBRID);
         let list = EventList { text: text.into(), filters: Vec::new() };
-        Catalog::at(sysfs.path()).resolve(&list).map_err(|error| error.to_string())
+        catalog.resolve(&list).map_err(|error| error.to_string())
     }
 
     fn summary(text: &str) -> Vec<String> {

@@ -121,9 +121,8 @@ impl Opened {
         let mut rings: Vec<Ring> = Vec::new();
         let mut by_place = HashMap::new();
         // The AUX area belongs to the event that maps it, so a tracer must own the rings.
-        let tracer = options.aux_trace.as_ref().map(|trace| trace.event_type);
         let mut order: Vec<_> = self.events.iter().zip(&mut self.instances).collect();
-        order.sort_by_key(|(event, _)| Some(event.attr.kind) != tracer);
+        order.sort_by_key(|(event, _)| !event.writes_trace);
         for (event, instances) in order {
             let is_backward = event.attr.has(flag::WRITE_BACKWARD);
             for Instance { file, place, .. } in instances {
@@ -136,7 +135,7 @@ impl Opened {
                 }
                 let refused = |pages| move |error| Error::new(refusal::of_mapping(pages * page, &error));
                 let mut ring = Ring::map(file, *place, pages, is_backward).map_err(refused(pages))?;
-                if Some(event.attr.kind) == tracer {
+                if event.writes_trace {
                     let pages = options
                         .aux_pages
                         .unwrap_or(if sys::is_privileged() { 4 << 20 } else { 128 << 10 } / page);
@@ -152,6 +151,10 @@ impl Opened {
     fn default_ring_size(&self) -> usize {
         let free = sys::setting("perf_event_mlock_kb").map_or(512 << 10, |kb| kb.max(0) as usize * 1024);
         let free = free.saturating_sub(sys::page_size());
+        if !sys::is_privileged() && self.events.iter().any(|event| event.writes_trace) {
+            // The AUX area counts against the same limit.
+            return free / 2;
+        }
         let unwound = self.events.iter().zip(&self.instances).find(|(event, _)| event.unwound.is_some());
         let Some((_, instances)) = unwound else { return free };
         let rings: HashSet<_> = instances.iter().map(|one| ring_key(&one.place)).collect();

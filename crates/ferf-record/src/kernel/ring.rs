@@ -170,6 +170,11 @@ impl Ring {
         }
     }
 
+    /// The kernel switches a tracer off when its AUX area is full. It fails only if the traced thread has gone.
+    pub fn resume_trace(&self) {
+        let _ = self.owner.set_enabled(true);
+    }
+
     /// Stops or resumes the kernel's writing to a backward ring.
     pub fn pause(&self, paused: bool) -> io::Result<()> {
         if self.is_backward() { self.owner.pause_output(paused) } else { Ok(()) }

@@ -44,9 +44,10 @@ pub enum Ending {
 ///
 /// It takes over the process's signals meanwhile, so call it before starting any thread.
 pub fn record(options: &Options, notify: Notify) -> Result<Ending> {
-    check(options)?;
     let catalog = Catalog::of_this_machine();
     let mut target = Target::of(options, notify)?;
+    let options = &crate::spe::complete(options, &target, &catalog)?;
+    check(options)?;
     let events = configure::events(options, &target, &catalog, notify)?;
     if options.dry_run {
         return Ok(Ending::Status(0));
@@ -277,6 +278,9 @@ impl<'a> Recorder<'a> {
     fn set_enabled(&mut self, enabled: bool, name: &str) -> Result<()> {
         let is_meant = |event: &Event| if name.is_empty() { !event.is_side_band } else { event.name == name };
         let found = self.setup.opened.set_enabled(enabled, is_meant)?;
+        if self.setup.opened.events.iter().any(|event| event.writes_trace && is_meant(event)) {
+            self.drain.resumes_traces = enabled;
+        }
         let state = if enabled { "enabled" } else { "disabled" };
         (self.setup.notify)(match (name, found) {
             ("", _) => Notice::Reply(format!("Events {state}")),
@@ -305,6 +309,7 @@ impl<'a> Recorder<'a> {
     /// The file is completed before the command is waited for, since that may never end.
     fn finish(mut self, outcome: Result<()>) -> Result<Ending> {
         let disabled = self.setup.opened.set_enabled(false, |_| true);
+        self.drain.resumes_traces = false;
         if let Some(workload) = &mut self.workload {
             workload.terminate();
         }

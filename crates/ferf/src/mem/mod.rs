@@ -1,6 +1,7 @@
 //! `ferf mem`: where loads and stores were served from, and how long they took.
 
 mod dump;
+pub mod record;
 mod report;
 mod summary;
 
@@ -49,7 +50,9 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     };
     leading.extend_from_slice(rest);
     let is = |whole: &str| name.len() >= 3 && whole.as_bytes().starts_with(name.as_encoded_bytes());
-    if is("report") {
+    if is("record") {
+        record::run(&leading)
+    } else if is("report") {
         report::run(&leading)
     } else {
         Err(COMMAND.misuse(format_args!("{name:?} is neither `record` nor `report`")))

@@ -1,6 +1,6 @@
 //! `ferf record`.
 
-mod options;
+pub mod options;
 
 use std::ffi::OsString;
 
@@ -14,6 +14,10 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut config = Config::default();
     COMMAND.parse_all(&settings::arguments(&settings::get().record_options), &mut config)?;
     config.options.command = COMMAND.parse(arguments, &mut config)?;
+    start(config)
+}
+
+pub fn start(mut config: Config) -> Result<(), Failure> {
     if let Some(what) = config.misplaced {
         return Err(COMMAND.misuse(what));
     }

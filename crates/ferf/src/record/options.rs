@@ -10,6 +10,7 @@ pub struct Config {
     pub options: Options,
     pub quiet: bool,
     pub verbose: bool,
+    pub memory: crate::mem::record::Choices,
     /// What is wrong with a flag, which has no way to fail by itself.
     pub misplaced: Option<&'static str>,
 }
@@ -68,7 +69,7 @@ macro_rules! optional {
 type Table = &'static [Opt<Config>];
 
 #[rustfmt::skip]
-const TARGET: Table = &[
+pub const TARGET: Table = &[
     flag!("all-cpus", all_cpus, "record everything on every CPU").short('a'),
     value!("cpu", "cpus", cpus, |v| values::cpus(v.text()?).map(Some), "record everything on these CPUs").short('C'),
     value!("pid", "pids", pids, |v| values::ids(v.text()?), "record these running processes").short('p'),
@@ -79,7 +80,7 @@ const TARGET: Table = &[
 ];
 
 #[rustfmt::skip]
-const EVENTS: Table = &[
+pub const EVENTS: Table = &[
     Opt::value("event", "events", "what to sample; see `ferf list`", event).short('e'),
     Opt::value("filter", "filter", "keep the last -e's tracepoints only where this holds", |c, v| filter(c, v.text()?)),
     Opt::flag("exclude-perf", "leave out the tracepoints that ferf itself causes", exclude_recorder),
@@ -92,7 +93,7 @@ const EVENTS: Table = &[
 ];
 
 #[rustfmt::skip]
-const SAMPLES: Table = &[
+pub const SAMPLES: Table = &[
     Opt::flag("", "record call chains, by frame pointers unless --call-graph says otherwise", |c: &mut Config, _| {
         c.options.call_graph.get_or_insert(crate::settings::get().call_graph());
     }).short('g'),
@@ -126,7 +127,7 @@ const SAMPLES: Table = &[
 ];
 
 #[rustfmt::skip]
-const SIDE_BAND: Table = &[
+pub const SIDE_BAND: Table = &[
     flag!("switch-events", switch_events, "record context switches"),
     flag!("latency", switch_events, "the same, for `perf report --latency`"),
     flag!("namespaces", namespaces, "record tasks' namespaces"),
@@ -141,7 +142,7 @@ const SIDE_BAND: Table = &[
 ];
 
 #[rustfmt::skip]
-const BUFFERS: Table = &[
+pub const BUFFERS: Table = &[
     Opt::value("mmap-pages", "pages[,pages]", "the size of each ring buffer, and of each AUX area", pages).short('m'),
     value!("mmap-flush", "bytes", least_drain, |v| Ok(values::size(v.text()?).or_else(|_| v.number())? as usize),
         "leave a buffer alone until it holds this much"),
@@ -154,7 +155,7 @@ const BUFFERS: Table = &[
 ];
 
 #[rustfmt::skip]
-const OUTPUT: Table = &[
+pub const OUTPUT: Table = &[
     value!("output", "file", output, |v| Ok(Some(v.path())), "where to write (perf.data); - is standard output").short('o'),
     // cargo-flamegraph passes `-z=N`.
     optional!("compression-level", "level", compression,
@@ -179,7 +180,7 @@ const OUTPUT: Table = &[
 ];
 
 #[rustfmt::skip]
-const RUNNING: Table = &[
+pub const RUNNING: Table = &[
     value!("delay", "ms", delay, |v| v.text()?.parse(),
         "start after this long, never (-1), or only within ranges (10-20,30-40)").short('D'),
     value!("control", "channel", control, |v| v.text()?.parse().map(Some),
@@ -190,9 +191,9 @@ const RUNNING: Table = &[
 ];
 
 const NEEDS_BPF: &str = "ferf loads no BPF programs";
-const NEEDS_TRACE: &str = "ferf records no hardware traces";
+const NEEDS_TRACE: &str = "ferf records a hardware trace only as a whole";
 
-const LACKING: Table = &[
+pub const LACKING: Table = &[
     Opt::lacking("uid", NEEDS_BPF).short('u'),
     Opt::lacking("off-cpu", NEEDS_BPF),
     Opt::lacking("off-cpu-thresh", NEEDS_BPF),

@@ -6,6 +6,7 @@ mod callers;
 mod faults;
 mod kcore;
 mod list;
+mod memory;
 mod readers;
 mod running;
 mod support;

@@ -15,10 +15,14 @@ pub fn recording_of(program: &Program, midr: u64, buffers: &[&[u8]]) -> Recordin
 }
 
 /// Each subclass of each class, and then loads and stores with each data source, all with events at random.
-fn every_operation() -> Vec<u8> {
+fn every_operation(with_calls: bool) -> Vec<u8> {
     let subclasses = (0..3).flat_map(|class| (0..=255).map(move |subclass| (class, subclass)));
     // perf's dump repeats its last text for a reserved kind of "other" operation.
     let subclasses = subclasses.filter(|&(class, subclass)| class != 0 || subclass < 8 || subclass & 9 == 8);
+    let is_call_or_return =
+        |class, subclass: u8| class == class::BRANCH && matches!(subclass >> 3 & 3, 1 | 2);
+    let subclasses =
+        subclasses.filter(|&(class, subclass)| with_calls || !is_call_or_return(class, subclass));
     let accesses = (0..2000).map(|number| (class::LOAD_STORE, u8::from(number % 3 == 0)));
     let (mut random, mut trace) = (Random(3), Vec::new());
     for ((class, subclass), tick) in subclasses.chain(accesses).zip(1..) {
@@ -45,7 +49,7 @@ fn every_operation() -> Vec<u8> {
 #[test]
 fn each_core_has_its_data_sources() {
     let (Some(perf), Some((scratch, program))) = (ferf_testkit::perf(), with_program()) else { return };
-    let trace = every_operation();
+    let trace = every_operation(false);
     let mut outputs = Vec::new();
     for midr in [NEOVERSE_N1, AMPERE_ONE, HISILICON_HIP12, 0x410f_d030] {
         scratch.write("perf.data", recording_of(&program, midr, &[&trace]).file());
@@ -56,6 +60,19 @@ fn each_core_has_its_data_sources() {
     outputs.sort();
     outputs.dedup();
     assert_eq!(outputs.len(), 4);
+}
+
+#[test]
+fn calls_and_returns_are_branches_and_not_accesses() {
+    let (Some(perf), Some((scratch, program))) = (ferf_testkit::perf(), with_program()) else { return };
+    let accesses = |with_calls| {
+        scratch
+            .write("perf.data", recording_of(&program, NEOVERSE_V2, &[&every_operation(with_calls)]).file());
+        scratch.ferf("script --itrace=M -F ip").ok().lines().count()
+    };
+    assert_eq!(accesses(false), accesses(true));
+    scratch.same(&perf, &format!("{SCRIPT} --itrace=b -F ip,addr,flags"));
+    scratch.same(&perf, &format!("{SCRIPT} -D"));
     for letters in ["i1il", "i1il1"] {
         scratch.same(&perf, &format!("{SCRIPT} --itrace={letters} -F ip,brstack"));
     }
@@ -64,7 +81,7 @@ fn each_core_has_its_data_sources() {
 #[test]
 fn the_first_version_of_the_description_is_read() {
     let (Some(perf), Some((scratch, program))) = (ferf_testkit::perf(), with_program()) else { return };
-    let mut recording = recording_of(&program, NEOVERSE_N1, &[&every_operation()]);
+    let mut recording = recording_of(&program, NEOVERSE_N1, &[&every_operation(false)]);
     let place = recording.records.iter().position(|record| record[0] == 70).unwrap();
     recording.trace_info(4, &[10, 1]).records.swap_remove(place);
     scratch.write("perf.data", recording.file());

@@ -6,7 +6,7 @@ use ferf_testkit::spe::{Operation, Truth, Workload, class};
 use crate::run::{Ran, squeezed};
 use crate::{SCRIPT, with_program};
 
-const MEMORY_FIELDS: &str = "-F +addr,data_src,weight,phys_addr";
+const MEMORY_FIELDS: &str = "-F +addr,+data_src,+weight,+phys_addr";
 const TRUTH_FIELDS: &str = "--itrace=M -F pid,tid,addr,weight,ip,phys_addr";
 
 fn shapes() -> [Workload; 7] {
@@ -67,7 +67,7 @@ fn every_shape_of_recording_prints_as_in_perf() {
         scratch.write("perf.data", recording.file());
         scratch.same(&perf, SCRIPT);
         let text = scratch.same(&perf, &format!("{SCRIPT} {MEMORY_FIELDS}"));
-        assert!(text.contains(" counters+0x"), "{workload:?}");
+        assert!(text.contains("Peer"), "{workload:?}");
         for jobs in [1, 5] {
             assert!(scratch.ferf(&format!("{SCRIPT} {MEMORY_FIELDS} --jobs {jobs}")).ok() == text);
         }
@@ -88,7 +88,7 @@ fn options_choose_samples_as_in_perf() {
         "--itrace=i7i",
         "--itrace=fa",
         "--itrace=mtM -F +period",
-        "--itrace=b -F +flags,addr",
+        "--itrace=b -F +flags,+addr",
         "--itrace=bl -F ip,brstack",
         "--no-itrace --show-switch-events",
         "--show-switch-events --show-mmap-events --show-task-events --ns",

@@ -73,6 +73,8 @@ impl Spe {
         let header = &setup.machine.world.header;
         let has_times = header.events.iter().any(|event| event.attr.samples(sample_type::TIME));
         let cpuid = header.features.text(id::CPUID).map(<[u8]>::to_vec);
+        // Without times, a thread's records are decoded after its exit.
+        setup.machine.keeps_exited_threads |= !has_times;
         let as_is = TimeConversion { shift: 0, multiplier: 1, zero: 0, short_counter: None };
         Ok(Some(Box::new(Spe {
             words: setup.info.words.clone(),
