@@ -8,6 +8,7 @@ mod record;
 mod report;
 mod scaling;
 mod script;
+mod spe;
 mod stacks;
 
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ const SUITES: &[Suite] = &[
     ("stacks", stacks::run),
     ("export", export::run),
     ("flamegraph", flamegraph::run),
+    ("spe", spe::run),
     ("python", python::run),
 ];
 

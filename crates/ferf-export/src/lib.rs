@@ -5,6 +5,7 @@
 //! and [`parquet`] open outlets that store the rows.
 
 mod dataset;
+mod memory;
 mod model;
 pub mod row;
 mod sql;

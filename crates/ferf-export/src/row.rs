@@ -216,6 +216,8 @@ rows! {
         sample_id: u64,
         stream_id: u64,
         instruction_latency: u16,
+        +
+        physical_address: u64,
     }
 
     /// A node in the tree of stacks. Row 1 is the root, and stands for no frame.

@@ -11,8 +11,9 @@ use parquet::data_type::ByteArray;
 use parquet::errors::{ParquetError, Result as Written};
 use tempfile::TempDir;
 
+use crate::memory::COLUMNS as WORDS;
 use crate::target::{as_text, sync_folder};
-use crate::{Error, Origin, Outlet, Row, SCHEMA_VERSION, Target};
+use crate::{Error, Origin, Outlet, Row, SCHEMA_VERSION, Target, memory};
 use file::Kind::{Repeated, Rising, Text, Unique, Unsigned};
 use file::{Layout, TableFile};
 use ids::{ContentIds, digest};
@@ -22,10 +23,11 @@ const SWITCHES: usize = 1;
 const PATHS: usize = 2;
 const SYMBOLS: usize = 3;
 const DSOS: usize = 4;
-const RECORDINGS: usize = 5;
+const ACCESSES: usize = 5;
+const RECORDINGS: usize = 6;
 
 #[rustfmt::skip]
-static LAYOUTS: [Layout; 6] = [
+static LAYOUTS: [Layout; 7] = [
     Layout { name: "samples", columns: &[
         ("id", Rising), ("time", Rising), ("cpu", Repeated), ("pid", Repeated), ("tid", Repeated),
         ("command", Text), ("event", Text), ("period", Repeated), ("call_path_id", Repeated),
@@ -46,6 +48,10 @@ static LAYOUTS: [Layout; 6] = [
     ] },
     Layout { name: "dsos", columns: &[
         ("id", Unique), ("short_name", Text), ("long_name", Text), ("build_id", Text),
+    ] },
+    Layout { name: "memory_accesses", columns: &[
+        ("id", Rising), ("addr", Unsigned), ("phys_addr", Unsigned), (WORDS[0], Text), (WORDS[1], Text),
+        (WORDS[2], Text), (WORDS[3], Text), (WORDS[4], Text), ("is_remote", Repeated), ("is_locked", Repeated),
     ] },
     Layout { name: "recordings", columns: &[
         ("schema_version", Repeated), ("ferf_version", Text), ("hostname", Text), ("kernel", Text), ("arch", Text),
@@ -187,6 +193,11 @@ impl Dataset {
                     self.events[sample.event_id as usize].clone(),
                 ];
                 self.push(SAMPLES, &numbers, texts)?;
+                if memory::is_access(sample.data_source) {
+                    let [is_remote, is_locked] = memory::flags(sample.data_source).map(u64::from);
+                    let numbers = [sample.id, sample.to_ip, sample.physical_address, is_remote, is_locked];
+                    self.push(ACCESSES, &numbers, memory::words(sample.data_source).map(ByteArray::from))?;
+                }
             }
             Row::ContextSwitch(switch) => {
                 let [[pid_out, tid_out], [pid_in, tid_in]] =

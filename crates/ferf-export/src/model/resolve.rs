@@ -148,6 +148,7 @@ impl<'a> Resolver<'a> {
             sample_id: sample.stamp.id,
             stream_id: sample.stamp.stream_id,
             instruction_latency: sample.instruction_latency,
+            physical_address: sample.physical_addr,
             ..Default::default()
         };
         Ok(Some(Unnumbered { row, site, target, frames: start..batch.frames.len() }))

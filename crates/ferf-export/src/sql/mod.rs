@@ -10,7 +10,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use crate::row::{self, Name};
-use crate::{Error, Origin, Outlet, Row, Target, Value};
+use crate::{Error, Origin, Outlet, Row, Target, Value, memory};
 use costs::Costs;
 use schema::{Dialect, Relation};
 
@@ -45,12 +45,19 @@ struct Database<S> {
     store: S,
     costs: Costs,
     has_switches: bool,
+    data_sources: foldhash::HashSet<u64>,
 }
 
 impl<S: Store> Database<S> {
     fn start(name: impl Display, store: Result<S, String>) -> Result<Box<dyn Target>, Error> {
         let store = store.and_then(Self::prepare).map_err(|cause| Error::new(&name, cause))?;
-        Ok(Box::new(Database { name: name.to_string(), store, costs: Costs::new(), has_switches: false }))
+        Ok(Box::new(Database {
+            name: name.to_string(),
+            store,
+            costs: Costs::new(),
+            has_switches: false,
+            data_sources: Default::default(),
+        }))
     }
 
     /// Row 0 of most tables stands for "unknown", so that every id can be joined.
@@ -71,6 +78,16 @@ impl<S: Store> Database<S> {
         }
         store.insert(Relation::Calls, &[Value::Integer(0); 14])?;
         Ok(store)
+    }
+
+    fn add_access(&mut self, sample: &row::Sample) -> Result<(), String> {
+        let (source, number) = (sample.data_source, |number: u64| Value::Integer(number as i64));
+        if self.data_sources.insert(source) {
+            let words = memory::words(source).map(|word| Value::Text(word.as_bytes()));
+            let flags = memory::flags(source).map(|flag| number(flag.into()));
+            self.store.insert(Relation::DataSources, &[&[number(source)][..], &words, &flags].concat())?;
+        }
+        self.store.insert(Relation::MemoryAccesses, &[sample.id, sample.physical_address].map(number))
     }
 
     fn complete(mut store: S, costs: Costs, has_switches: bool, origin: &Origin) -> Result<(), String> {
@@ -95,13 +112,17 @@ impl<S: Store> Outlet for Database<S> {
         self.costs.note(row);
         self.has_switches |= matches!(row, Row::ContextSwitch(_));
         row.with_values(|values| self.store.insert(row.table().into(), values))
+            .and_then(|()| match row {
+                Row::Sample(sample) if memory::is_access(sample.data_source) => self.add_access(sample),
+                _ => Ok(()),
+            })
             .map_err(|cause| Error::new(&self.name, cause))
     }
 }
 
 impl<S: Store> Target for Database<S> {
     fn finish(self: Box<Self>, origin: &Origin) -> Result<(), Error> {
-        let Database { name, store, costs, has_switches } = *self;
+        let Database { name, store, costs, has_switches, .. } = *self;
         Self::complete(store, costs, has_switches, origin).map_err(|cause| Error::new(name, cause))
     }
 

@@ -1,6 +1,7 @@
 //! The tables, their columns and their keys.
 
 use crate::Table;
+use crate::memory::COLUMNS as WORDS;
 use Type::{Bigint, Boolean, Integer, Reference, Text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,6 +29,8 @@ pub enum Relation {
     PathCosts,
     FunctionCosts,
     FunctionCalls,
+    MemoryAccesses,
+    DataSources,
     About,
 }
 
@@ -103,12 +106,25 @@ const SWITCHES: Columns = &[
     ("flags", Integer),
 ];
 
+const DATA_SOURCES: Columns = &[
+    ID,
+    (WORDS[0], Text(80)),
+    (WORDS[1], Text(80)),
+    (WORDS[2], Text(80)),
+    (WORDS[3], Text(80)),
+    (WORDS[4], Text(80)),
+    ("is_remote", Boolean),
+    ("is_locked", Boolean),
+];
+
 impl Relation {
-    const OTHERS: [Relation; 5] = [
+    const OTHERS: [Relation; 7] = [
         Relation::Calls,
         Relation::PathCosts,
         Relation::FunctionCosts,
         Relation::FunctionCalls,
+        Relation::MemoryAccesses,
+        Relation::DataSources,
         Relation::About,
     ];
 
@@ -203,6 +219,8 @@ impl Relation {
             Relation::FunctionCalls => {
                 ("function_calls", &[EVENT, ("caller_id", Bigint), ("callee_id", Bigint), COUNT, PERIOD])
             }
+            Relation::MemoryAccesses => ("memory_accesses", &[ID, ("phys_addr", Bigint)]),
+            Relation::DataSources => ("data_sources", DATA_SOURCES),
             Relation::About => ("ferf_export", &[("key", Text(80)), ("value", Text(4096))]),
         }
     }

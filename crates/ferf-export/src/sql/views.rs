@@ -154,6 +154,17 @@ pub fn all(dialect: Dialect) -> Vec<(&'static str, String)> {
             ),
         ),
         (
+            "memory_view",
+            "SELECT r.id, r.time, r.cpu, threads.pid, threads.tid, events.name AS event, r.ip,
+                symbols.name AS symbol, r.to_ip AS addr, access.phys_addr, r.weight AS latency, source.operation,
+                source.level, source.result, source.snoop, source.tlb, source.is_remote, source.is_locked
+            FROM memory_accesses access JOIN samples r ON r.id = access.id
+            JOIN data_sources source ON source.id = r.data_src LEFT JOIN threads ON threads.id = r.thread_id
+            LEFT JOIN symbols ON symbols.id = r.symbol_id
+            LEFT JOIN selected_events events ON events.id = r.evsel_id"
+                .into(),
+        ),
+        (
             "function_costs_view",
             "SELECT events.name AS event, r.symbol_id, symbol.name AS symbol, symbol.dso,
                 r.self_samples, r.self_period, r.total_samples, r.total_period

@@ -10,13 +10,16 @@ use crate::recordings::{
 };
 use crate::run::Scratch;
 
-const OURS: [&str; 8] = [
+const OURS: [&str; 11] = [
     "call_path_costs",
+    "data_sources",
     "ferf_export",
     "function_calls",
     "function_calls_view",
     "function_costs",
     "function_costs_view",
+    "memory_accesses",
+    "memory_view",
     "sample_stacks_view",
     "stacks_view",
 ];
@@ -142,7 +145,9 @@ fn postgresql_has_the_same_rows_and_keys() {
     ours.rows(&ours.rows(unchecked).concat());
     let keys = "SELECT conrelid::regclass::text, conname, pg_get_constraintdef(oid) FROM pg_constraint
                 WHERE connamespace = 'public'::regnamespace ORDER BY 1, 2";
-    assert_eq!(theirs.rows(keys), ours.rows(keys));
+    let mut our_keys = ours.rows(keys);
+    our_keys.retain(|key| !OURS.iter().any(|table| key.starts_with(&format!("{table}|"))));
+    assert_eq!(theirs.rows(keys), our_keys);
     assert_same(&theirs, &ours, "PostgreSQL");
 }
 

@@ -1,6 +1,7 @@
 //! Arm SPE, on generated recordings. perf judges the generator, and then ferf.
 
 mod damage;
+mod exports;
 mod packets;
 #[allow(dead_code, reason = "it is shared with the tests of `script`")]
 #[path = "../script/run.rs"]

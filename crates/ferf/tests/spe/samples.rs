@@ -15,7 +15,7 @@ fn shapes() -> [Workload; 7] {
     [
         usual,
         Workload { contexts: false, ..usual },
-        Workload { timestamps: false, ..usual },
+        Workload { timestamps: false, round: 3000, ..usual },
         Workload { queues: 1, round: 3000, ..usual },
         Workload { queues: 13, only_memory: true, ..usual },
         per_thread,
