@@ -3,6 +3,7 @@
 mod export;
 mod flamegraph;
 mod measure;
+mod pt;
 mod python;
 mod record;
 mod report;
@@ -27,6 +28,7 @@ const SUITES: &[Suite] = &[
     ("flamegraph", flamegraph::run),
     ("spe", spe::run),
     ("python", python::run),
+    ("pt", pt::run),
 ];
 
 /// What every suite needs.

@@ -13,6 +13,8 @@ pub struct Event {
     pub ids: Vec<u64>,
     /// The name that the recorder stored, if it did.
     pub name: Option<Vec<u8>>,
+    /// The [`sample_type`](crate::attr::sample_type) fields that a trace decoder adds to its samples.
+    pub added_fields: u64,
     pub(crate) layout: Layout,
 }
 
@@ -48,6 +50,12 @@ impl Layout {
 }
 
 impl Event {
+    /// Whether its samples have any of these fields, recorded or added.
+    #[inline]
+    pub fn has_field(&self, fields: u64) -> bool {
+        (self.attr.sample_type | self.added_fields) & fields != 0
+    }
+
     /// An event whose samples we can take apart. Fields that are newer than we are would be misread.
     pub fn new(attr: Attr, ids: Vec<u64>) -> Result<Event, Malformed> {
         let unknown = |bits: u64, names: &[&str]| bits >> names.len() != 0;
@@ -62,7 +70,7 @@ impl Event {
         };
         match newer {
             Some(what) => Err(Malformed::new(format_args!("samples hold fields that ferf lacks ({what})"))),
-            None => Ok(Event { layout: Layout::of(&attr), attr, ids, name: None }),
+            None => Ok(Event { layout: Layout::of(&attr), attr, ids, name: None, added_fields: 0 }),
         }
     }
 }
@@ -87,6 +95,11 @@ impl Events {
         self.by_id.extend(event.ids.iter().map(|&id| (id, index)));
         self.list.push(event);
         Ok(())
+    }
+
+    /// Notes that every event's samples get these fields, unless they have them.
+    pub fn add_fields(&mut self, fields: u64) {
+        self.list.iter_mut().for_each(|event| event.added_fields |= fields & !event.attr.sample_type);
     }
 
     /// Keeps the first `count`.

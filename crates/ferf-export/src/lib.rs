@@ -1,18 +1,21 @@
 //! A recording as tables of samples and call paths.
 //!
 //! [`export`] turns a session into [`Row`]s, with the ids and in the order of perf's database export,
-//! and hands them to an [`Outlet`]. A row comes before any row that refers to it. [`sqlite`], [`postgres`]
+//! and hands them to an [`Outlet`]. A row comes before any row that refers to it, but for the sample and the
+//! parent of a call. [`sqlite`], [`postgres`]
 //! and [`parquet`] open outlets that store the rows.
 
 mod dataset;
 mod memory;
 mod model;
+mod perfetto;
 pub mod row;
 mod sql;
 mod target;
 
 pub use dataset::parquet;
 pub use model::{Batch, Emitter, Note, Options, Resolver, Sequencer, export};
+pub use perfetto::Timeline;
 pub use row::{Outlet, Row, Table, Value};
 pub use sql::{postgres, sqlite};
 pub use target::{Error, Origin, SCHEMA_VERSION, Target};

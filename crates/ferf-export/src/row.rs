@@ -242,4 +242,41 @@ rows! {
         /// 0 for in, 1 for out, 3 for preempted.
         flags: i32,
     }
+
+    /// A call in a hardware trace. It comes when it ends, so after those that it made.
+    Call = "call_return_table" {
+        id: u64,
+        thread_id: u64,
+        comm_id: u64,
+        call_path_id: u64,
+        call_time: u64,
+        return_time: u64,
+        branches: u64,
+        /// The samples of the call and of the return.
+        call_id: u64,
+        return_id: u64,
+        parent_call_path_id: u64,
+        flags: i32,
+        parent_id: u64,
+        instructions: u64,
+        cycles: u64,
+    }
+
+    /// The raw data of a sample that a trace decoder made. It follows that sample, and must stay the last table.
+    TraceEvent<'a> = "synth_data" {
+        sample_id: u64,
+        /// The event's config.
+        kind: u64,
+        raw: Name<'a>,
+    }
+}
+
+/// Bits of `flags`.
+impl Call {
+    /// The trace does not show the call.
+    pub const NO_CALL: i32 = 1;
+    /// Nor the return.
+    pub const NO_RETURN: i32 = 2;
+    /// The function was entered by a jump, as in a tail call.
+    pub const JUMP: i32 = 4;
 }

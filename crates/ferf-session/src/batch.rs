@@ -15,6 +15,7 @@ const ITEM_LIMIT: usize = 256;
 const BYTE_LIMIT: usize = 1 << 20;
 
 /// A copy of a [`Task`]. Its parts are shared, so it costs three reference counts.
+#[derive(Clone)]
 pub(crate) struct TaskCopy {
     pub pid: i32,
     pub tid: i32,

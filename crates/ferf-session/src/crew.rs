@@ -98,6 +98,17 @@ impl Crew {
         }
     }
 
+    /// As [`Crew::take`], but cancels a job that nobody has begun.
+    pub fn take_if_begun<T: Send>(&self, pending: Pending<T>) -> Option<T> {
+        let mut stage = lock(&pending.0.stage);
+        if matches!(*stage, Stage::Waiting(_)) {
+            *stage = Stage::Gone;
+            return None;
+        }
+        drop(stage);
+        Some(self.take(pending))
+    }
+
     /// Takes one job off the board. Returns whether there was one.
     fn help(&self) -> bool {
         let chore = lock(&self.board).chores.pop_front();

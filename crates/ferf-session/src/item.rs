@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use ferf_data::attr::flag;
 use ferf_data::sideband::{Body, TraceInfo};
-use ferf_data::{Chunk, Error, Event, Header, Malformed, Record, Sample, Stamp, Words, kind};
+use ferf_data::{
+    BranchStack, Chunk, Endian, Error, Event, Header, Malformed, Record, Sample, Stamp, Words, kind,
+};
 use ferf_tracepoint::Tracepoint;
 
 use crate::Task;
-use crate::trace::{Decoded, Traced};
+use crate::trace::{Addition, Decoded, Traced};
 
 /// One record, in time order.
 ///
@@ -44,6 +46,7 @@ pub(crate) struct Extra {
     pub counter: Option<CounterStep>,
     pub user_frames: UserFrames,
     pub cgroup: Option<Arc<[u8]>>,
+    pub addition: Option<Addition>,
     /// False for the second and later items that come of one record.
     pub is_repeat: bool,
     /// The record is only passing by: its sample is given later, or not at all.
@@ -161,6 +164,12 @@ impl<'a> Item<'a> {
             }
             if let UserFrames::Joined(chain) = &extra.user_frames {
                 sample.callchain = Some(Words::new(chain, self.header().endian));
+            }
+            if let Some(Addition { callchain, branches }) = &extra.addition {
+                let words = |bytes: &'a Arc<[u8]>| Words::new(bytes, Endian::Little);
+                sample.callchain = callchain.as_ref().map(words).or(sample.callchain);
+                let added = branches.as_ref().map(|entries| BranchStack::new(words(entries), None));
+                sample.branches = added.or(sample.branches);
             }
         }
         Ok(sample)

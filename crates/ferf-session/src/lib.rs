@@ -10,7 +10,7 @@
 
 mod arch;
 mod batch;
-#[allow(dead_code)]
+mod code;
 mod crew;
 mod item;
 mod machine;
@@ -24,10 +24,11 @@ mod timeline;
 mod trace;
 
 pub use arch::Arch;
+pub use code::Instruction;
 pub use item::Item;
 pub use machine::{Dso, JitLoad, JitSchedule, Task};
 pub use pipeline::{Render, Select};
 pub use place::{Place, Region, SpaceVersion, Spot, SpotKey};
 pub use session::{Options, Session};
 pub use summary::Summary;
-pub use trace::{Period, SpeCore, SpeInfo, TraceOptions, Traced, Wanted, branch_flag};
+pub use trace::{Period, PtInfo, SpeCore, SpeInfo, TraceOptions, Traced, Wanted, branch_flag};

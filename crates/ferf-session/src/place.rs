@@ -33,7 +33,7 @@ pub struct SpotKey {
 }
 
 /// A range of addresses whose keys can be had without another search. It holds for one [`SpaceVersion`].
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Region {
     mode: Option<CpuMode>,
     start: u64,
@@ -49,6 +49,16 @@ impl Region {
     #[inline]
     pub fn contains(&self, mode: CpuMode, address: u64) -> bool {
         (address.wrapping_sub(self.start) < self.length) & (self.mode == Some(mode))
+    }
+
+    /// How many of its addresses there are from this one on.
+    pub(crate) fn room_after(&self, address: u64) -> u64 {
+        self.length - address.wrapping_sub(self.start).min(self.length)
+    }
+
+    /// Whether `task` has the same thing at the same addresses.
+    pub(crate) fn holds_for(&self, task: &Task) -> bool {
+        self.mode.is_some_and(|mode| task.region(mode, self.start) == *self)
     }
 
     /// The key of an address that lies in it.

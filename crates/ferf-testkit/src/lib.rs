@@ -8,6 +8,7 @@
 //! ```
 
 pub mod browser;
+pub mod pt;
 pub mod recording;
 pub mod spe;
 mod trace;

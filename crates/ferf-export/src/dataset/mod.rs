@@ -25,9 +25,10 @@ const SYMBOLS: usize = 3;
 const DSOS: usize = 4;
 const ACCESSES: usize = 5;
 const RECORDINGS: usize = 6;
+const CALLS: usize = 7;
 
 #[rustfmt::skip]
-static LAYOUTS: [Layout; 7] = [
+static LAYOUTS: [Layout; 8] = [
     Layout { name: "samples", columns: &[
         ("id", Rising), ("time", Rising), ("cpu", Repeated), ("pid", Repeated), ("tid", Repeated),
         ("command", Text), ("event", Text), ("period", Repeated), ("call_path_id", Repeated),
@@ -55,6 +56,12 @@ static LAYOUTS: [Layout; 7] = [
     ] },
     Layout { name: "recordings", columns: &[
         ("schema_version", Repeated), ("ferf_version", Text), ("hostname", Text), ("kernel", Text), ("arch", Text),
+    ] },
+    Layout { name: "calls", columns: &[
+        ("id", Rising), ("parent_id", Rising), ("pid", Repeated), ("tid", Repeated), ("command", Text),
+        ("call_path_id", Repeated), ("call_time", Rising), ("return_time", Rising), ("branch_count", Repeated),
+        ("insn_count", Repeated), ("cyc_count", Repeated), ("call_id", Rising), ("return_id", Rising),
+        ("flags", Repeated),
     ] },
 ];
 
@@ -152,7 +159,7 @@ impl Dataset {
             Row::Event(event) => self.events.push(text(&event.name)),
             Row::Comm(comm) => self.comms.push(text(&comm.name)),
             Row::Thread(thread) => self.threads.push([thread.pid as u64, thread.tid as u64]),
-            Row::Machine(_) | Row::CommThread(_) | Row::BranchType(_) => {}
+            Row::Machine(_) | Row::CommThread(_) | Row::BranchType(_) | Row::TraceEvent(_) => {}
             Row::Dso(dso) => {
                 let Some(id) = self.ids.add_dso(dso) else { return Ok(()) };
                 self.push(
@@ -198,6 +205,16 @@ impl Dataset {
                     let numbers = [sample.id, sample.to_ip, sample.physical_address, is_remote, is_locked];
                     self.push(ACCESSES, &numbers, memory::words(sample.data_source).map(ByteArray::from))?;
                 }
+            }
+            Row::Call(call) => {
+                let [pid, tid] = self.threads[call.thread_id as usize];
+                #[rustfmt::skip]
+                let numbers = [
+                    call.id, call.parent_id, pid, tid, self.ids.paths.of(call.call_path_id), call.call_time,
+                    call.return_time, call.branches, call.instructions, call.cycles, call.call_id, call.return_id,
+                    call.flags as u64,
+                ];
+                self.push(CALLS, &numbers, [self.comms[call.comm_id as usize].clone()])?;
             }
             Row::ContextSwitch(switch) => {
                 let [[pid_out, tid_out], [pid_in, tid_in]] =

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::branch_types;
+use super::calls::Calls;
 use super::resolve::{Batch, Unnumbered};
 use super::site::{DsoKey, Site};
 use crate::Outlet;
 use crate::row::{self, Row};
 
-const ROOT: u64 = 1;
+pub(super) const ROOT: u64 = 1;
 
 /// Within a binary.
 #[derive(PartialEq, Eq, Hash)]
@@ -48,6 +49,8 @@ struct Lane {
 struct Names {
     dsos: HashMap<DsoKey, u64>,
     symbols: HashMap<(u64, SymbolKey), u64>,
+    /// The ids of the symbols that are retpolines.
+    thunks: HashSet<u64>,
 }
 
 /// Turns batches into rows.
@@ -57,6 +60,7 @@ pub struct Emitter {
     lanes: HashMap<u64, Lane>,
     names: Names,
     paths: Paths,
+    calls: Calls,
 }
 
 impl Emitter {
@@ -68,6 +72,12 @@ impl Emitter {
         branch_types::all().try_for_each(|row| outlet.put(&Row::BranchType(row)))
     }
 
+    /// Gives the rows that wait for the end: those of the calls that never returned.
+    pub fn finish<O: Outlet>(&mut self, outlet: &mut O) -> Result<(), O::Error> {
+        self.begin(outlet)?;
+        self.calls.finish(&mut self.paths, outlet)
+    }
+
     /// Takes at most `items` items from the front of `batch`, and gives their rows.
     pub fn emit<O: Outlet>(
         &mut self,
@@ -76,7 +86,7 @@ impl Emitter {
         outlet: &mut O,
     ) -> Result<(), O::Error> {
         self.begin(outlet)?;
-        let Emitter { lanes, names, paths, .. } = self;
+        let Emitter { lanes, names, paths, calls, .. } = self;
         let lane = lanes.entry(batch.resolver).or_default();
         for entry in batch.entries.drain(..items.min(batch.entries.len())) {
             if entry.rows + entry.sites != 0 {
@@ -88,7 +98,9 @@ impl Emitter {
                     lane.slots.push(Slot { site, dso: 0, symbols: Vec::new() });
                 }
             }
-            let Some(Unnumbered { mut row, site, target, frames }) = entry.sample else { continue };
+            let Some(Unnumbered { mut row, site, target, frames, branch, event }) = entry.sample else {
+                continue;
+            };
             (row.dso_id, row.symbol_id, row.symbol_offset) =
                 names.locate(&mut lane.slots[site as usize], outlet)?;
             row.call_path_id = paths.of(&batch.frames[frames], lane, names, outlet)?;
@@ -96,7 +108,13 @@ impl Emitter {
                 (row.to_dso_id, row.to_symbol_id, row.to_symbol_offset) =
                     names.locate(&mut lane.slots[target as usize], outlet)?;
             }
+            if let Some(branch) = branch {
+                calls.follow((&row, branch), &|symbol| names.thunks.contains(&symbol), paths, outlet)?;
+            }
             outlet.put(&Row::Sample(row))?;
+            if let Some(event) = event {
+                outlet.put(&Row::TraceEvent(*event))?;
+            }
         }
         if batch.entries.is_empty() {
             batch.frames.clear();
@@ -158,6 +176,7 @@ impl Names {
         let next = self.symbols.len() as u64 + 1;
         let id = *self.symbols.entry((row.dso_id, key)).or_insert(next);
         if id == next {
+            self.thunks.extend(row.name.starts_with(b"__x86_indirect_thunk_").then_some(id));
             outlet.put(&Row::Symbol(row::Symbol { id, ..row }))?;
         }
         Ok(id)
@@ -187,7 +206,7 @@ impl Names {
 
 /// The tree of call paths.
 #[derive(Default)]
-struct Paths {
+pub(super) struct Paths {
     /// By id: the symbol and id of the first child with a symbol, or zeros. Most paths have only one child,
     /// and finding it here spares a search in a table far larger than any cache.
     first_children: Vec<(u64, u64)>,
@@ -211,10 +230,7 @@ impl Paths {
         if sites.is_empty() {
             return Ok(0);
         }
-        if self.first_children.is_empty() {
-            self.first_children.resize(ROOT as usize + 1, (0, 0));
-            self.new.push(row::CallPath { id: ROOT, ..Default::default() });
-        }
+        self.begin();
         let shared = lane.last.iter().zip(sites).take_while(|(last, site)| last.0 == **site).count();
         lane.last.truncate(shared);
         let mut path = lane.last.last().map_or(ROOT, |last| last.1);
@@ -232,12 +248,26 @@ impl Paths {
                 lane.last.push((site, path));
             }
         }
-        self.new.drain(..).try_for_each(|row| outlet.put(&Row::CallPath(row)))?;
-        Ok(path)
+        self.flush(outlet).map(|()| path)
+    }
+
+    /// Makes the root, unless there is one.
+    #[inline]
+    pub fn begin(&mut self) {
+        if self.first_children.is_empty() {
+            self.first_children.resize(ROOT as usize + 1, (0, 0));
+            self.new.push(row::CallPath { id: ROOT, ..Default::default() });
+        }
+    }
+
+    /// Gives the rows of the new paths.
+    #[inline]
+    pub fn flush<O: Outlet>(&mut self, outlet: &mut O) -> Result<(), O::Error> {
+        self.new.drain(..).try_for_each(|row| outlet.put(&Row::CallPath(row)))
     }
 
     #[inline]
-    fn child(&mut self, parent_id: u64, symbol_id: u64, ip: u64) -> u64 {
+    pub fn child(&mut self, parent_id: u64, symbol_id: u64, ip: u64) -> u64 {
         let next = self.first_children.len() as u64;
         let id = match &mut self.first_children[parent_id as usize] {
             _ if symbol_id == 0 => *self.unmapped.entry((parent_id, ip)).or_insert(next),

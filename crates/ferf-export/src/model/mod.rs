@@ -5,6 +5,7 @@
 //! [`export`] joins the three; a consumer that does more than export calls them itself.
 
 mod branch_types;
+mod calls;
 mod emit;
 mod resolve;
 mod sequence;
@@ -33,6 +34,8 @@ pub struct Options {
     pub name_event: fn(&Item, usize) -> Vec<u8>,
     /// Whether samples get call paths.
     pub call_paths: bool,
+    /// Whether the branches of a hardware trace make rows of calls.
+    pub calls: bool,
     /// Whether inlined functions are frames.
     pub inlines: bool,
     /// The most frames of one stack.
@@ -44,7 +47,14 @@ pub struct Options {
 impl Options {
     /// What perf exports when it is asked for call chains.
     pub fn new(name_event: fn(&Item, usize) -> Vec<u8>) -> Options {
-        Options { name_event, call_paths: true, inlines: true, max_stack: DEFAULT_LIMIT, tracepoints: false }
+        Options {
+            name_event,
+            call_paths: true,
+            calls: true,
+            inlines: true,
+            max_stack: DEFAULT_LIMIT,
+            tracepoints: false,
+        }
     }
 }
 
@@ -52,7 +62,7 @@ impl Options {
 ///
 /// `wants` sees every item, in order. `stacks` counts how unwound stacks ended.
 pub fn export<E, O>(
-    session: Session,
+    mut session: Session,
     options: Options,
     stacks: &Tally,
     wants: impl FnMut(&Item) -> Result<bool, E> + Send,
@@ -62,6 +72,7 @@ where
     O: Outlet + Send,
     E: From<ferf_data::Error> + From<O::Error> + Send,
 {
+    session.trace_options().shows_cycles = true;
     let mut emitter = Emitter::default();
     let filtered = Filtered { sequencer: Sequencer::new(options), wants, error: PhantomData };
     let (_, summary, result) = session.run(
@@ -69,7 +80,7 @@ where
         || Resolver::new(options, stacks),
         |batch: &mut Batch| Ok(emitter.emit(batch, usize::MAX, outlet)?),
     );
-    (summary, result.and_then(|()| Ok(emitter.begin(outlet)?)))
+    (summary, result.and_then(|()| Ok(emitter.finish(outlet)?)))
 }
 
 struct Filtered<F, E> {

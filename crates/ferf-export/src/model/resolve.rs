@@ -9,16 +9,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use ferf_data::attr::{event_type, sample_type};
 use ferf_data::{Attr, Error};
+use ferf_session::branch_flag::{IN_TRANSACTION, VM_ENTRY, VM_EXIT};
 use ferf_session::stack::{Frame, Tally, Walker};
-use ferf_session::{Item, SpaceVersion, Spot, SpotKey, Task};
+use ferf_session::{Item, SpaceVersion, Spot, SpotKey, Task, Traced};
 use foldhash::HashMap;
 
+use super::calls::Branch;
 use super::site::{Site, Surveyor};
 use super::{HOST, Note, Options};
 use crate::row::{self, Row};
 
 /// `perf_mem_data_src` with every part "not available".
 const NO_DATA_SOURCE: u64 = 0x1e_0508_0021;
+
+/// The flags of a sample that make its branch type.
+const KIND_OF_BRANCH: u32 = (IN_TRANSACTION - 1) | VM_ENTRY | VM_EXIT;
 
 /// Bounds what is remembered: the addresses of page faults, for one, never repeat.
 const SITE_LIMIT: u32 = 1 << 18;
@@ -51,6 +56,8 @@ pub(super) struct Unnumbered {
     pub site: u32,
     pub target: Option<u32>,
     pub frames: Range<usize>,
+    pub branch: Option<Branch>,
+    pub event: Option<Box<row::TraceEvent<'static>>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -131,7 +138,7 @@ impl<'a> Resolver<'a> {
             }
             self.stack = stack;
         }
-        let row = row::Sample {
+        let mut row = row::Sample {
             id: ids.sample,
             event_id: ids.event,
             machine_id: HOST,
@@ -151,7 +158,25 @@ impl<'a> Resolver<'a> {
             physical_address: sample.physical_addr,
             ..Default::default()
         };
-        Ok(Some(Unnumbered { row, site, target, frames: start..batch.frames.len() }))
+        let (mut branch, mut event) = (None, None);
+        if let Some(&Traced { flags, instructions, cycles, length, stretch, .. }) = item.traced() {
+            (row.flags, row.instructions, row.cycles) = (flags as i32, instructions, cycles);
+            (row.branch_type, row.in_transaction) =
+                ((flags & KIND_OF_BRANCH) as i32, flags & IN_TRANSACTION != 0);
+            // Only a decoder that follows the code says where one stretch of it ends.
+            let is_followed = self.options.calls && target.is_some() && stretch != 0;
+            branch = is_followed.then_some(Branch {
+                tid: task.tid,
+                is_main_thread: task.pid == task.tid,
+                length,
+                stretch,
+            });
+            event = item.event().filter(|event| event.attr.kind == event_type::SYNTHESIZED).map(|event| {
+                let raw = sample.raw.unwrap_or_default().to_vec().into();
+                Box::new(row::TraceEvent { sample_id: ids.sample, kind: event.attr.config, raw })
+            });
+        }
+        Ok(Some(Unnumbered { row, site, target, frames: start..batch.frames.len(), branch, event }))
     }
 
     /// A number that no other address space has had.

@@ -1,6 +1,7 @@
 //! What SQLite and PostgreSQL share: perf's schema, and the tables and views that we add to it.
 
 mod costs;
+mod events;
 mod postgres;
 mod schema;
 mod sqlite;
@@ -46,6 +47,8 @@ struct Database<S> {
     costs: Costs,
     has_switches: bool,
     data_sources: foldhash::HashSet<u64>,
+    /// By the config of a trace's event.
+    has_events: [bool; 6],
 }
 
 impl<S: Store> Database<S> {
@@ -57,6 +60,7 @@ impl<S: Store> Database<S> {
             costs: Costs::new(),
             has_switches: false,
             data_sources: Default::default(),
+            has_events: [false; 6],
         }))
     }
 
@@ -73,10 +77,10 @@ impl<S: Store> Database<S> {
             Row::Symbol(row::Symbol { name: name(), ..Default::default() }),
             Row::Sample(Default::default()),
             Row::CallPath(Default::default()),
+            Row::Call(Default::default()),
         ] {
             row.with_values(|values| store.insert(row.table().into(), values))?;
         }
-        store.insert(Relation::Calls, &[Value::Integer(0); 14])?;
         Ok(store)
     }
 
@@ -90,7 +94,8 @@ impl<S: Store> Database<S> {
         self.store.insert(Relation::MemoryAccesses, &[sample.id, sample.physical_address].map(number))
     }
 
-    fn complete(mut store: S, costs: Costs, has_switches: bool, origin: &Origin) -> Result<(), String> {
+    fn complete(self, origin: &Origin) -> Result<(), String> {
+        let Database { mut store, costs, has_switches, has_events, .. } = self;
         costs.rows(|relation, values| store.insert(relation, values))?;
         for (key, value) in origin.facts() {
             store.insert(Relation::About, &[Value::Text(key.as_bytes()), Value::Text(value.as_bytes())])?;
@@ -101,6 +106,7 @@ impl<S: Store> Database<S> {
             store.execute("DROP TABLE context_switches")?;
         }
         store.execute(&views::create(S::DIALECT, has_switches))?;
+        store.execute(&events::finish(has_events, S::DIALECT))?;
         store.commit()
     }
 }
@@ -109,6 +115,14 @@ impl<S: Store> Outlet for Database<S> {
     type Error = Error;
 
     fn put(&mut self, row: &Row) -> Result<(), Error> {
+        if let Row::TraceEvent(event) = row {
+            let Some((kind, values)) = events::row(event) else { return Ok(()) };
+            self.has_events[kind] = true;
+            return self
+                .store
+                .insert(Relation::Events(kind), &values)
+                .map_err(|cause| Error::new(&self.name, cause));
+        }
         self.costs.note(row);
         self.has_switches |= matches!(row, Row::ContextSwitch(_));
         row.with_values(|values| self.store.insert(row.table().into(), values))
@@ -122,8 +136,8 @@ impl<S: Store> Outlet for Database<S> {
 
 impl<S: Store> Target for Database<S> {
     fn finish(self: Box<Self>, origin: &Origin) -> Result<(), Error> {
-        let Database { name, store, costs, has_switches, .. } = *self;
-        Self::complete(store, costs, has_switches, origin).map_err(|cause| Error::new(name, cause))
+        let name = self.name.clone();
+        self.complete(origin).map_err(|cause| Error::new(name, cause))
     }
 
     fn unfinished_files(&self) -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! The tables, their columns and their keys.
 
+use super::events;
 use crate::Table;
 use crate::memory::COLUMNS as WORDS;
 use Type::{Bigint, Boolean, Integer, Reference, Text};
@@ -25,7 +26,8 @@ pub enum Type {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Relation {
     Exported(Table),
-    Calls,
+    /// Of the event with this config: see [`events`].
+    Events(usize),
     PathCosts,
     FunctionCosts,
     FunctionCalls,
@@ -40,7 +42,7 @@ impl From<Table> for Relation {
     }
 }
 
-type Columns = &'static [(&'static str, Type)];
+pub type Columns = &'static [(&'static str, Type)];
 
 const ID: (&str, Type) = ("id", Bigint);
 const MACHINE: (&str, Type) = ("machine_id", Reference("machines", "machinefk"));
@@ -118,8 +120,7 @@ const DATA_SOURCES: Columns = &[
 ];
 
 impl Relation {
-    const OTHERS: [Relation; 7] = [
-        Relation::Calls,
+    const OTHERS: [Relation; 6] = [
         Relation::PathCosts,
         Relation::FunctionCosts,
         Relation::FunctionCalls,
@@ -127,9 +128,12 @@ impl Relation {
         Relation::DataSources,
         Relation::About,
     ];
+    /// The last kind of row is dealt to the tables of events.
+    const EXPORTED: usize = Table::TraceEvent as usize;
 
     pub fn all() -> impl Iterator<Item = Relation> {
-        Table::ALL.iter().map(|&table| table.into()).chain(Relation::OTHERS)
+        let exported = Table::ALL[..Relation::EXPORTED].iter().map(|&table| table.into());
+        exported.chain((0..events::TABLES.len()).map(Relation::Events)).chain(Relation::OTHERS)
     }
 
     /// Its place in [`Relation::all`].
@@ -137,7 +141,8 @@ impl Relation {
     pub fn index(self) -> usize {
         match self {
             Relation::Exported(table) => table as usize,
-            _ => Table::ALL.len() + Relation::OTHERS.iter().take_while(|&&other| other != self).count(),
+            Relation::Events(kind) => Relation::EXPORTED + kind,
+            _ => Relation::all().take_while(|&other| other != self).count(),
         }
     }
 
@@ -203,7 +208,9 @@ impl Relation {
                 &[ID, ("parent_id", Reference("call_paths", "parentfk")), SYMBOL, ("ip", Bigint)],
             ),
             Relation::Exported(Table::ContextSwitch) => ("context_switches", SWITCHES),
-            Relation::Calls => ("calls", CALLS),
+            Relation::Exported(Table::Call) => ("calls", CALLS),
+            Relation::Exported(Table::TraceEvent) => unreachable!("its rows go to the tables of events"),
+            Relation::Events(kind) => (events::TABLES[kind], events::columns(kind)),
             Relation::PathCosts => ("call_path_costs", &[EVENT, ("call_path_id", Bigint), COUNT, PERIOD]),
             Relation::FunctionCosts => (
                 "function_costs",
@@ -246,8 +253,11 @@ fn column(name: &str, kind: Type, dialect: Dialect) -> String {
 /// Creates every table.
 pub fn tables(dialect: Dialect) -> String {
     let create = |relation: Relation| {
-        let columns: Vec<String> =
-            relation.columns().iter().map(|&(name, kind)| column(name, kind, dialect)).collect();
+        let declare = |&(name, kind)| match (relation, kind, dialect) {
+            (Relation::Events(_), Boolean, Dialect::Sqlite) => column(name, Integer, dialect),
+            _ => column(name, kind, dialect),
+        };
+        let columns: Vec<String> = relation.columns().iter().map(declare).collect();
         format!("CREATE TABLE {} ({});\n", relation.name(), columns.join(", "))
     };
     Relation::all().map(create).collect()

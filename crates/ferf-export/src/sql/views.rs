@@ -4,9 +4,6 @@ use super::schema::Dialect;
 
 const SWITCHES: &str = "context_switches_view";
 
-/// The views that perf makes only for hardware traces, each over the table of the same name.
-pub const OF_TRACES: [&str; 6] = ["ptwrite", "cbr", "mwait", "pwre", "exstop", "pwrx"];
-
 /// Creates every view.
 pub fn create(dialect: Dialect, has_switches: bool) -> String {
     let wanted = all(dialect).into_iter().filter(|(name, _)| has_switches || *name != SWITCHES);

@@ -90,6 +90,16 @@ impl Dso {
         })
     }
 
+    /// The bytes from an offset on, and whether they are 64-bit code.
+    pub(crate) fn code_at(&self, offset: u64) -> Option<(&[u8], bool)> {
+        if let Some((load, _)) = self.jitted.as_deref() {
+            let code = load.dump.code(load.function());
+            return Some((code.get(offset.checked_sub(JitDump::CODE_OFFSET)? as usize..)?, true));
+        }
+        let binary = self.binary()?;
+        Some((binary.image()?.get(offset as usize..)?, binary.is_64_bit()?))
+    }
+
     fn open(&self) -> Binary {
         let root = foreign_root(self.pid);
         let mut path = self.name.to_vec();

@@ -10,7 +10,7 @@ use ferf_symbols::{Kernel, KernelWanted, ModuleWanted, Search};
 
 use super::Space;
 use super::dso::{Dsos, Kind};
-use super::space::Mapping;
+use super::space::{AddressSpace, Mapping};
 
 const IMAGE_NAME: &[u8] = b"[kernel.kallsyms]";
 
@@ -20,6 +20,8 @@ pub(crate) struct KernelSpace {
     pub image: Option<Arc<Image>>,
     /// BPF programs and trampolines.
     pub generated: Space,
+    /// The bytes that the kernel has written over its own code, if a trace needs them.
+    pub pokes: AddressSpace<Arc<[u8]>>,
 }
 
 /// The image and the modules, as they were mapped. Their symbols are read when first needed.
@@ -168,6 +170,11 @@ impl KernelSpace {
                 }
             }
         });
+    }
+
+    pub fn poke(&mut self, start: u64, bytes: &[u8]) {
+        let end = start.saturating_add(bytes.len() as u64);
+        self.pokes.insert(Mapping { start, end, bias: start.wrapping_neg(), file: bytes.into() });
     }
 
     pub fn note_symbol(&mut self, symbol: &KernelSymbol, dsos: &mut Dsos) {

@@ -98,11 +98,22 @@ impl Machine {
         Ok(())
     }
 
+    /// A thread as it is now. It comes into being if it is new.
+    pub fn task(&mut self, pid: i32, tid: i32) -> Task<'_> {
+        let (thread, space) = self.threads.get_or_create(pid, tid);
+        Task { pid: thread.pid, tid, comm: &thread.comm, space, world: &self.world }
+    }
+
     /// Adds an event that no record declares.
     pub fn declare(&mut self, event: Event) -> Result<(), Malformed> {
         Arc::make_mut(&mut Arc::make_mut(&mut self.world).header).events.push(event)?;
         self.match_tracepoints();
         Ok(())
+    }
+
+    /// Notes that a decoder adds these fields to the samples of all events so far.
+    pub fn add_fields(&mut self, fields: u64) {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.world).header).events.add_fields(fields);
     }
 
     /// Notes what kind of machine made the recording, and whether it could be this one.
@@ -155,6 +166,9 @@ impl Machine {
             }
             Body::KernelSymbol(symbol) => {
                 Arc::make_mut(&mut self.world).kernel.note_symbol(symbol, &mut self.dsos)
+            }
+            Body::TextPoke { address, new, .. } if self.world.trace_info.is_some() => {
+                Arc::make_mut(&mut self.world).kernel.poke(*address, new)
             }
             Body::Cgroup { id, path } => {
                 self.cgroups.entry(*id).or_insert_with(|| Arc::from(*path));

@@ -122,7 +122,6 @@ impl Threads {
     }
 
     /// Notes that a thread now runs on `cpu`.
-    #[allow(dead_code)]
     pub fn run_on(&mut self, cpu: i32, pid: i32, tid: i32) {
         if cpu >= 0 {
             self.running.insert(cpu, tid);
@@ -131,7 +130,6 @@ impl Threads {
     }
 
     /// The tid of the thread on `cpu`, or -1.
-    #[allow(dead_code)]
     pub fn running_on(&self, cpu: i32) -> i32 {
         self.running.get(&cpu).copied().unwrap_or(-1)
     }

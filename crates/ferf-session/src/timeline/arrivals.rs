@@ -85,6 +85,7 @@ pub(super) struct Arrivals {
     /// A record that does not wait its turn. A round marker goes before what it releases.
     unqueued: Option<Key>,
     is_ordered: bool,
+    has_times: bool,
     is_reading: bool,
 }
 
@@ -100,6 +101,7 @@ impl Arrivals {
             held,
             unqueued: None,
             is_ordered: is_ordered && has_times,
+            has_times,
             is_reading: true,
         }
     }
@@ -188,6 +190,11 @@ impl Arrivals {
             self.unqueued = Some(self.held.hold(&found));
             return Ok(true);
         }
+    }
+
+    /// Puts the records from here on in time order, whatever was asked for: a trace cannot be decoded otherwise.
+    pub fn insist_on_order(&mut self) {
+        self.is_ordered = self.has_times;
     }
 
     /// Releases all that waits.

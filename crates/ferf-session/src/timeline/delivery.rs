@@ -90,6 +90,7 @@ impl<S: Select> Delivery<S> {
         let event = &self.machine.world.header.events[usize::from(event)];
         if event.attr.samples(sample_type::READ | sample_type::CGROUP)
             || event.attr.has(flag::DEFER_CALLCHAIN)
+            || event.added_fields != 0
         {
             return self.deliver_unusual_sample(at, batch);
         }
@@ -147,7 +148,8 @@ impl<S: Select> Delivery<S> {
             let extra = Extra { is_withheld: true, ..Extra::default() };
             return self.offer_sample(at, (sample.stamp.pid, sample.stamp.tid), Some(&extra), batch);
         }
-        self.offer_each_counter(at, event, &sample, Extra::default(), batch)
+        let addition = self.trace.decoder.as_mut().and_then(|decoder| decoder.take_addition());
+        self.offer_each_counter(at, event, &sample, Extra { addition, ..Extra::default() }, batch)
     }
 
     /// Offers a sample once, or if it carries counters, once for each that moved.

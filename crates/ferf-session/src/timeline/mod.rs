@@ -61,7 +61,12 @@ impl<S: Select> Timeline<S> {
                 Ok(Arrival::Record { chunk, origin }) if trace.decoder.is_some() => {
                     self.overtaken = Some((chunk.clone(), origin));
                 }
-                Ok(Arrival::Record { chunk, origin }) => self.delivery.deliver(chunk, origin, batch)?,
+                Ok(Arrival::Record { chunk, origin }) => {
+                    self.delivery.deliver(chunk, origin, batch)?;
+                    if self.delivery.trace.decoder.is_some() {
+                        self.arrivals.insist_on_order();
+                    }
+                }
                 Ok(Arrival::Waiting) => break,
                 Ok(Arrival::End) => {
                     if !self.delivery.catch_up(None, batch)? {

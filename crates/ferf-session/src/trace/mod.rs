@@ -3,10 +3,8 @@
 //! A [`Decoder`] is given the trace's buffers, and is asked before each of the kernel's records for the samples
 //! that precede it. So it sees the machine as it was at that moment, and consumers see ordinary samples.
 
-// The parts that only a decoder uses.
-#![allow(dead_code, unused_imports)]
-
 mod options;
+mod pt;
 mod spe;
 mod traced;
 mod turns;
@@ -18,6 +16,7 @@ use ferf_data::sideband::{Body, IdEntry, TraceInfo, TraceSource};
 use ferf_data::{Attr, Event, Malformed, Record, Records, Sample, SharedBytes, Stamp, kind};
 
 pub use options::{Period, TraceOptions, Wanted};
+pub use pt::PtInfo;
 pub use spe::{SpeCore, SpeInfo};
 pub(crate) use traced::{Decoded, Tail};
 pub use traced::{Traced, branch_flag};
@@ -33,8 +32,8 @@ pub(crate) struct Buffer {
     pub source: TraceSource,
     /// Counts the buffers of all queues, from 0.
     pub number: u64,
-    /// The time of the sample that held it, if one did.
-    pub sample_time: Option<u64>,
+    /// The sample that held it, if one did.
+    pub sample: Option<Stamp>,
 }
 
 /// The kernel's record that is delivered next.
@@ -65,8 +64,20 @@ pub(crate) trait Decoder: Send {
     /// Returns false to pause when `out` is full; it is then called again with the same record.
     fn advance(&mut self, next: Option<&Upcoming>, machine: &mut Machine, out: &mut Decoded) -> bool;
 
+    /// What the trace adds to the recorded sample that `advance` has just caught up with.
+    fn take_addition(&mut self) -> Option<Addition> {
+        None
+    }
+
     /// What the user should know at the end, such as how much of the trace was damaged.
     fn warnings(&self) -> Vec<String>;
+}
+
+/// Words in little-endian order, for the fields of a sample that lacks them.
+#[derive(Clone)]
+pub(crate) struct Addition {
+    pub callchain: Option<Arc<[u8]>>,
+    pub branches: Option<Arc<[u8]>>,
 }
 
 /// What a decoder is made from.
@@ -86,7 +97,7 @@ impl Setup<'_> {
     /// The attributes that the events made of `traced` start from. They sample the address, thread and period.
     pub fn inherited_attr(traced: &Event, has_times: bool) -> Attr {
         use {flag::*, sample_type::*};
-        const SIZE: u32 = 176;
+        const SIZE: u32 = 144;
         let kept = traced.attr.sample_type & (ADDR | ID | STREAM_ID | CPU | IDENTIFIER);
         let excluded = EXCLUDE_USER | EXCLUDE_KERNEL | EXCLUDE_HV | EXCLUDE_HOST | EXCLUDE_GUEST;
         Attr {
@@ -116,6 +127,7 @@ impl Setup<'_> {
 fn decoder_for(setup: Setup) -> Result<Option<Box<dyn Decoder>>, Malformed> {
     Ok(match setup.info.kind {
         ferf_data::trace_kind::ARM_SPE => spe::Spe::start(setup)?,
+        ferf_data::trace_kind::INTEL_PT => Some(Box::new(pt::IntelPt::new(setup)?)),
         _ => None,
     })
 }
@@ -127,7 +139,7 @@ pub(crate) struct Trace {
     /// A second reader of a file, which finds the buffers. A pipe's are taken as they come.
     scout: Option<Records>,
     takes_buffers_as_they_come: bool,
-    /// Which queue the samples of each id belong to.
+    /// Says which queue the samples of each id belong to.
     ids: Vec<IdEntry>,
     buffers: u64,
     pub decoder: Option<Box<dyn Decoder>>,
@@ -188,7 +200,7 @@ impl Trace {
                         let (queue, tid, cpu) = (entry.index as u32, entry.tid as i32, entry.cpu as i32);
                         let source =
                             TraceSource { size: aux.len() as u64, offset: 0, reference: 0, queue, tid, cpu };
-                        self.queue(SharedBytes::new(found.chunk, aux), source, Some(stamp.time));
+                        self.queue(SharedBytes::new(found.chunk, aux), source, Some(stamp));
                     }
                 }
                 _ => {}
@@ -203,11 +215,11 @@ impl Trace {
         }
     }
 
-    fn queue(&mut self, bytes: SharedBytes, source: TraceSource, sample_time: Option<u64>) {
+    fn queue(&mut self, bytes: SharedBytes, source: TraceSource, sample: Option<Stamp>) {
         let is_wanted =
             source.cpu < 0 || self.options.cpus.as_ref().is_none_or(|cpus| cpus.contains(source.cpu));
         if let Some(decoder) = self.decoder.as_mut().filter(|_| is_wanted) {
-            decoder.add(Buffer { bytes, source, number: self.buffers, sample_time });
+            decoder.add(Buffer { bytes, source, number: self.buffers, sample });
             self.buffers += 1;
         }
     }

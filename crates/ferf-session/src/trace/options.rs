@@ -93,6 +93,9 @@ pub struct TraceOptions {
     pub lists: bool,
     /// Samples of branches must say how deep in calls they are.
     pub tracks_depth: bool,
+    /// Whether [`Item::instruction`](crate::Item::instruction) or counts of cycles will be asked for.
+    pub shows_instructions: bool,
+    pub shows_cycles: bool,
     /// Only the buffers of these CPUs are decoded.
     pub cpus: Option<CpuSet>,
     /// Inclusive ranges of nanoseconds, in order, outside which a decoder may skip. None at all is all.

@@ -152,6 +152,11 @@ impl JitDump {
         &self.functions
     }
 
+    /// The machine code of one of its functions.
+    pub fn code(&self, function: &JitFunction) -> &[u8] {
+        &self.bytes[function.code.clone()]
+    }
+
     /// Whether times are the CPU's ticks rather than nanoseconds.
     pub fn counts_ticks(&self) -> bool {
         self.counts_ticks

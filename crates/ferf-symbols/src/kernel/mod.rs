@@ -5,7 +5,10 @@ mod kcore;
 mod module;
 mod sources;
 
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -125,6 +128,7 @@ pub struct Kernel {
     modules: Vec<Module>,
     long_name: Vec<u8>,
     backing: Backing,
+    kcore: Option<File>,
     /// The image, and how far above its link-time addresses it was loaded.
     vmlinux: Option<(Elf, u64)>,
     debug_info: OnceLock<Option<DebugInfo>>,
@@ -152,6 +156,7 @@ impl Kernel {
             modules: wanted.modules.iter().map(Module::new).collect(),
             long_name: name.to_vec(),
             backing: Backing::None,
+            kcore: None,
             vmlinux: None,
             debug_info: OnceLock::new(),
             symbol_source: None,
@@ -204,6 +209,25 @@ impl Kernel {
     pub fn link_address(&self, address: u64) -> u64 {
         let base = self.module_at(address).map(|index| self.modules[index].start);
         address.wrapping_sub(base.or(self.vmlinux.as_ref().map(|(_, shift)| *shift)).unwrap_or(0))
+    }
+
+    /// The address of the image's symbol with this name.
+    pub fn address_of(&self, name: &[u8]) -> Option<u64> {
+        let offset = self.parts[0].table.start_of(name)?;
+        let address = |span: &Span| span.start.wrapping_add(offset.wrapping_sub(span.offset));
+        self.parts[0].spans.iter().find(|span| span.offset_of(address(span)).is_some()).map(address)
+    }
+
+    /// Copies the code at `address` from `kcore`, `vmlinux` or a module's file. Returns how many bytes there were.
+    pub fn read_code(&self, address: u64, into: &mut [u8]) -> usize {
+        let Some(KernelPlace { offset, .. }) = self.locate(address) else { return 0 };
+        let file = match (self.module_at(address), &self.kcore) {
+            (Some(index), _) => self.modules[index].file_if_read(),
+            (None, Some(kcore)) => return kcore.read_at(into, offset).unwrap_or(0),
+            (None, None) => self.vmlinux.as_ref().map(|(image, _)| image),
+        };
+        let mut rest = file.and_then(|file| file.bytes.get(offset as usize..)).unwrap_or_default();
+        rest.read(into).unwrap_or(0)
     }
 
     fn module_at(&self, address: u64) -> Option<usize> {
@@ -291,6 +315,7 @@ impl Kernel {
             }
         }
         self.modules.clear();
+        self.kcore = crate::bytes::open_regular(&path).ok();
         (self.parts[0].spans, self.parts[0].table) = (spans, table.finish());
         (self.long_name, self.backing) = (path.as_os_str().as_bytes().to_vec(), Backing::Kcore);
         self.symbol_source = Some(list.path.clone());

@@ -72,6 +72,10 @@ impl Module {
         file.debug_info.get_or_init(find).as_ref().zip(file.elf.placed_address(offset))
     }
 
+    pub fn file_if_read(&self) -> Option<&Elf> {
+        self.file.get()?.as_ref().ok().map(|file| &file.elf)
+    }
+
     pub fn notice(&self) -> Option<&Notice> {
         self.file.get()?.as_ref().err()?.as_ref()
     }

@@ -220,6 +220,11 @@ impl Table {
         })
     }
 
+    /// Where the first symbol with this name starts. It searches them all.
+    pub fn start_of(&self, name: &[u8]) -> Option<u64> {
+        (0..self.len()).find(|&index| self.name(index) == name).map(|index| self.entries[index].start)
+    }
+
     /// The name of the indirect function whose resolver starts at `address`.
     pub fn indirect_function_at(&self, address: u64) -> Option<&[u8]> {
         let aliases = &self.entries[self.aliases_before(address)?];

@@ -4,14 +4,15 @@ mod interrupt;
 mod options;
 mod profiles;
 mod progress;
+mod timeline;
 
 use std::ffi::OsString;
 
 use ferf_data::attr::event_type;
-use ferf_data::kind;
+use ferf_data::{Recording, kind, trace_kind};
 use ferf_export::{Origin, Target};
-use ferf_session::Item;
 use ferf_session::stack::Tally;
+use ferf_session::{Item, Session};
 
 use crate::filter::Filter;
 use crate::{Failure, diagnostics, gaps, output};
@@ -31,6 +32,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     match options.format {
         Format::Tables(store) => write_tables(options, store),
         Format::Profile(tool) => profiles::run(options, tool),
+        Format::Perfetto => timeline::run(options),
     }
 }
 
@@ -38,14 +40,19 @@ fn write_tables(mut options: Options, store: Store) -> Result<(), Failure> {
     let recording = options.input.open()?;
     let file = recording.header.file.filter(|_| recording.directory.is_none());
     let mut progress = Progress::new(file.map(|file| file.data_offset.saturating_add(file.data_size)));
-    let session = options.input.start(recording)?;
-    options.filter.prepare(session.header(), false)?;
+    let session = start(&mut options, recording)?;
     let mut target = open(&options, store, &Origin::of(session.header()))?;
     interrupt::delete_on_signal(target.unfinished_files());
 
     let (stacks, mut tracepoint_samples) = (Tally::default(), 0);
+    let mut lacks_returns = false;
     let wants = |item: &Item| {
         progress.count(item);
+        if item.record.kind == kind::AUXTRACE_INFO {
+            let trace = &options.input.session.trace;
+            let is_pt = item.trace_info().is_some_and(|info| info.kind == trace_kind::INTEL_PT);
+            lacks_returns = is_pt && !trace.is_off && trace.wanted.is_none();
+        }
         let is_wanted = passes(&options.filter, item)?;
         let is_tracepoint = || item.event().is_some_and(|event| event.attr.kind == event_type::TRACEPOINT);
         tracepoint_samples += u64::from(is_wanted && item.is_sample() && is_tracepoint());
@@ -60,9 +67,22 @@ fn write_tables(mut options: Options, store: Store) -> Result<(), Failure> {
     diagnostics::conclude(&summary, options.choice.verbose, false);
     gaps::describe(&summary, &stacks, options.choice.verbose);
     warn_of_omissions(if options.model.tracepoints { 0 } else { tracepoint_samples });
+    if lacks_returns {
+        output::warn(
+            "as in perf, the trace's returns were left out, so no call ends; pass --itrace=cr or --itrace=b",
+        );
+    }
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget(summary);
     Ok(())
+}
+
+fn start(options: &mut Options, recording: Recording) -> Result<Session, Failure> {
+    let mut session = options.input.start(recording)?;
+    options.filter.prepare(session.header(), false)?;
+    let trace = session.trace_options();
+    (trace.cpus, trace.times) = (options.filter.cpus().cloned(), options.filter.times().to_vec());
+    Ok(session)
 }
 
 fn open(options: &Options, store: Store, origin: &Origin) -> Result<Box<dyn Target>, ferf_export::Error> {

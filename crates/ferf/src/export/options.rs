@@ -12,6 +12,7 @@ use crate::profile::{Choice, name_event};
 pub enum Format {
     Tables(Store),
     Profile(Tool),
+    Perfetto,
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +79,7 @@ pub static COMMAND: Command<Options> = Command {
             O::value(
                 "format",
                 "name",
-                "sqlite (default), postgresql (default for a URL), parquet,\nfolded, pprof or firefox",
+                "sqlite (default), postgresql (default for a URL), parquet,\nfolded, pprof, firefox or perfetto",
                 |o, v| {
                     o.format = match v.text()? {
                         "sqlite" => Format::Tables(Store::Sqlite),
@@ -87,9 +88,11 @@ pub static COMMAND: Command<Options> = Command {
                         "folded" => Format::Profile(Tool::Folded),
                         "pprof" => Format::Profile(Tool::Pprof),
                         "firefox" => Format::Profile(Tool::Firefox),
+                        "perfetto" => Format::Perfetto,
                         _ => {
                             return Err(
-                                "expects sqlite, postgresql, parquet, folded, pprof or firefox".into()
+                                "expects sqlite, postgresql, parquet, folded, pprof, firefox or perfetto"
+                                    .into(),
                             );
                         }
                     };
@@ -119,6 +122,7 @@ pub static COMMAND: Command<Options> = Command {
         ("ferf export postgresql://me@host/profile", "write it to PostgreSQL, creating the database"),
         ("ferf export --format parquet fleet", "add it to a folder of Parquet files"),
         ("ferf export --format pprof cpu.pb.gz", "write it for `go tool pprof`"),
+        ("ferf export --format perfetto calls.pftrace", "write the calls of an Intel PT trace as a timeline"),
         ("ferf export --format folded -", "print its folded stacks"),
     ],
 };
@@ -144,15 +148,17 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
     if is_url && !options.is_format_given {
         options.format = Format::Tables(Store::Postgres);
     }
+    options.input.session.trace.lists = !matches!(options.format, Format::Profile(_));
     options.model.inlines = options.choice.inlines;
     options.model.max_stack = options.choice.max_stack.unwrap_or(options.model.max_stack);
 
     let Options { format, target, choice, model, .. } = &options;
     let is_profile = matches!(format, Format::Profile(_));
+    let is_file = !matches!(format, Format::Tables(_));
     let mistakes = [
-        (is_profile && target.is_empty(), "name a file to export to, or - for standard output"),
+        (is_file && target.is_empty(), "name a file to export to, or - for standard output"),
         (
-            !is_profile && (target.is_empty() || target == "-"),
+            !is_file && (target.is_empty() || target == "-"),
             "name a file, a URL or a folder to export to, such as out.db",
         ),
         (is_url && !matches!(format, Format::Tables(Store::Postgres)), "only PostgreSQL takes a URL"),

@@ -120,6 +120,11 @@ impl Filter {
         }
     }
 
+    /// The inclusive ranges of `--time`, in nanoseconds, once prepared. None at all is all.
+    pub fn times(&self) -> &[(u64, u64)] {
+        &self.ranges.0
+    }
+
     /// The CPUs of `-C`.
     pub fn cpus(&self) -> Option<&CpuSet> {
         self.cpus.as_ref()

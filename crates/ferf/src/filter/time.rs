@@ -13,7 +13,7 @@ pub(super) enum Request {
 
 /// Inclusive ranges of nanoseconds. None at all lets everything pass.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Ranges(Vec<(u64, u64)>);
+pub(super) struct Ranges(pub Vec<(u64, u64)>);
 
 impl Ranges {
     /// A time of 0 is no time, and always passes.

@@ -13,7 +13,10 @@ pub enum Column {
     /// The same for every sample, such as the event's name.
     Text(Vec<u8>),
     Flags,
+    CallIndent,
     Trace,
+    /// What a decoder says of an event of this kind.
+    Synth(u64),
     /// `named` when the address is one that a symbol may cover.
     Addr {
         named: bool,
@@ -25,6 +28,10 @@ pub enum Column {
     Cgroup,
     /// The sampled address, or its stack.
     Code,
+    /// The source line of the sampled address, where that comes after the target of a branch.
+    LateSourceLine,
+    Instruction,
+    Ipc,
     InterruptRegs,
     UserRegs,
     /// One of the three `brstack` fields.
@@ -37,7 +44,7 @@ pub enum Column {
 
 /// Sampling every branch, as Intel's branch trace store does, gives lines of `from => to`.
 /// perf tests the config as a mask, so branch misses and a few more events count too.
-fn samples_every_branch(attr: &Attr) -> bool {
+pub fn samples_every_branch(attr: &Attr) -> bool {
     const BRANCHES: u64 = 4;
     attr.kind == event_type::HARDWARE && attr.config & BRANCHES != 0 && attr.sample_period == 1
 }
@@ -63,12 +70,17 @@ pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
         (has(Field::Event), Column::Text(label)),
         (has(Field::Flags), Column::Flags),
     ];
+    let has_instruction = has(Field::Instruction) || has(Field::InstructionLength) || has(Field::Disassembly);
     if samples_every_branch(attr) {
         let has_target = has(Field::Addr) || (attr.samples(sample_type::ADDR) && !layout.is_customised);
         columns.extend([
+            (has(Field::CallIndent), Column::CallIndent),
             (has(Field::Ip), Column::Code),
             (has_target, Column::Text(b" => ".to_vec())),
             (has_target, Column::Addr { named: true }),
+            (has(Field::Ipc), Column::Ipc),
+            (has(Field::Ip) && has(Field::SourceLine), Column::LateSourceLine),
+            (has_instruction, Column::Instruction),
         ]);
     } else {
         let branches = [Field::Branches, Field::BranchSymbols, Field::BranchOffsets]
@@ -76,6 +88,7 @@ pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
             .find(|&field| has(field));
         columns.extend([
             (has(Field::Trace), Column::Trace),
+            (has(Field::Synth) && attr.kind == event_type::SYNTHESIZED, Column::Synth(attr.config)),
             (has(Field::Addr), Column::Addr { named: is_page_fault(attr) }),
             (has(Field::DataSource), Column::DataSource),
             (has(Field::Weight), Column::Weight),
@@ -90,9 +103,11 @@ pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
                 has(Field::BpfOutput) && attr.is_software(software::BPF_OUTPUT) && !event.is_off_cpu(),
                 Column::BpfOutput,
             ),
+            (has_instruction, Column::Instruction),
             (has(Field::PhysicalAddr), Column::PhysicalAddr),
             (has(Field::DataPageSize), Column::DataPageSize),
             (has(Field::CodePageSize), Column::CodePageSize),
+            (has(Field::Ipc), Column::Ipc),
         ]);
     }
     columns.into_iter().filter_map(|(wanted, column)| wanted.then_some(column)).collect()

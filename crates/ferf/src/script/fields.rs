@@ -24,23 +24,13 @@ fields! {
     DataSource "data_src", Weight "weight", BpfOutput "bpf-output", Synth "synth", PhysicalAddr "phys_addr",
     Misc "misc", Ipc "ipc", TimeOfDay "tod", DataPageSize "data_page_size", CodePageSize "code_page_size",
     InstructionLatency "ins_lat", Cgroup "cgroup", RetireLatency "retire_lat", Flags "flags",
-    SourceLine "srcline", SourceCode "srccode",
+    SourceLine "srcline", SourceCode "srccode", CallIndent "callindent", Instruction "insn",
+    InstructionLength "insnlen", Disassembly "disasm",
 }
 
 /// perf's other fields. They may be removed, but not asked for.
-const LACKING: &[&str] = &[
-    "callindent",
-    "insn",
-    "insnlen",
-    "disasm",
-    "brstackinsn",
-    "brstackinsnlen",
-    "brstackdisasm",
-    "brcntr",
-    "metric",
-    "machine_pid",
-    "vcpu",
-];
+const LACKING: &[&str] =
+    &["brstackinsn", "brstackinsnlen", "brstackdisasm", "brcntr", "metric", "machine_pid", "vcpu"];
 
 impl Field {
     pub fn name(self) -> &'static str {
@@ -181,6 +171,11 @@ impl std::ops::IndexMut<Class> for Choices {
 }
 
 impl Choices {
+    /// Whether any class has any of these fields.
+    pub fn include(&self, fields: &[Field]) -> bool {
+        self.0.iter().any(|choice| choice.fields.among(Fields::of(fields)) != Fields::default())
+    }
+
     /// Applies one `-F`: `[class:]a,b` replaces the fields, and `[class:]+a,-b` edits them.
     pub fn apply(&mut self, argument: &str) -> Result<(), String> {
         let (only, list) = match argument.split_once(':') {

@@ -214,6 +214,12 @@ impl FrameWriter {
     #[inline]
     pub fn put_address(&mut self, out: &mut Vec<u8>, spot: &Spot, fields: Fields, style: &Style) {
         out.put(&padded_hex(spot.address));
+        self.put_details(out, spot, fields, style);
+    }
+
+    /// What `fields` ask to follow an address.
+    #[inline]
+    pub fn put_details(&mut self, out: &mut Vec<u8>, spot: &Spot, fields: Fields, style: &Style) {
         let cache = &mut self.cache(fields, false).places;
         let text = cache.get(spot, style);
         out.put(&cache.memo.bytes()[text.start..text.end - 1]);
@@ -314,15 +320,24 @@ pub fn put_dso(out: &mut Vec<u8>, place: Option<&Place>, fields: Fields, style: 
     if !fields.has(Field::Dso) {
         return;
     }
-    let Some(place) = place else { return out.put(b" ([unknown])") };
-    let with_offset = fields.has(Field::DsoOffset) && place.is_object_file;
     // An offset means something only in a real file.
-    let is_long = style.kernel_path || (with_offset && (place.name.starts_with(b"[") || place.is_kcore));
+    let with_offset = place.filter(|place| fields.has(Field::DsoOffset) && place.is_object_file);
     out.put(b" (");
-    out.put(if is_long { place.long_name } else { place.name });
-    if with_offset {
+    put_dso_name(out, place, with_offset.is_some(), style);
+    if let Some(place) = with_offset {
         out.put(b"+0x");
         out.put_hex(place.offset);
     }
     out.push(b')');
+}
+
+pub fn put_dso_name(out: &mut Vec<u8>, place: Option<&Place>, with_offset: bool, style: &Style) {
+    let name = place.map_or(&b"[unknown]"[..], |place| {
+        let is_long = style.kernel_path || (with_offset && (place.name.starts_with(b"[") || place.is_kcore));
+        if is_long { place.long_name } else { place.name }
+    });
+    match style.dso_width {
+        None => out.put(name),
+        Some(width) => out.put_left(&name[..name.len().min(width - 1)], width),
+    }
 }

@@ -1,9 +1,12 @@
 //! `ferf script`: every sample as text.
 
+mod by_address;
+mod calls;
 mod columns;
 mod dump;
 mod fields;
 mod frames;
+mod instructions;
 mod memo;
 mod options;
 mod plan;
@@ -28,6 +31,7 @@ use crate::output::{self, Stdout};
 use crate::text::event;
 use crate::text::header::Described;
 use crate::{Failure, diagnostics, gaps};
+use fields::Field;
 pub use options::COMMAND;
 use options::Options;
 use plan::Plan;
@@ -39,7 +43,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let (mut options, script) = parse(arguments)?;
     let recording = options.input.open()?;
     let modified = recording.modified;
-    let session = options.input.start(recording)?;
+    let mut session = options.input.start(recording)?;
     if options.verbose {
         diagnostics::describe_header(session.header());
     }
@@ -53,6 +57,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         return python::skeleton::write(path, &session);
     }
     let plan = plan(&session, &mut options)?;
+    session.trace_options().times = options.filter.times().to_vec();
 
     let Options { verbose, sideband, .. } = options;
     let (style, joins_deferred_frames) = (options.style.clone(), options.input.session.joins_deferred_frames);
@@ -97,12 +102,25 @@ fn parse(arguments: &[OsString]) -> Result<(Options, Option<Script>), Failure> {
         return Err(Failure::new("--reltime and --deltatime exclude each other; choose one"));
     }
     options.style.dump |= options.style.dump_unsorted;
-    options.style.dumps_trace = !options.input.session.trace.is_off;
-    options.input.session.trace.is_off |= options.style.dump;
-    options.input.session.trace.cpus = options.filter.cpus().cloned();
+    prepare_for_trace(&mut options);
     options.input.session.is_ordered =
         !options.style.dump_unsorted && (options.sideband.all || !options.sideband.round);
     Ok((options, script))
+}
+
+/// Tells a decoder what the other options need of it.
+fn prepare_for_trace(options: &mut Options) {
+    let (trace, style, choices) = (&mut options.input.session.trace, &mut options.style, &options.choices);
+    style.dumps_trace = !trace.is_off;
+    trace.is_off |= style.dump;
+    trace.cpus = options.filter.cpus().cloned();
+    trace.tracks_depth = choices.include(&[Field::CallIndent]) || options.graphed.is_some();
+    trace.shows_instructions =
+        choices.include(&[Field::Instruction, Field::InstructionLength, Field::Disassembly]);
+    trace.shows_cycles = choices.include(&[Field::Ipc]);
+    if let Some(wanted) = trace.wanted.as_ref().filter(|wanted| wanted.callchains || wanted.adds_callchains) {
+        style.max_stack = style.max_stack.max(wanted.callchain_size);
+    }
 }
 
 /// What comes before the first record.

@@ -7,7 +7,7 @@ use ferf_session::stack;
 
 use super::fields::Choices;
 use super::python::skeleton;
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, Value};
 use crate::filter::{Filter, Names};
 use crate::input::Input;
 
@@ -28,6 +28,8 @@ pub struct Options {
     pub relative_time: bool,
     pub delta_time: bool,
     pub stitches_lbr: bool,
+    /// `--graph-function`
+    pub graphed: Option<Names>,
     pub verbose: bool,
 }
 
@@ -42,6 +44,8 @@ pub struct Style {
     pub inlines: bool,
     pub full_source_path: bool,
     pub kernel_path: bool,
+    /// Names of binaries are cut and padded to it.
+    pub dso_width: Option<usize>,
     pub full_header: bool,
     pub dump: bool,
     pub dump_unsorted: bool,
@@ -99,6 +103,7 @@ impl Default for Options {
                 inlines: true,
                 full_source_path: false,
                 kernel_path: false,
+                dso_width: None,
                 full_header: false,
                 dump: false,
                 dump_unsorted: false,
@@ -115,6 +120,7 @@ impl Default for Options {
             relative_time: false,
             delta_time: false,
             stitches_lbr: false,
+            graphed: None,
             verbose: false,
         }
     }
@@ -229,7 +235,47 @@ static EVENTS: &[O] = &[
     O::flag("show-on-off-events", "print those two events as well", |o, on| o.shows_switching_events = on),
 ];
 
-const NO_TRACES: &str = "ferf does not decode hardware traces";
+impl Options {
+    /// What the options that stand for a view of a trace have in common.
+    fn show_trace(&mut self, fields: &str, samples: &str) {
+        self.style.nanoseconds = true;
+        let applied = self.choices.apply(fields).and(self.input.session.trace.add(Some(samples)));
+        applied.expect("the callers' fields and letters are valid");
+    }
+}
+
+static TRACES: &[O] = &[
+    O::optional(
+        "insn-trace",
+        "raw|disasm",
+        "print every instruction of a trace, as bytes or as text",
+        |o, v| {
+            let fields = match v.map(Value::text).transpose()? {
+                None | Some("" | "raw") => "+insn,-event,-period",
+                Some("disasm") => "+disasm,-event,-period",
+                Some(_) => return Err("expects raw or disasm".into()),
+            };
+            o.show_trace(fields, "i0nse");
+            Ok(())
+        },
+    ),
+    O::flag("call-trace", "print the calls of a trace, indented by depth", |o, on| {
+        if on {
+            o.style.dso_width = Some(50);
+            o.show_trace("-ip,-addr,-event,-period,+callindent", "cewp");
+        }
+    }),
+    O::flag("call-ret-trace", "print its returns too", |o, on| {
+        if on {
+            o.show_trace("-ip,-addr,-event,-period,+callindent,+flags", "crewp");
+        }
+    }),
+    O::value("graph-function", "list", "print only these functions and what they call", |o, v| {
+        Names::parse(v).map(|names| o.graphed = Some(names))
+    })
+    .or_unset(|o| o.graphed = None),
+];
+
 const NO_SCRIPTS: &str = "ferf has no scripts of its own; run one with -s";
 const NO_FILTERS: &str = "ferf does not load filter libraries";
 const NO_GUESTS: &str = "ferf does not resolve samples of guest machines";
@@ -240,11 +286,7 @@ static LACKING: &[O] = &[
     O::lacking("list-dlfilters", NO_FILTERS),
     O::lacking("dlfilter", NO_FILTERS),
     O::lacking("dlarg", NO_FILTERS),
-    O::lacking("insn-trace", NO_TRACES),
-    O::lacking("xed", NO_TRACES),
-    O::lacking("call-trace", NO_TRACES),
-    O::lacking("call-ret-trace", NO_TRACES),
-    O::lacking("graph-function", NO_TRACES),
+    O::lacking("xed", "ferf has a disassembler of its own: use --insn-trace=disasm"),
     O::lacking("max-blocks", "ferf does not disassemble branch stacks"),
     O::lacking("debug-mode", "ferf reports events out of order without being asked").short('d'),
     O::lacking("per-event-dump", "run once for each type of event, with -F to silence the others"),
@@ -267,6 +309,7 @@ pub static COMMAND: Command<Options> = Command {
         &Filter::options(),
         EVENTS,
         &Input::trace_options(),
+        TRACES,
         SCRIPTS,
         &Input::symbol_options(),
         LACKING,
@@ -275,6 +318,7 @@ pub static COMMAND: Command<Options> = Command {
         ("ferf script", "print every sample in perf.data"),
         ("ferf script -i run.data -F comm,pid,time,ip,sym", "choose the fields"),
         ("ferf script --time 10%/2 -c nginx", "only nginx, in the second tenth of the recording"),
+        ("ferf script --call-trace", "print the calls in an Intel PT trace"),
         ("ferf script --show-all-events", "also print forks, mappings, lost samples and the like"),
     ],
 };

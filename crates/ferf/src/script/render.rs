@@ -5,10 +5,12 @@ use ferf_data::{Sample, kind};
 use ferf_session::stack::{self, Frame, Tally, Walker};
 use ferf_session::{Item, Render};
 
-use super::columns::{self, Column};
+use super::calls::IndentWriter;
+use super::columns::{self, Column, samples_every_branch};
 use super::dump;
-use super::fields::Field;
+use super::fields::{Field, Fields};
 use super::frames::FrameWriter;
+use super::instructions::InstructionWriter;
 use super::options::Style;
 use super::select::{Layout, Note, Outcome, Selector, event_name};
 use super::start::{put_start, shown_stamp};
@@ -35,6 +37,8 @@ struct SampleWriter<'a> {
     style: &'a Style,
     frames: FrameWriter,
     flags: trace::FlagsColumn,
+    indents: IndentWriter,
+    instructions: InstructionWriter,
     walker: Walker<'a>,
     stack: Vec<Frame>,
 }
@@ -45,6 +49,8 @@ impl<'a> Renderer<'a> {
             style,
             frames: FrameWriter::default(),
             flags: trace::FlagsColumn::default(),
+            indents: IndentWriter::default(),
+            instructions: InstructionWriter::default(),
             walker: Walker::new(stacks),
             stack: Vec::new(),
         };
@@ -124,6 +130,15 @@ impl SampleWriter<'_> {
             }
             Column::Text(ref text) => out.put(text),
             Column::Flags => self.flags.put(out, item.traced().map_or(0, |traced| traced.flags)),
+            Column::CallIndent => self.indents.put(out, item, note, self.style),
+            Column::Synth(kind) => trace::put_event(out, kind, sample.raw.unwrap_or_default()),
+            Column::Instruction => self.instructions.put(out, item, sample.ip, fields),
+            Column::Ipc => item.traced().into_iter().for_each(|traced| trace::put_ipc(out, traced)),
+            Column::LateSourceLine if sample.callchain.is_some() && self.style.shows_stacks => {}
+            Column::LateSourceLine => {
+                let spot = task.spot(item.record.cpu_mode(), sample.ip);
+                self.frames.put_details(out, &spot, Fields::of(&[Field::SourceLine]), self.style);
+            }
             Column::Trace => {
                 if let Some((raw, format)) =
                     sample.raw.zip(item.event_index().and_then(|index| item.tracepoint(index)))
@@ -198,13 +213,14 @@ impl SampleWriter<'_> {
             out.push(b'\n');
             self.frames.put_stack(out, item, &self.stack, cookie, note.layout.fields, self.style);
         } else {
+            let mut fields = note.layout.fields;
+            if fields.has(Field::SourceLine)
+                && item.event().is_some_and(|event| samples_every_branch(&event.attr))
+            {
+                fields.set(Field::SourceLine, false);
+            }
             out.push(b' ');
-            self.frames.put_address(
-                out,
-                &item.task.spot(item.record.cpu_mode(), ip),
-                note.layout.fields,
-                self.style,
-            );
+            self.frames.put_address(out, &item.task.spot(item.record.cpu_mode(), ip), fields, self.style);
         }
     }
 }
@@ -214,9 +230,21 @@ impl Render<Selector> for Renderer<'_> {
 
     #[inline]
     fn render(&mut self, item: &Item, note: &Note, out: &mut Vec<u8>) -> Result<(), Failure> {
-        if self.writer.style.dump {
-            dump::put_item(out, item, note.outcome, self.writer.style)?;
+        if !self.writer.style.dump {
+            return self.put_line(out, item, note);
         }
+        dump::put_item(out, item, note.outcome, self.writer.style)?;
+        self.put_line(out, item, note)?;
+        if item.is_sample() && item.is_first_of_record() {
+            dump::put_sampled(out, item, item.sample()?.aux);
+        }
+        Ok(())
+    }
+}
+
+impl Renderer<'_> {
+    #[inline]
+    fn put_line(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Failure> {
         match note.outcome {
             Outcome::Shown if item.record.kind == kind::SAMPLE => self.put_sample(out, item, note),
             Outcome::Shown => self.put_sideband(out, item, note),

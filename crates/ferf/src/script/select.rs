@@ -6,6 +6,7 @@ use ferf_data::{Header, Sample, kind};
 use ferf_session::stack::Stitcher;
 use ferf_session::{Item, Select};
 
+use super::calls::{Graph, IndentWidth};
 use super::fields::{Field, Fields};
 use super::options::{Options, Sideband};
 use super::plan::Plan;
@@ -24,6 +25,8 @@ pub struct Note {
     pub time_base: u64,
     /// The `data_src` column is as wide as its widest value so far.
     pub data_source_width: u8,
+    /// That of the `callindent` column, which follows the lengths of its texts.
+    pub indent_width: u32,
     pub outcome: Outcome,
     pub rare: Option<Box<Rare>>,
 }
@@ -88,6 +91,8 @@ pub struct Selector {
     clock: Clock,
     stitcher: Option<Stitcher>,
     source_code: SourceCode,
+    indents: IndentWidth,
+    graph: Option<Graph>,
     stat: StatTable,
     /// Fixed when the first sample prints, even if a pipe declares longer names later.
     name_width: Option<u16>,
@@ -129,6 +134,8 @@ impl Selector {
             clock,
             stitcher: options.stitches_lbr.then(Stitcher::default),
             source_code: SourceCode::default(),
+            indents: IndentWidth::default(),
+            graph: options.graphed.map(Graph::new),
             stat: StatTable::default(),
             name_width: None,
             data_source_width: 0,
@@ -155,6 +162,7 @@ impl Selector {
         }
         if !self.filter.passes_thread(item)
             || sample.as_ref().is_some_and(|sample| !self.filter.passes_code(item, sample.ip))
+            || self.graph.as_mut().is_some_and(|graph| !graph.passes(item))
             || self.switch.as_mut().is_some_and(|switch| !switch.passes(item, index))
             || fields.is_empty()
         {
@@ -165,6 +173,9 @@ impl Selector {
                 let widths = (0..item.header().events.len()).map(|index| event_name(item, index).len());
                 widths.max().unwrap_or(0).min(u16::MAX.into()) as u16
             });
+        }
+        if fields.has(Field::CallIndent) {
+            note.indent_width = self.indents.after(item);
         }
         if let Some(sample) = &sample {
             self.follow(item, sample, note);

@@ -30,7 +30,7 @@ pub fn put_start(out: &mut Vec<u8>, item: &Item, stamp: &Stamp, note: &Note, sty
     let fields = note.layout.fields;
     if fields.has(Field::Comm) {
         let comm = item.task.comm;
-        let has_stack = || item.event().is_some_and(|event| event.attr.samples(sample_type::CALLCHAIN));
+        let has_stack = || item.event().is_some_and(|event| event.has_field(sample_type::CALLCHAIN));
         if style.latency {
             out.put_right(&comm[..comm.len().min(8)], 8);
         } else if fields.has(Field::Ip) && style.shows_stacks && has_stack() {

@@ -104,7 +104,7 @@ fn events_and_build_ids() {
 }
 
 #[test]
-fn hardware_traces_are_passed_over_with_a_warning() {
+fn hardware_traces_can_be_passed_over() {
     let (Some(perf), Some(files)) = (ferf_testkit::perf(), recordings()) else { return };
     let scratch = Scratch::new();
     for file in files.iter().filter(|file| is_one_of(file, &HARDWARE_TRACES)) {
@@ -112,7 +112,6 @@ fn hardware_traces_are_passed_over_with_a_warning() {
             "script --kallsyms /dev/null -F comm,tid,time --show-mmap-events -f -i {}",
             file.display()
         );
-        scratch.ferf(&line).assert_said(&["hardware trace"]);
         // perf loses its place when it skips a trace in a pipe.
         if !is_one_of(file, &["piped"]) {
             scratch.same(&perf, &format!("{line} --no-itrace"));

@@ -9,7 +9,7 @@ mod tls;
 use std::path::PathBuf;
 
 use super::schema::{Dialect, Relation, Type};
-use super::{Store, views};
+use super::{Store, events, views};
 use crate::target::as_text;
 use crate::{Table, Value};
 use connection::Connection;
@@ -76,7 +76,7 @@ impl Postgres {
         )?;
         let among_present =
             |names: Vec<String>| Vec::from_iter(names.into_iter().filter(|name| present.contains(name)));
-        let mut tables = among_present(Relation::all().map(|relation| relation.name().to_owned()).collect());
+        let tables = among_present(Relation::all().map(|relation| relation.name().to_owned()).collect());
         let Some(first) = tables.first() else { return Ok(()) };
         if !["selected_events", "branch_types"].iter().all(|mark| tables.iter().any(|table| table == mark)) {
             return Err(format!(
@@ -86,8 +86,7 @@ impl Postgres {
         if !replace {
             return Err("it holds an export; choose another database, or pass --force to replace it".into());
         }
-        tables.extend(among_present(views::OF_TRACES.map(str::to_owned).into()));
-        let of_traces = views::OF_TRACES.iter().chain(&["power_events"]).map(|table| format!("{table}_view"));
+        let of_traces = events::VIEWS.into_iter().chain([events::POWER_VIEW]).map(str::to_owned);
         let views = among_present(
             views::all(Dialect::Postgres).iter().map(|view| view.0.to_owned()).chain(of_traces).collect(),
         );

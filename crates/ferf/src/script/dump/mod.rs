@@ -1,5 +1,6 @@
 //! `-D`: every record in hex and field by field, before what `script` prints for it.
 
+mod pt;
 mod sample;
 mod spe;
 mod trace;
@@ -16,6 +17,8 @@ use super::options::Style;
 use super::select::{Outcome, event_name};
 use crate::text::header::{Described, has_text, is_lengthy};
 use crate::text::{Hex, Put, attr, put, put_dump_line, sideband};
+
+pub use trace::put_sampled;
 
 const UNHANDLED: &[u8] = b": unhandled!\n";
 

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use ferf_data::attr::event_type;
-use ferf_data::sideband::Body;
+use ferf_data::sideband::{Body, TraceError};
 use ferf_data::{kind, misc};
 use ferf_export::{Emitter, Outlet, Resolver, Row, Sequencer, Table, Value};
 use ferf_session::{Item, Render, Select};
@@ -39,6 +39,7 @@ pub struct Chooser<'a> {
 fn sideband_handler(kind: u32) -> Option<&'static str> {
     match kind {
         kind::SWITCH | kind::SWITCH_CPU_WIDE => Some("context_switch"),
+        kind::AUXTRACE_ERROR => Some("auxtrace_error"),
         kind::THROTTLE => Some("throttle"),
         kind::UNTHROTTLE => Some("unthrottle"),
         _ => None,
@@ -63,7 +64,7 @@ impl Select for Chooser<'_> {
         }
 
         if !item.is_sample() {
-            note.line = shown;
+            note.line = shown.filter(|_| kind != kind::AUXTRACE_ERROR);
             note.is_call = is_wanted
                 && !(is_switch && wishes.tables)
                 && sideband_handler(kind).and_then(|name| wishes.handler(name)).is_some();
@@ -126,10 +127,17 @@ impl CallWriter<'_> {
         let source =
             wishes.source_lines.then(|| item.task.spot(item.record.cpu_mode(), sample.ip).source_line());
         let mut context = Pickle::default();
-        context.tuple(|out| match (tracepoint::put_context(out, format, &sample), source) {
-            (out, Some(Some(source))) => out.text(source.file).int(source.line),
-            (out, Some(None)) => out.none().int(0),
-            (out, None) => out,
+        context.tuple(|out| {
+            tracepoint::put_context(out, format, &sample);
+            match wishes.instructions.then(|| item.instruction(sample.ip)).flatten() {
+                Some(instruction) => out.bytes(instruction.bytes()),
+                None => out.none(),
+            };
+            match source {
+                Some(Some(source)) => out.text(source.file).int(source.line),
+                Some(None) => out.none().int(0),
+                None => out,
+            }
         });
         match format {
             Some(format) => {
@@ -159,6 +167,11 @@ fn put_sideband(out: &mut Pickle, item: &Item) -> Result<(), Failure> {
     out.call(
         sideband_handler(item.record.kind).unwrap_or_default(),
         |out| match body {
+            Body::TraceError(TraceError { kind, code, cpu, pid, tid, ip, time, message }) => {
+                out.int(kind).int(code).int(cpu).int(pid).int(tid).int(ip).int(time).text(message);
+                // The last two name a guest and its CPU.
+                out.int(item.record.misc & 7).int(0).int(0)
+            }
             Body::Throttle { time, id, stream_id } => {
                 out.int(time).int(id).int(stream_id).int(stamp.cpu as i32).int(stamp.pid).int(stamp.tid)
             }
@@ -202,6 +215,7 @@ impl Outlet for Callbacks<'_> {
                     |out| {
                         values.iter().fold(out, |out, value| match *value {
                             Value::Integer(number) => out.int(number),
+                            Value::Text(raw) if row.table() == Table::TraceEvent => out.bytes(raw),
                             Value::Text(text) => out.text(text),
                         })
                     },
@@ -226,6 +240,18 @@ impl Messages {
         let wanted =
             Table::ALL.iter().map(|table| wishes.tables && wishes.handler(table.callback()).is_some());
         Messages { emitter: Emitter::default(), wanted: wanted.collect(), message: Pickle::default() }
+    }
+
+    /// The calls that follow those of all batches.
+    pub fn last(&mut self) -> &[u8] {
+        self.message.0.clear();
+        self.message.message(|out| {
+            out.list(|out| {
+                let Ok(()) = self.emitter.finish(&mut Callbacks { out, wanted: &self.wanted });
+                out
+            })
+        });
+        &self.message.0
     }
 
     /// Leaves `calls` empty.

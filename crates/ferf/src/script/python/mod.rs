@@ -84,20 +84,31 @@ type Ending = (Summary, Result<(), Failure>);
 /// Runs the script over the recording. There is no summary if it exits before the first event.
 pub fn run(
     script: &Script,
-    session: Session,
+    mut session: Session,
     selector: Selector,
     style: &Style,
     stacks: &Tally,
     reads_stdin: bool,
 ) -> Result<Option<Ending>, Failure> {
     handle_signals();
-    let Some((mut python, wishes)) = Python::start(&script.path, &script.arguments, !reads_stdin)? else {
+    let trace = session.trace_options();
+    let has_itrace = trace.wanted.is_some() || trace.is_off;
+    let Some((mut python, wishes)) =
+        Python::start(&script.path, &script.arguments, !reads_stdin, has_itrace)?
+    else {
         return Ok(None);
     };
+    (trace.shows_cycles, trace.shows_instructions) = (true, wishes.instructions);
+    if let Some(Err(why)) = wishes.itrace.as_deref().map(|letters| trace.add(Some(letters))) {
+        let refusal = Failure::new(format_args!("{}: perf_set_itrace_options: {why}", script.path.display()));
+        return python.finish().and(Err(refusal));
+    }
     let wishes = &wishes;
     let mut export = ferf_export::Options::new(event_name);
     (export.call_paths, export.inlines, export.max_stack) =
         (wishes.call_paths && style.shows_stacks, style.inlines, style.max_stack);
+
+    export.calls = wishes.calls;
 
     let (mut messages, mut is_stopped) = (Messages::new(wishes), false);
     let (_, summary, result) = session.run(
@@ -118,6 +129,9 @@ pub fn run(
             if is_stopped { Err(Failure::silent(1)) } else { Ok(()) }
         },
     );
+    if !is_stopped && result.is_ok() {
+        is_stopped = !python.send(messages.last());
+    }
     // When it was the script or the user that stopped the run, the script's status is the one that counts.
     let ending = python.finish();
     Ok(Some((summary, if is_stopped { ending } else { result.and(ending) })))

@@ -54,7 +54,11 @@ pub struct Wishes {
     handlers: HashMap<String, usize>,
     pub tables: bool,
     pub call_paths: bool,
+    pub calls: bool,
     pub source_lines: bool,
+    pub instructions: bool,
+    /// What it gave to `perf_set_itrace_options`.
+    pub itrace: Option<String>,
 }
 
 impl Wishes {
@@ -67,7 +71,10 @@ impl Wishes {
             handlers: line.split_whitespace().filter_map(handler).collect(),
             tables: has("+perf_db_export_mode"),
             call_paths: has("+perf_db_export_callchains"),
+            calls: has("+perf_db_export_calls"),
             source_lines: has("+source"),
+            instructions: has("+instructions"),
+            itrace: line.split_whitespace().find_map(|word| word.strip_prefix("+itrace:")).map(str::to_owned),
         }
     }
 
@@ -89,6 +96,7 @@ impl Python {
         script: &Path,
         arguments: &[OsString],
         owns_stdin: bool,
+        has_itrace: bool,
     ) -> Result<Option<(Python, Wishes)>, Failure> {
         let in_environment = || {
             Some(Path::new(&std::env::var_os("VIRTUAL_ENV")?).join("bin/python3"))
@@ -112,6 +120,7 @@ impl Python {
             .arg(script)
             .args(arguments)
             .env("PERF_EXEC_PATH", exec_path());
+        command.envs(has_itrace.then_some(("FERF_HAS_ITRACE", "1")));
         command.stdin(if owns_stdin { Stdio::inherit() } else { Stdio::null() });
         // SAFETY: `fcntl` is async-signal-safe, and the descriptor stays open until after the spawn.
         unsafe {

@@ -3,7 +3,7 @@
 use ferf_data::attr::{read_format, sample_type};
 use ferf_data::{BranchStack, Registers, Sample};
 use ferf_session::stack::{Frame, Function, Tally, Walker};
-use ferf_session::{Item, Spot, SpotKey};
+use ferf_session::{Item, Spot, SpotKey, Traced};
 use foldhash::HashMap;
 
 use super::pickle::Pickle;
@@ -11,7 +11,7 @@ use crate::script::columns::names_its_addr;
 use crate::script::frames::put_symbol;
 use crate::script::options::Style;
 use crate::script::select::event_name;
-use crate::text::{memory, registers};
+use crate::text::{memory, registers, trace};
 
 /// The cache starts afresh beyond this many places, so that scattered addresses cannot fill memory.
 const PLACE_LIMIT: usize = 1 << 17;
@@ -179,6 +179,15 @@ fn put_values<'p>(out: &'p mut Pickle, item: &Item, sample: &Sample) -> &'p mut 
     if attr.samples(sample_type::ADDR) && names_its_addr(attr) {
         out.word("addr_correlates_sym").bool(true);
         put_place(out, "addr_", &item.task.spot_on_either_side(item.record.cpu_mode(), sample.addr));
+    }
+    if let Some(&Traced { flags, instructions, cycles, .. }) = item.traced() {
+        if flags != 0 {
+            out.word("flags").text(trace::flags_in_letters(flags).as_bytes());
+            out.word("flags_disp").text(trace::flags_in_words(flags).as_bytes());
+        }
+        if instructions != 0 && cycles != 0 {
+            out.word("insn_cnt").int(instructions).word("cyc_cnt").int(cycles);
+        }
     }
     out
 }

@@ -20,7 +20,7 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-SWITCHES = ("perf_db_export_mode", "perf_db_export_callchains")
+SWITCHES = ("perf_db_export_mode", "perf_db_export_callchains", "perf_db_export_calls")
 
 
 class Helpers(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -63,6 +63,10 @@ def describe(script: dict[str, Any]) -> str:
     words += [f"+{switch}" for switch in SWITCHES if script.get(switch)]
     if mentions(b"perf_sample_src"):
         words.append("+source")
+    if mentions(b"perf_sample_insn"):
+        words.append("+instructions")
+    if letters := sys.modules["perf_trace_context"].itrace:
+        words.append("+itrace:" + ",".join(letters.split()))
     return " ".join(words) + "\n"
 
 

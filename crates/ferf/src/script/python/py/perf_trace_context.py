@@ -22,8 +22,12 @@ __all__ = [
 # There is only ever one event in hand, so every context stands for it.
 perf_script_context = object()
 
-# Set before each call: the preempt count, the flags, the lock depth, and the file and line if they were wanted.
+# Set before each call: the preempt count, the flags, the lock depth, the instruction if it was wanted, and the file
+# and line if they were.
 current: tuple[Any, ...] | None = None
+
+# The letters that the script chose; empty if the command line had --itrace.
+itrace: str | None = "" if os.environ.pop("FERF_HAS_ITRACE", None) else None
 
 
 def _part(index: int) -> int:
@@ -43,12 +47,12 @@ def common_lock_depth(context: object) -> int:
 
 
 def perf_sample_srcline(context: object) -> tuple[str | None, int]:
-    if not current or len(current) < 5:
+    if not current or len(current) < 6:
         raise RuntimeError(
             "source lines are looked up only for samples, and only if perf_sample_srcline or "
             "perf_sample_srccode is named in a file that is imported before trace_begin returns"
         )
-    return current[3], current[4]
+    return current[4], current[5]
 
 
 def perf_sample_srccode(context: object) -> tuple[str | None, int, str | None]:
@@ -59,12 +63,17 @@ def perf_sample_srccode(context: object) -> tuple[str | None, int, str | None]:
 
 
 def perf_sample_insn(context: object) -> bytes | None:
-    raise NotImplementedError("perf_sample_insn is not supported: ferf does not decode instructions")
+    instruction: bytes | None = current[3] if current else None
+    return instruction
 
 
 def perf_set_itrace_options(context: object, options: str) -> int:
-    """Fails, as it does in perf when there is no decoder to set up."""
-    return -1
+    """Chooses the samples of a hardware trace, before or in trace_begin. Returns 1 if they are chosen already."""
+    global itrace  # noqa: PLW0603 - the host reads it
+    if itrace is not None:
+        return 1
+    itrace = options
+    return 0
 
 
 def perf_config_get(name: str) -> str | None:

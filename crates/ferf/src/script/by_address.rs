@@ -1,0 +1,103 @@
+//! Values remembered by virtual address, for a trace, whose samples return to few addresses again and again.
+
+use ferf_data::CpuMode;
+use ferf_session::{SpaceVersion, Task};
+use foldhash::HashMap;
+
+const SLOT_BITS: u32 = 14;
+
+/// A cache that needs no search of the address space. It may forget a value at any time.
+pub struct ByAddress<T> {
+    /// The address, the context and the value. Context 0 is an empty slot.
+    slots: Vec<(u64, u32, T)>,
+    /// A small number for each address space, and the last that was asked for.
+    spaces: HashMap<SpaceVersion, u32>,
+    latest: Option<(SpaceVersion, u32)>,
+}
+
+impl<T> Default for ByAddress<T> {
+    fn default() -> Self {
+        ByAddress { slots: Vec::new(), spaces: HashMap::default(), latest: None }
+    }
+}
+
+impl<T: Copy + Default> ByAddress<T> {
+    /// `variant` tells apart the values of one address. It is below 32.
+    #[inline(always)]
+    pub fn get(
+        &mut self,
+        task: &Task,
+        (mode, address, variant): (CpuMode, u64, u8),
+        make: impl FnOnce() -> T,
+    ) -> T {
+        let space = match self.latest {
+            Some((version, space)) if version == task.space_version() => space,
+            _ => self.enter(task.space_version()),
+        };
+        let context = space << 8 | u32::from(variant) << 3 | mode as u32;
+        let hash = (address ^ u64::from(context) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = &mut self.slots[(hash >> (64 - SLOT_BITS)) as usize];
+        if (slot.0, slot.1) != (address, context) {
+            *slot = (address, context, make());
+        }
+        slot.2
+    }
+
+    #[inline(never)]
+    fn enter(&mut self, version: SpaceVersion) -> u32 {
+        if self.slots.is_empty() || self.spaces.len() >= 1 << SLOT_BITS {
+            self.clear();
+        }
+        let next = self.spaces.len() as u32 + 1;
+        self.latest.insert((version, *self.spaces.entry(version).or_insert(next))).1
+    }
+
+    pub fn clear(&mut self) {
+        (self.slots, self.latest) = (vec![(0, 0, T::default()); 1 << SLOT_BITS], None);
+        self.spaces.clear();
+    }
+}
+
+/// Texts by address.
+#[derive(Default)]
+pub struct Texts {
+    spans: ByAddress<(u32, u32)>,
+    bytes: Vec<u8>,
+}
+
+impl Texts {
+    const BYTE_LIMIT: usize = 8 << 20;
+    /// A copy of fixed length needs no call; what is too much is cut off again.
+    const STRIDE: usize = 96;
+
+    /// Appends what `write` appends for this key.
+    #[inline(always)]
+    pub fn put(
+        &mut self,
+        out: &mut Vec<u8>,
+        task: &Task,
+        key: (CpuMode, u64, u8),
+        write: impl FnOnce(&mut Vec<u8>),
+    ) {
+        if self.bytes.len() > Texts::BYTE_LIMIT {
+            self.clear();
+        }
+        let (start, length) = self.spans.get(task, key, || {
+            let start = self.bytes.len();
+            write(&mut self.bytes);
+            (start as u32, (self.bytes.len() - start) as u32)
+        });
+        let (text, length, end) =
+            (&self.bytes[start as usize..], length as usize, out.len() + length as usize);
+        match text.first_chunk::<{ Texts::STRIDE }>().filter(|_| length <= Texts::STRIDE) {
+            Some(stride) => out.extend_from_slice(stride),
+            None => out.extend_from_slice(&text[..length]),
+        }
+        out.truncate(end);
+    }
+
+    pub fn clear(&mut self) {
+        self.spans.clear();
+        self.bytes.clear();
+    }
+}

@@ -1,0 +1,99 @@
+//! Both readers must find the path that the program took.
+
+use ferf_testkit::pt::{FIRST_PID, Plan, libipt};
+
+use crate::*;
+
+const INSTRUCTIONS: &str = "script --itrace=i0nse -F pid,ip";
+
+/// The user-space addresses that each process is said to have run.
+fn paths(text: &str, processes: usize) -> Vec<Vec<u64>> {
+    let mut paths = vec![Vec::new(); processes];
+    for line in text.lines().filter(|line| !line.contains("Overflow packet") && !line.contains("Lost trace"))
+    {
+        let (pid, ip) = line.trim().split_once(' ').unwrap();
+        let ip = u64::from_str_radix(ip.trim(), 16).unwrap_or_else(|_| panic!("{line}"));
+        if ip < 1 << 63 {
+            paths[(pid.parse::<i32>().unwrap() - FIRST_PID) as usize].push(ip);
+        }
+    }
+    paths
+}
+
+fn decodes_to_the_truth(plan: Plan) {
+    let (Some(perf), Some(run), Some(scratch)) = (ferf_testkit::perf(), program(), recorded(plan)) else {
+        return;
+    };
+    let truth: Vec<u64> = run.path.iter().map(|step| step.0).collect();
+    assert!(truth.len() > 50_000);
+    for path in paths(&scratch.same(&perf, INSTRUCTIONS), plan.processes) {
+        let parting = path.iter().zip(&truth).position(|(decoded, taken)| decoded != taken);
+        assert_eq!((parting, path.len()), (None, truth.len()), "{plan:?}");
+    }
+}
+
+#[test]
+fn per_cpu_traces_follow_their_threads() {
+    decodes_to_the_truth(crowded());
+}
+
+#[test]
+fn per_thread_traces_with_and_without_times() {
+    decodes_to_the_truth(per_thread());
+    decodes_to_the_truth(timeless());
+}
+
+#[test]
+fn long_tnts_deferred_tips_and_uncompressed_returns() {
+    decodes_to_the_truth(Plan { overflows: false, ..atom() });
+    decodes_to_the_truth(detailed());
+}
+
+#[test]
+fn a_kernel_that_switches_threads_and_patches_itself() {
+    decodes_to_the_truth(Plan { samples_interrupts: false, ..with_kernel() });
+    let Some(scratch) = recorded(with_kernel()) else { return };
+    let text = scratch.ferf("script --itrace=c -F addr,sym --show-text-poke-events").ok();
+    let (before, after) = text.split_once("PERF_RECORD_TEXT_POKE").unwrap();
+    assert!(before.contains("serve") && !before.contains("probe") && after.contains("probe"));
+}
+
+#[test]
+fn snapshots_that_overlap_show_each_instruction_once() {
+    decodes_to_the_truth(snapshots(true));
+}
+
+/// A second judge of the generator.
+#[test]
+fn libipt_finds_the_same_path() {
+    let (Some(run), scratch) = (program(), Scratch::new()) else { return };
+    let made = Plan { cpus: 1, is_plain: true, ..usual() }.record(run);
+    let Some((program, arguments)) = libipt(&scratch.path(""), "path", run, &made.traces[0]) else { return };
+    let path = ferf_testkit::stdout_of(std::process::Command::new(program).args(arguments));
+    let truth: String = run.path.iter().map(|step| format!("{:x}\n", step.0)).collect();
+    ferf_testkit::assert_same_text(truth.as_bytes(), &path, "libipt's path");
+}
+
+#[test]
+fn instructions_are_disassembled() {
+    let Some(scratch) = recorded(usual()) else { return };
+    let text = scratch.ferf("script --insn-trace=disasm -S main").ok();
+    assert_eq!(text.lines().filter(|line| line.ends_with("\t\tnopl 0x7a7a(%rax)")).count(), 3);
+    assert!(text.lines().last().unwrap().ends_with("\t\tret"));
+}
+
+/// The traces are long enough to be cut into pieces, and switch processes and mappings within those.
+#[test]
+fn any_number_of_jobs_prints_the_same() {
+    let long = Plan { rounds: 1200, slice: 3_000_000, calm: 100_000, sync_period: 4096, ..usual() };
+    let plans =
+        [long, Plan { processes: 2, cpus: 1, rounds: 600, ..long }, Plan { damage: Some(50_000), ..long }];
+    for scratch in plans.into_iter().filter_map(recorded) {
+        for line in
+            ["script --itrace=i20usyge -F time,period,ip", "script --itrace=cre -F pid,addr,ipc,callindent"]
+        {
+            let [one, two, seven] = [1, 2, 7].map(|jobs| scratch.ferf(&format!("{line} --jobs {jobs}")).ok());
+            assert!(one.len() > 5000 && one == two && one == seven, "{line}");
+        }
+    }
+}
