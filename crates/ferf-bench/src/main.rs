@@ -3,6 +3,7 @@
 mod export;
 mod flamegraph;
 mod measure;
+mod mutations;
 mod pt;
 mod python;
 mod record;
@@ -29,6 +30,7 @@ const SUITES: &[Suite] = &[
     ("spe", spe::run),
     ("python", python::run),
     ("pt", pt::run),
+    ("mutations", mutations::run),
 ];
 
 /// What every suite needs.

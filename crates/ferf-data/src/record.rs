@@ -141,7 +141,7 @@ impl<'a> Record<'a> {
     /// `PERF_RECORD_X`, for messages.
     pub(crate) fn title(&self) -> String {
         match kind::name(self.kind) {
-            Some(name) => format!("PERF_RECORD_{name}"),
+            Some(name) => format!("PERF_RECORD_{name} ({})", self.kind),
             None => format!("a record of type {}", self.kind),
         }
     }

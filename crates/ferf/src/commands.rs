@@ -37,7 +37,7 @@ pub static COMMANDS: &[Entry] = commands! {
     "evlist", evlist, true, "list a recording's events";
     "buildid-list", buildid_list, true, "list a recording's binaries and their build ids";
     "archive", archive, true, "put a recording and its binaries in one bundle";
-    "inject", inject, true, "copy a recording with its JIT code as ordinary libraries";
+    "inject", inject, true, "copy a recording, uncompressed or with its JIT code as libraries";
     "list", list, true, "list the events that this machine has";
     "version", version, true, "print ferf's version";
     "help", manual, true, "explain a command; write manual pages and shell completions";

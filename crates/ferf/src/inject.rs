@@ -1,5 +1,6 @@
 //! `ferf inject --jit`: a copy of a recording in which JIT functions are ordinary libraries.
 //!
+//! Without `--jit` the copy only loses its compression, or turns from a file to a pipe or back.
 //! ferf itself reads jitdump files directly. This is for scripts that call it, and for other readers.
 
 use std::collections::BTreeMap;
@@ -41,7 +42,7 @@ const ONLY_JIT: &str = "ferf injects only JIT code";
 
 pub static COMMAND: Command<Options> = Command {
     name: "inject",
-    usage: "--jit [<options>]",
+    usage: "[<options>]",
     options: &[
         &Input::file_options(),
         &[
@@ -74,18 +75,15 @@ pub static COMMAND: Command<Options> = Command {
             O::lacking("aslr", ONLY_JIT),
         ],
     ],
-    examples: &[(
-        "ferf inject --jit -i perf.data -o perf.jit.data",
-        "let perf name the code of `node --perf-prof`",
-    )],
+    examples: &[
+        ("ferf inject --jit -i perf.data -o perf.jit.data", "let perf name the code of `node --perf-prof`"),
+        ("ferf inject -i perf.data -o plain.data", "undo `record -z`, for a reader that lacks zstd"),
+    ],
 };
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::default();
     COMMAND.parse_all(arguments, &mut options)?;
-    if !options.jit {
-        return Err(COMMAND.misuse("nothing to inject; pass --jit"));
-    }
     let recording = options.input.open()?;
     let search = options.input.search_for(&recording)?;
     let Recording { header, mut records, path, directory, .. } = recording;
@@ -120,6 +118,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 struct Copy<'a> {
     header: Header,
     search: &'a Search,
+    injects: bool,
     schedule: JitSchedule,
     /// It takes its name only when it is whole, so the input may be its own output.
     file: Option<(tempfile::NamedTempFile, &'a Path)>,
@@ -137,7 +136,17 @@ impl<'a> Copy<'a> {
         };
         let file = options.output.as_deref().map(create).transpose()?;
         let schedule = JitSchedule::default();
-        Ok(Copy { header, search, schedule, file, writer: None, buffer: Vec::new(), latest: 0, count: 0 })
+        Ok(Copy {
+            header,
+            search,
+            injects: options.jit,
+            schedule,
+            file,
+            writer: None,
+            buffer: Vec::new(),
+            latest: 0,
+            count: 0,
+        })
     }
 
     fn take(&mut self, found: &Found) -> Result<(), Failure> {
@@ -155,7 +164,7 @@ impl<'a> Copy<'a> {
             let time = self.header.events[index].time(record).map_err(fail)?;
             self.latest = self.latest.max(if time == u64::MAX { 0 } else { time });
         }
-        if matches!(record.kind, kind::MMAP | kind::MMAP2 | kind::TIME_CONV) {
+        if self.injects && matches!(record.kind, kind::MMAP | kind::MMAP2 | kind::TIME_CONV) {
             match record.sideband(None).map_err(fail)? {
                 Body::TimeConversion(conversion) => self.schedule.conversion = Some(conversion),
                 Body::Mmap(mmap) if self.schedule.announce(&mmap, &self.header, self.search) => return Ok(()),
@@ -181,7 +190,7 @@ impl<'a> Copy<'a> {
             let JitLoad { pid, time, ref dump, .. } = load;
             let (function, (contents, id)) = (load.function(), dump.elf(load.function()));
             let name = dump.file_name(function);
-            let path = self.place_for(Path::new(OsStr::from_bytes(&name)))?;
+            let path = self.place_for(Path::new(OsStr::from_bytes(&name)), dump.source())?;
             replace_file(&path, &contents).map_err(|error| cannot_write(&path, error))?;
             let name = path.as_os_str().as_bytes();
 
@@ -199,9 +208,10 @@ impl<'a> Copy<'a> {
         Ok(())
     }
 
-    /// A library goes beside its dump or, if that folder was another machine's or a container's, beside the copy.
-    fn place_for(&self, library: &Path) -> Result<PathBuf, Failure> {
-        let Some(name) = library.file_name().filter(|_| !library.parent().is_some_and(Path::is_dir)) else {
+    /// A library goes beside its dump if that is where the recording says, and otherwise beside the copy. So a
+    /// bundle from someone else cannot name a folder to write in.
+    fn place_for(&self, library: &Path, dump: &Path) -> Result<PathBuf, Failure> {
+        let Some(name) = library.file_name().filter(|_| library.parent() != dump.parent()) else {
             return Ok(library.to_owned());
         };
         let beside = self.file.as_ref().map_or(name.into(), |(_, path)| path.with_file_name(name));

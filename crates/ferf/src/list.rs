@@ -1,6 +1,7 @@
 //! `ferf list`: the events that this machine has.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use ferf_record::{Catalog, Class, Listed};
 
@@ -11,6 +12,8 @@ use crate::{Failure, output};
 pub struct Config {
     names_only: bool,
     details: bool,
+    is_json: bool,
+    output: Option<PathBuf>,
     pmu: Option<String>,
 }
 
@@ -30,8 +33,13 @@ pub static COMMAND: Command<Config> = Command {
         Opt::lacking("long-desc", NO_TABLES).short('v'),
         Opt::lacking("deprecated", NO_TABLES),
         Opt::lacking("debug", NO_TABLES),
-        Opt::lacking("json", "use --raw-dump for a list that programs can read").short('j'),
-        Opt::lacking("output", "redirect standard output").short('o'),
+        Opt::flag("json", "print a JSON array, with perf's keys", |c: &mut Config, on| c.is_json = on)
+            .short('j'),
+        Opt::value("output", "file", "write to this file", |c: &mut Config, path| {
+            c.output = Some(path.path());
+            Ok(())
+        })
+        .short('o'),
     ]],
     examples: &[
         ("ferf list sw pmu", "list two sorts of event"),
@@ -69,10 +77,16 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let text = if config.names_only {
         let names = events.iter().filter(|event| event.class != Class::Form).flat_map(|event| &event.names);
         names.map(|name| format!("{name} ")).collect::<String>() + "\n"
+    } else if config.is_json {
+        format!("{:#}\n", events.iter().map(object).collect::<serde_json::Value>())
     } else {
         events.iter().map(|event| line(event, config.details)).collect()
     };
-    output::print(text.as_bytes())
+    match &config.output {
+        Some(path) => std::fs::write(path, text)
+            .map_err(|error| Failure::new(format_args!("cannot write {}: {error}", path.display()))),
+        None => output::print(text.as_bytes()),
+    }
 }
 
 fn class(word: &str) -> Option<Class> {
@@ -86,8 +100,20 @@ fn class(word: &str) -> Option<Class> {
     }
 }
 
-fn line(event: &Listed, with_encoding: bool) -> String {
-    let class = match event.class {
+fn object(event: &Listed) -> serde_json::Value {
+    let encoding = event.encoding.as_ref().map(|terms| format!("{}/{terms}/", event.pmu));
+    let fields = [
+        ("Unit", Some(event.pmu.clone())),
+        ("EventName", event.names.first().cloned()),
+        ("EventAlias", event.names.get(1).cloned()),
+        ("EventType", Some(description(event).to_owned())),
+        ("Encoding", encoding),
+    ];
+    fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+fn description(event: &Listed) -> &'static str {
+    match event.class {
         Class::Hardware => "Hardware event",
         Class::Software => "Software event",
         Class::Cache => "Hardware cache event",
@@ -95,7 +121,11 @@ fn line(event: &Listed, with_encoding: bool) -> String {
         Class::Form if event.pmu == "breakpoint" => "Hardware breakpoint",
         Class::Form => "Raw event descriptor",
         Class::Tracepoint => "Tracepoint event",
-    };
+    }
+}
+
+fn line(event: &Listed, with_encoding: bool) -> String {
+    let class = description(event);
     let encoding = event
         .encoding
         .as_ref()

@@ -9,18 +9,20 @@ use crate::{Failure, output, stand_in};
 const PERF_RELEASE: &str = "7.3";
 
 /// What tools look for in `perf version --build-options`, under perf's names, and whether we have it.
-const BUILD_OPTIONS: &[(&str, bool)] = &[
-    ("aio", true),
-    ("debuginfod", true),
-    ("dwarf", true),
-    ("dwarf-unwind", true),
-    ("libelf", true),
-    ("libperl", false),
-    ("libpython", true),
-    ("libtraceevent", true),
-    ("lzma", true),
-    ("zlib", true),
-    ("zstd", true),
+const BUILD_OPTIONS: &[(&str, bool, &str)] = &[
+    ("aio", true, "AIO_SUPPORT"),
+    ("bpf_skeletons", false, "BPF_SKEL"),
+    ("debuginfod", true, "DEBUGINFOD_SUPPORT"),
+    ("dwarf", true, "LIBDW_SUPPORT"),
+    ("dwarf-unwind", true, "DWARF_UNWIND_SUPPORT"),
+    ("libelf", true, "LIBELF_SUPPORT"),
+    ("libperl", false, "LIBPERL_SUPPORT"),
+    ("libpfm4", false, "LIBPFM"),
+    ("libpython", true, "LIBPYTHON_SUPPORT"),
+    ("libtraceevent", true, "LIBTRACEEVENT"),
+    ("lzma", true, "LZMA_SUPPORT"),
+    ("zlib", true, "ZLIB_SUPPORT"),
+    ("zstd", true, "ZSTD_SUPPORT"),
 ];
 
 pub static COMMAND: Command<bool> = Command {
@@ -43,8 +45,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         false => format!("ferf version {own} (compatible with perf {PERF_RELEASE})\n"),
     };
     if build_options {
-        for (name, present) in BUILD_OPTIONS {
-            text += &format!("{name:>22}: [ {} ]\n", if *present { "on " } else { "OFF" });
+        for (name, present, feature) in BUILD_OPTIONS {
+            text += &format!("{name:>22}: [ {} ]  # HAVE_{feature}\n", if *present { "on " } else { "OFF" });
         }
     }
     output::print(text.as_bytes())

@@ -19,6 +19,12 @@ const COMMON_TERMS: &str = "config, config1, config2, config3, name, period, fre
 type Placed = (Event, Option<u32>);
 
 impl Catalog {
+    /// The name of each event that the text of one `-e` stands for. Nothing is opened.
+    pub fn names_in(&self, text: &str) -> Result<Vec<String>> {
+        let events = self.resolve(&EventList { text: text.to_owned(), filters: Vec::new() })?;
+        Ok(events.into_iter().map(|event| event.name).collect())
+    }
+
     pub(crate) fn resolve(&self, list: &EventList) -> Result<Vec<Event>> {
         let invalid = |text: &str, why| Error::usage(format_args!("event `{text}`: {why}"));
         let mut events = Vec::new();

@@ -46,6 +46,7 @@ pub struct JitDump {
     bytes: Bytes,
     /// As the recording names it, with its last slash.
     folder: Vec<u8>,
+    source: std::path::PathBuf,
     is_big_endian: bool,
     demangles: bool,
     machine: u16,
@@ -84,6 +85,7 @@ impl JitDump {
         let mut dump = JitDump {
             bytes,
             folder,
+            source: file.to_owned(),
             is_big_endian,
             demangles,
             machine: 0,
@@ -160,6 +162,11 @@ impl JitDump {
     /// Whether times are the CPU's ticks rather than nanoseconds.
     pub fn counts_ticks(&self) -> bool {
         self.counts_ticks
+    }
+
+    /// The file that was read.
+    pub fn source(&self) -> &Path {
+        &self.source
     }
 
     /// Why the dump's end could not be read.

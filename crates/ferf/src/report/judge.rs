@@ -23,6 +23,11 @@ impl<'a> Judge<'a> {
         Ok(Judge { filter: &options.filter, switch: &mut options.switch })
     }
 
+    /// The ranges of `--time`, outside which a trace need not be decoded.
+    pub fn times(&self) -> &[(u64, u64)] {
+        self.filter.times()
+    }
+
     /// As in perf, a sample at another time or on another CPU is not even part of the total.
     #[inline]
     pub fn verdict(&mut self, item: &Item) -> Result<Verdict, Failure> {

@@ -31,6 +31,9 @@ use sheet::Sheet;
 pub use stdio::Page;
 pub use trees::Style as TreeStyle;
 
+const HEADER_HINT: &[u8] =
+    b"# To display the perf.data header info, please use --header/--header-only options.\n#\n";
+
 /// All that is shown.
 struct Report<'a> {
     profile: &'a Profile,
@@ -42,7 +45,7 @@ struct Report<'a> {
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::new();
     options.parse(&COMMAND, arguments)?;
-    run_with(options)
+    if options.dumps { stats::dump(options) } else { run_with(options) }
 }
 
 pub fn run_with(mut options: Options) -> Result<(), Failure> {
@@ -88,19 +91,29 @@ pub fn run_with(mut options: Options) -> Result<(), Failure> {
         (false, false) => report.print(&mut page, summary.lost_samples)?,
     }
     conclude(&summary, &stacks, &options);
+    let result = result.and_then(|()| require_whole(&summary));
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget(report);
     std::mem::forget((summary, profile));
     result
 }
 
+/// Shares of part of a recording look like those of all of it, so a caller must be able to tell.
+fn require_whole(summary: &Summary) -> Result<(), Failure> {
+    match summary.warnings.is_empty() {
+        true => Ok(()),
+        false => Err(Failure::new("the recording was cut short, so the report is of what is left of it")),
+    }
+}
+
 /// Reads the samples that pass the filters. The last result says whether all of the recording could be read.
 pub fn aggregate(
-    session: Session,
+    mut session: Session,
     plan: Plan,
     options: &mut Options,
 ) -> Result<(Profile, Summary, Tally, Result<(), Failure>), Failure> {
     let (mut judge, stacks) = (Judge::new(options, &session)?, Tally::default());
+    session.trace_options().times = judge.times().to_vec();
     let (profile, summary, result) =
         ferf_report::aggregate(session, plan, &stacks, |item| judge.verdict(item));
     Ok((profile, summary, stacks, result))
@@ -137,9 +150,7 @@ impl Report<'_> {
     fn preamble(&self, summary: &Summary) -> Vec<u8> {
         let (options, mut text) = (self.options, Vec::new());
         if !options.header && !options.quiet {
-            text.put(
-                b"# To display the perf.data header info, please use --header/--header-only options.\n#\n",
-            );
+            text.put(HEADER_HINT);
         }
         for (label, name) in
             self.layout.fields.iter().filter_map(|it| layout::elided_name(it.column, options))

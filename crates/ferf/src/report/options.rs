@@ -56,6 +56,7 @@ pub struct Options {
 
     pub is_stdio: bool,
     pub stats: bool,
+    pub dumps: bool,
     pub header: bool,
     pub header_only: bool,
     pub full_header: bool,
@@ -260,7 +261,6 @@ const NO_ANNOTATION: &str = "ferf does not annotate code";
 const ONE_READER: &str = "ferf runs no other program to read debug data";
 
 pub static LACKING: &[O] = &[
-    O::lacking("dump-raw-trace", "`ferf script -D` dumps every record").short('D'),
     O::lacking("disable-order", "`ferf script --dump-unsorted-raw-trace` dumps records as they are stored"),
     O::lacking("tasks", "`ferf script --show-task-events` lists threads"),
     O::lacking("mmaps", "`ferf script --show-mmap-events` lists mappings"),
@@ -294,6 +294,7 @@ pub static COMMAND: Command<Options> = Command {
     options: &[
         &Input::file_options(),
         OUTPUTS,
+        &[O::flag("dump-raw-trace", "dump every record, then count them", |o, on| o.dumps = on).short('D')],
         COLUMNS,
         TREES,
         &Filter::options(),

@@ -1,4 +1,4 @@
-//! `--stats` and `--header-only`: what a recording holds, without looking at its addresses.
+//! `--stats`, `-D` and `--header-only`: what a recording holds, without looking at its addresses.
 
 use ferf_data::feature::id;
 use ferf_data::sideband::Body;
@@ -6,8 +6,10 @@ use ferf_data::{Header, kind, misc};
 use ferf_session::{Item, Render, Select, Session, Summary};
 
 use super::grid::percent;
-use crate::Failure;
+use super::options::{COMMAND, Options};
+use crate::output::{self, Stdout};
 use crate::text::{Put, event, put};
+use crate::{Failure, script};
 
 /// Counts each event's samples, lost samples and samples that a BPF filter dropped.
 #[derive(Default)]
@@ -67,10 +69,26 @@ pub fn event_names(summary: &Summary) -> Vec<Vec<u8>> {
 /// The counts of what could be read, and how the reading ended.
 pub fn count(session: Session, skips_empty: bool) -> (Vec<u8>, Summary, Result<(), Failure>) {
     let (counter, summary, result) = session.run(Counter::default(), || Nothing, |()| Ok(()));
+    (text(&summary, &counter.by_event, skips_empty), summary, result)
+}
+
+pub fn dump(options: Options) -> Result<(), Failure> {
+    let mut stdout = Stdout::open()?;
+    if options.header || options.header_only {
+        return Err(COMMAND.misuse("-D is not supported with --header; use `ferf script -D --header`"));
+    }
+    stdout.write(if options.quiet { b"" } else { super::HEADER_HINT })?;
+    let (summary, samples, result) = script::dump(options.input, options.filter, &mut stdout)?;
+    summary.warnings.iter().for_each(output::warn);
+    let by_event = Vec::from_iter(samples.into_iter().map(|count| [count, 0, 0]));
+    result.and_then(|()| stdout.write(&text(&summary, &by_event, options.skips_empty)))
+}
+
+fn text(summary: &Summary, by_event: &[[u64; 3]], skips_empty: bool) -> Vec<u8> {
     let mut out = Vec::new();
-    put_kinds(&mut out, &summary, &summary.header, skips_empty);
-    for (index, name) in event_names(&summary).iter().enumerate() {
-        let counts = counter.by_event.get(index).copied().unwrap_or_default();
+    put_kinds(&mut out, summary, &summary.header, skips_empty);
+    for (index, name) in event_names(summary).iter().enumerate() {
+        let counts = by_event.get(index).copied().unwrap_or_default();
         if !skips_empty || counts != [0; 3] {
             out.put(&[name, &b" stats:\n"[..]].concat());
         }
@@ -80,7 +98,7 @@ pub fn count(session: Session, skips_empty: bool) -> (Vec<u8>, Summary, Result<(
             }
         }
     }
-    (out, summary, result)
+    out
 }
 
 fn put_kinds(out: &mut Vec<u8>, summary: &Summary, header: &Header, skips_empty: bool) {

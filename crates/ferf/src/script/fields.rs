@@ -171,6 +171,11 @@ impl std::ops::IndexMut<Class> for Choices {
 }
 
 impl Choices {
+    /// No fields for any class.
+    pub fn none() -> Choices {
+        Choices(Class::ALL.map(|_| Choice { is_customised: true, ..Choice::default() }))
+    }
+
     /// Whether any class has any of these fields.
     pub fn include(&self, fields: &[Field]) -> bool {
         self.0.iter().any(|choice| choice.fields.among(Fields::of(fields)) != Fields::default())

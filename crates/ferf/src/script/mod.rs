@@ -12,6 +12,7 @@ mod options;
 mod plan;
 mod python;
 mod recent;
+mod records_only;
 mod render;
 mod select;
 mod source;
@@ -36,6 +37,7 @@ pub use options::COMMAND;
 use options::Options;
 use plan::Plan;
 use python::Script;
+pub use records_only::dump;
 use render::Renderer;
 use select::Selector;
 
@@ -89,6 +91,10 @@ fn parse(arguments: &[OsString]) -> Result<(Options, Option<Script>), Failure> {
     let rest = COMMAND.parse(arguments, &mut options)?;
     let script = match (&options.script, rest.as_slice()) {
         (Some(name), arguments) => Some(Script::find(name.as_os_str(), arguments)?),
+        // perf's name for running one of its own scripts.
+        (None, [word, name, arguments @ ..]) if word == "report" => {
+            Some(Script::find(std::path::Path::new(name).with_extension("py").as_os_str(), arguments)?)
+        }
         (None, [name, arguments @ ..]) => Some(Script::find(name, arguments)?),
         (None, []) => None,
     };

@@ -117,6 +117,12 @@ fn latency_where_threads_run_side_by_side() {
 }
 
 #[test]
+fn a_dump() {
+    let (Some(perf), Some((scratch, _))) = (ferf_testkit::perf(), busy_machine(false)) else { return };
+    same(&scratch, &perf, "report -D --kallsyms kallsyms");
+}
+
+#[test]
 fn a_pipe() {
     let (Some(perf), Some((scratch, recording))) = (ferf_testkit::perf(), busy_machine(false)) else {
         return;

@@ -177,6 +177,12 @@ fn what_a_recording_lacks_is_a_failure_with_a_way_out() {
 fn what_comes_before_damage_is_reported() {
     let mut r = new_recording(&[with_stacks()]);
     kernel_sample(&mut r, at(7, 1), 1, &[0]);
+    let scratch = with_kernel(&r, &["leaf"]);
+    scratch.write("cut", r.file().split_last().unwrap().1);
+    let ran = scratch.ferf("report --kallsyms kallsyms -i cut");
+    ran.assert_failed(255, &["cut was cut short"]);
+    assert!(ran.stdout.contains("[k] leaf"));
+
     r.record(0, 0, |f| f.u64(0));
     let ran = with_kernel(&r, &["leaf"]).ferf("report --kallsyms kallsyms");
     ran.assert_failed(255, &["perf.data", "impossible type"]);

@@ -1,0 +1,39 @@
+//! perf.data in every form, with the hardware traces in it, from the header to a report's ordered table.
+#![no_main]
+
+use std::num::NonZeroUsize;
+
+use ferf_data::{Error, Recording};
+use ferf_report::{End, Mode, Order, Part, Plan, Stacks, Threshold, Verdict};
+use ferf_session::stack::Tally;
+use ferf_session::{Options, Session};
+
+fn read(bytes: &[u8]) -> Result<(), Error> {
+    let mut options = Options::default();
+    (options.search, options.jobs) = (ferf_fuzz::search(), NonZeroUsize::MIN);
+    options.trace.lists = bytes.len() & 8 == 0;
+    let session = Session::new(Recording::open(&ferf_fuzz::file("perf.data", bytes))?, options)?;
+    let plan = Plan {
+        mode: [Mode::Samples, Mode::Branches, Mode::Memory][bytes.len() / 16 % 3],
+        parts: vec![Part::Comm, Part::Function(End::Code), Part::Trace, Part::Socket, Part::DataDso],
+        stacks: Stacks {
+            are_kept: true,
+            has_children: true,
+            stitches_lbr: true,
+            limit: 127,
+            ..Stacks::default()
+        },
+        ..Plan::default()
+    };
+    let (profile, _, result) =
+        ferf_report::aggregate(session, plan, &Tally::default(), |_| Ok(Verdict::Kept));
+    let tables = profile.tables(&[vec![0, 1]], &Order::default());
+    if let Some(entry) = tables[0].leads().next() {
+        profile.chains([entry]).tree(entry, Threshold::Period(0));
+    }
+    result
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = read(bytes).map_err(|error| error.to_string());
+});
