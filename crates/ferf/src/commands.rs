@@ -33,7 +33,7 @@ pub static COMMANDS: &[Entry] = commands! {
     "flamegraph", flamegraph, false, "draw a recording, or record a command and draw it";
     "script", script, true, "print a recording's samples and side-band events";
     "export", export, false, "write samples and stacks to a database, or for another profiler";
-    "mem", mem, true, "record and report where loads and stores were served from", mem::REPORT;
+    "mem", mem, true, "record and report where loads and stores were served from", mem::RECORD, mem::REPORT;
     "evlist", evlist, true, "list a recording's events";
     "buildid-list", buildid_list, true, "list a recording's binaries and their build ids";
     "archive", archive, true, "put a recording and its binaries in one bundle";

@@ -31,6 +31,7 @@ pub static COMMAND: Command<Config> = Command {
         }),
         Opt::lacking("desc", NO_TABLES).short('d'),
         Opt::lacking("long-desc", NO_TABLES).short('v'),
+        Opt::lacking("cputype", "use --unit with the PMU's name, such as cpu_atom"),
         Opt::lacking("deprecated", NO_TABLES),
         Opt::lacking("debug", NO_TABLES),
         Opt::flag("json", "print a JSON array, with perf's keys", |c: &mut Config, on| c.is_json = on)

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value};
+pub use record::COMMAND as RECORD;
 pub use report::{COMMAND as REPORT, Choices};
 
 /// The options that may come before the subcommand, spelt as it takes them.

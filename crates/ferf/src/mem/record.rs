@@ -46,7 +46,7 @@ static HELP: Command<Config> = Command {
     ],
 };
 
-static COMMAND: Command<Config> = {
+pub static COMMAND: Command<Config> = {
     use general::*;
     Command { options: &[OWN, TARGET, EVENTS, SAMPLES, SIDE_BAND, BUFFERS, OUTPUT, RUNNING, LACKING], ..HELP }
 };

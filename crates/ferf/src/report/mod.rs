@@ -98,9 +98,10 @@ pub fn run_with(mut options: Options) -> Result<(), Failure> {
     result
 }
 
-/// Shares of part of a recording look like those of all of it, so a caller must be able to tell.
+/// Shares of part of a recording look like those of all of it, so a caller must be able to tell. A pipe may
+/// end anywhere.
 fn require_whole(summary: &Summary) -> Result<(), Failure> {
-    match summary.warnings.is_empty() {
+    match summary.warnings.is_empty() || summary.header.file.is_none() {
         true => Ok(()),
         false => Err(Failure::new("the recording was cut short, so the report is of what is left of it")),
     }

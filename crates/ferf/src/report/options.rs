@@ -262,6 +262,7 @@ const ONE_READER: &str = "ferf runs no other program to read debug data";
 
 pub static LACKING: &[O] = &[
     O::lacking("disable-order", "`ferf script --dump-unsorted-raw-trace` dumps records as they are stored"),
+    O::lacking("showcpuutilization", "it is spelt --show-cpu-utilization"),
     O::lacking("tasks", "`ferf script --show-task-events` lists threads"),
     O::lacking("mmaps", "`ferf script --show-mmap-events` lists mappings"),
     O::lacking("hierarchy", "sort by one key, then filter by its value and sort by the next").short('H'),

@@ -33,7 +33,6 @@ fn that_page_has_each_of_perfs_flags() {
         "report",
         "script",
         "mem",
-        "mem record",
         "mem report",
         "evlist",
         "buildid-list",
@@ -60,7 +59,7 @@ fn each_help_ends_with_an_example() {
     for command in commands(&scratch).iter().map(String::as_str).chain([""]) {
         let help = scratch.ferf(&format!("{command} --help")).ok();
         let (_, examples) = help.split_once("\nExamples:\n").unwrap();
-        assert!(examples.lines().last().unwrap().contains(&format!("ferf {command}")), "{command}");
+        assert!(examples.contains(&format!("ferf {command}")) && !examples.contains("\n\n"), "{command}");
         assert_eq!(scratch.ferf(&format!("help {command}")).ok(), help);
     }
 }

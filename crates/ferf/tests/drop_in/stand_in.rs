@@ -85,7 +85,7 @@ fn list_writes_json() {
 
 #[test]
 fn script_report_runs_one_of_perfs_scripts() {
-    let scratch = Scratch::with(&Recording::new(&[Event::default()], false));
+    let scratch = Scratch::with(Recording::new(&[Event::default()], false).round());
     let Some(_) = ferf_testkit::tool("python3") else { return };
     std::fs::create_dir_all(scratch.path("scripts/python")).unwrap();
     scratch.write("scripts/python/echo.py", "import sys\nprint(sys.argv[1:])");

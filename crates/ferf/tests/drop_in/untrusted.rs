@@ -41,8 +41,12 @@ fn no_command_waits_for_a_fifo_or_a_device_that_is_named_as_a_binary() {
         "archive -o out.bundle",
     ] {
         let mut command = scratch.command(FERF, &format!("{line} -i run"));
-        let mut child =
-            command.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::null()).spawn().unwrap();
+        let mut child = command
+            .stdin(std::process::Stdio::piped())
+            .stdout(std::process::Stdio::null())
+            .stderr(std::process::Stdio::null())
+            .spawn()
+            .unwrap();
         let start = Instant::now();
         let status = loop {
             if start.elapsed() > Duration::from_secs(60) {
