@@ -1,14 +1,13 @@
 //! Damaged copies of real recordings, each given to one command under a limit on time and memory.
 
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use crate::measure::command;
 use crate::{Bench, Target};
 
-const SECONDS: u32 = 10;
+const MILLISECONDS: i32 = 10_000;
 const ADDRESS_SPACE: u64 = 1 << 30;
 /// What a Rust program exits with after a panic that unwinds.
 const PANIC: i32 = 101;
@@ -102,6 +101,28 @@ impl Corpus {
     }
 }
 
+fn wait_or_kill(mut child: Child) -> std::io::Result<ExitStatus> {
+    // SAFETY: the pid is that of a child which has not been waited for, and `poll` gets one live entry.
+    let has_ended = unsafe {
+        let fd = libc::syscall(libc::SYS_pidfd_open, child.id(), 0) as i32;
+        let ready = libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, MILLISECONDS);
+        libc::close(fd);
+        ready == 1
+    };
+    if !has_ended {
+        child.kill()?;
+    }
+    child.wait()
+}
+
+/// Children inherit it. Setting it in each would need a `fork`, which costs a sixth of the run.
+fn limit_address_space(bytes: u64) {
+    // SAFETY: the pointer is to a live value.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY })
+    };
+}
+
 /// Returns how long it took, and what went wrong if anything did.
 fn try_case(
     ferf: &Path,
@@ -114,17 +135,11 @@ fn try_case(
     mutate(&mut bytes, random);
     std::fs::write(folder.join("perf.data"), &bytes)?;
     let line = LINES[random.below(LINES.len())];
-    let mut run = command(ferf, &Vec::from_iter(line.split(' ')));
-    let limit = || {
-        let cap = libc::rlimit { rlim_cur: ADDRESS_SPACE, rlim_max: ADDRESS_SPACE };
-        // SAFETY: both calls are async-signal-safe, and the pointer is to a live value. The alarm outlasts `exec`.
-        unsafe { _ = (libc::setrlimit(libc::RLIMIT_AS, &cap), libc::alarm(SECONDS)) };
-        Ok(())
-    };
-    // SAFETY: see the closure.
-    unsafe { run.pre_exec(limit) };
+    let mut run = Command::new(ferf);
+    run.args(line.split(' ')).current_dir(folder).env("HOME", folder).env("TMPDIR", folder);
+    run.env_remove("DEBUGINFOD_URLS").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let began = Instant::now();
-    let status = run.current_dir(folder).env("HOME", folder).env("TMPDIR", folder).status()?;
+    let status = wait_or_kill(run.spawn()?)?;
     let seconds = began.elapsed().as_secs_f64();
     if status.code().is_some_and(|code| code != PANIC) {
         return Ok((seconds, None));
@@ -157,6 +172,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         }
         Ok((slowest, faults))
     };
+    limit_address_space(ADDRESS_SPACE);
     let results: Vec<(f64, u32)> = std::thread::scope(|scope| {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
@@ -164,6 +180,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     })
     .map_err(|error| error.to_string())?;
 
+    limit_address_space(libc::RLIM_INFINITY);
     let slowest = results.iter().map(|result| result.0).fold(0.0, f64::max);
     let detail = format!(
         "{} cases from {} files, the slowest {slowest:.2} s",
