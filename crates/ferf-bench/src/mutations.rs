@@ -11,6 +11,7 @@ const MILLISECONDS: i32 = 10_000;
 const ADDRESS_SPACE: u64 = 1 << 30;
 /// What a Rust program exits with after a panic that unwinds.
 const PANIC: i32 = 101;
+const OUT_OF_MEMORY: i32 = 256 - libc::ENOMEM;
 
 const LINES: &[&str] = &[
     "script",
@@ -141,7 +142,7 @@ fn try_case(
     let began = Instant::now();
     let status = wait_or_kill(run.spawn()?)?;
     let seconds = began.elapsed().as_secs_f64();
-    if status.code().is_some_and(|code| code != PANIC) {
+    if status.code().is_some_and(|code| code != PANIC && code != OUT_OF_MEMORY) {
         return Ok((seconds, None));
     }
     let kept = std::env::temp_dir().join(format!("ferf-mutation-{case}.data"));

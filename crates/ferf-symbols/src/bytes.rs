@@ -73,10 +73,9 @@ impl Deref for Bytes {
 
 /// Drains a decompressor of at most `size` bytes, if a header gave one.
 pub(crate) fn read_all(reader: impl Read, size: Option<u64>) -> io::Result<Bytes> {
-    let mut bytes = Vec::new();
-    // The size is only a claim, so failing to reserve it is no error.
-    let _ = bytes.try_reserve_exact(size.unwrap_or(0).min(LARGEST_UNPACKED) as usize + 1);
-    reader.take(size.unwrap_or(LARGEST_UNPACKED)).read_to_end(&mut bytes)?;
+    // The size is only a claim, so a large one must be borne out before it is given room.
+    let mut bytes = Vec::with_capacity(size.unwrap_or(0).min(64 << 20) as usize + 1);
+    reader.take(size.unwrap_or(u64::MAX).min(LARGEST_UNPACKED)).read_to_end(&mut bytes)?;
     Ok(bytes.into())
 }
 

@@ -3,7 +3,7 @@
 use ferf_data::feature::id;
 use ferf_data::sideband::Body;
 use ferf_data::{Header, kind, misc};
-use ferf_session::{Item, Render, Select, Session, Summary};
+use ferf_session::{Item, NoOutput, Select, Session, Summary};
 
 use super::grid::percent;
 use super::options::{COMMAND, Options};
@@ -43,19 +43,9 @@ impl Select for Counter {
     }
 }
 
-struct Nothing;
-
-impl Render<Counter> for Nothing {
-    type Output = ();
-
-    fn render(&mut self, _: &Item, (): &(), (): &mut ()) -> Result<(), Failure> {
-        Ok(())
-    }
-}
-
 /// Reads a pipe up to the kernel's first record.
 pub fn read_header(session: Session) -> Result<Summary, Failure> {
-    match session.run(Counter { ends_with_header: true, ..Counter::default() }, || Nothing, |()| Ok(())) {
+    match session.run(Counter { ends_with_header: true, ..Counter::default() }, || NoOutput, |()| Ok(())) {
         (_, _, Err(failure)) if failure.status != 0 => Err(failure),
         (_, summary, _) => Ok(summary),
     }
@@ -68,7 +58,7 @@ pub fn event_names(summary: &Summary) -> Vec<Vec<u8>> {
 
 /// The counts of what could be read, and how the reading ended.
 pub fn count(session: Session, skips_empty: bool) -> (Vec<u8>, Summary, Result<(), Failure>) {
-    let (counter, summary, result) = session.run(Counter::default(), || Nothing, |()| Ok(()));
+    let (counter, summary, result) = session.run(Counter::default(), || NoOutput, |()| Ok(()));
     (text(&summary, &counter.by_event, skips_empty), summary, result)
 }
 

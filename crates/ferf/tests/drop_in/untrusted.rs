@@ -62,6 +62,36 @@ fn no_command_waits_for_a_fifo_or_a_device_that_is_named_as_a_binary() {
 }
 
 #[test]
+fn what_is_past_a_limit_is_refused_within_a_memory_cap() {
+    let scratch = Scratch::new();
+    let plain = || Recording::new(&[Event::default()], false);
+    let mut events = plain().pipe();
+    let attr = Fields::default().u32(64).u16(0).u16(72).u32(0).u32(64).raw(&[0; 56]).bytes;
+    events.extend(attr.repeat(1 << 16));
+    let payload = plain().record(71, 0, |f| f.words(&[1 << 40, 0, 0, 0, 0])).pipe();
+    let chain = Recording::new(&[Event { fields: CALLCHAIN, ..Event::default() }], false)
+        .sample(USER, at(7, 1), 0, |f| f.u64(1 << 40))
+        .pipe();
+    // 4 GB of samples that wait to be sorted, in a file of a few hundred KB.
+    let mut large = plain();
+    large.sample(USER, at(7, 1), 0, |f| f.raw(&[0; 65_000]));
+    large.records = vec![large.records[0].clone(); 64];
+    let (frame, mut bomb) = (zstd::encode_all(&large.records.concat()[..], 1).unwrap(), plain());
+    (0..1000).for_each(|_| _ = bomb.record(81, 0, |f| f.raw(&frame)));
+
+    for (bytes, status, cause) in [
+        (events, 255, "65536"),
+        (payload, 255, "claims"),
+        (chain, 255, "offset"),
+        (bomb.pipe(), 244, "out of memory"),
+    ] {
+        scratch.write("perf.data", bytes);
+        scratch.write("capped", format!("ulimit -v 400000; exec '{FERF}' report --jobs 1"));
+        scratch.run("sh", "capped").assert_failed(status, &[cause]);
+    }
+}
+
+#[test]
 fn a_bundle_cannot_choose_where_inject_writes() {
     let scratch = Scratch::new();
     let victim = scratch.path("victim");

@@ -108,6 +108,25 @@ fn functions_without_lines_stay_apart_in_a_tree_by_line() {
 }
 
 #[test]
+fn equal_branches_have_one_order() {
+    let mut r = new_recording(&[with_stacks()]);
+    r.mmap(at(7, 1), [0x2000, 0x1000, 0], "/made-up/first").mmap(
+        at(7, 1),
+        [0x1000, 0x1000, 0],
+        "/made-up/second",
+    );
+    for caller in [0x2000, 0x1000] {
+        r.sample(KERNEL, at(7, 2), function(0), |f| {
+            f.counted(&[CONTEXT_KERNEL, function(0), CONTEXT_USER, caller])
+        });
+    }
+    assert_eq!(
+        lines(&with_kernel(&r, &["leaf"]), "--no-children -g folded")[1..],
+        ["50.00% leaf;0x1000", "50.00% leaf;0x2000"]
+    );
+}
+
+#[test]
 fn a_slow_branch_has_a_positive_count_of_cycles() {
     let mut r = new_recording(&[Event { fields: BRANCH_STACK, branch_filter: 8, ..Event::default() }]);
     for prediction in [1, 2, 0, 1] {
