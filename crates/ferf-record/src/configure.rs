@@ -37,6 +37,7 @@ pub const TRACKING: u64 = flag::MMAP
 pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Notify) -> Result<Vec<Event>> {
     let mut events = requested(options, catalog)?;
     crate::spe::prepare(&mut events, options, target, catalog)?;
+    crate::pt::prepare(&mut events, options, catalog);
     claim_traces(&mut events, options, catalog)?;
     confine(&mut events, options, target)?;
     let tracker = add_side_band(&mut events, options, target, catalog);
@@ -121,8 +122,8 @@ fn add_side_band(events: &mut Vec<Event>, options: &Options, target: &Target, ca
         ..Event::default()
     };
     let samples_something = events.iter().any(|event| !event.is_dummy());
-    if options.kcore {
-        // The copy of the kernel's code stays true only with a record of each later patch.
+    if options.kcore || options.kernel_patches {
+        // A copy of the kernel's code stays true only with a record of each later patch.
         events.push(dummy(flag::TEXT_POKE | flag::KSYMBOL, true));
     }
     // The first event will not do if it starts late, misses some CPUs, or stops when its trace fills up.
@@ -373,7 +374,7 @@ impl Plan<'_> {
         for (bit, wanted) in [
             (flag::MMAP_DATA, options.data_mappings.unwrap_or(needs_data)),
             (flag::BUILD_ID, !options.no_build_id_mappings),
-            (flag::KSYMBOL, !options.kcore),
+            (flag::KSYMBOL, !options.kcore && !options.kernel_patches),
             (flag::BPF_EVENT, !options.no_bpf_events),
             (flag::NAMESPACES, options.namespaces),
             (flag::CGROUP, options.all_cgroups),

@@ -136,6 +136,18 @@ impl Drain {
         Ok(())
     }
 
+    /// Writes the latest `limit` bytes of each overwritten trace. The tracers must be off.
+    pub fn snapshot(&self, stream: &mut Stream, limit: usize) -> io::Result<()> {
+        for ring in &self.rings {
+            if let Some((offset, bytes)) = ring.snapshot_aux(limit) {
+                let mut trace = Batch::default();
+                trace.aux_trace(&ring.place, offset, trace_clock(), [&bytes, &[]]);
+                stream.write_trace(trace.bytes())?;
+            }
+        }
+        Ok(())
+    }
+
     /// Writes what the backward rings hold. All are paused first, so that they end at one moment.
     pub fn dump(&mut self, stream: &mut Stream) -> io::Result<()> {
         self.rings.iter().try_for_each(|ring| ring.pause(true))?;

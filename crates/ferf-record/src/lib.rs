@@ -18,6 +18,7 @@ mod kernel;
 mod memory;
 mod options;
 mod output;
+mod pt;
 mod recorder;
 mod signals;
 mod spe;
@@ -32,7 +33,9 @@ mod workload;
 pub use error::{Error, Notice, Notify};
 pub use event::{Catalog, Class, Listed};
 pub use memory::{MemoryEvent, MemoryRequest};
-pub use options::{AuxTrace, ControlPath, Delay, EventList, Frequency, Options, Switch, Synthesis, Threads};
+pub use options::{
+    AuxTrace, ControlPath, Delay, EventList, Frequency, Options, Snapshot, Switch, Synthesis, Threads,
+};
 pub use recorder::{Ending, record};
 pub use signals::die_of;
 pub use sys::{is_privileged, sees_kernel};

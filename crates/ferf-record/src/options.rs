@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use ferf_data::CpuSet;
 
-use crate::values::CallGraph;
+use crate::sys;
+use crate::values::{self, CallGraph};
 
 /// One `-e` option.
 #[derive(Debug, Clone, Default)]
@@ -74,6 +75,30 @@ pub struct AuxTrace {
     pub info: Vec<u64>,
 }
 
+/// A hardware trace that is overwritten, and kept only when it is asked for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Whether the end of the recording asks for it too.
+    pub at_exit: bool,
+    /// How many of the latest bytes to keep, if not the whole AUX area.
+    pub size: Option<usize>,
+}
+
+impl std::str::FromStr for Snapshot {
+    type Err = String;
+
+    /// `[e][BYTES]`
+    fn from_str(text: &str) -> Result<Snapshot, String> {
+        let size = text.strip_prefix('e').unwrap_or(text);
+        let bytes =
+            if size.is_empty() { 0 } else { values::size(size).or_else(|_| values::integer(size))? };
+        if bytes > 1 << 40 {
+            return Err(format!("`{size}` is no size for a snapshot"));
+        }
+        Ok(Snapshot { at_exit: size != text, size: (bytes > 0).then_some(bytes as usize) })
+    }
+}
+
 /// What already exists and is described at the start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Synthesis {
@@ -110,6 +135,7 @@ pub struct Options {
     pub all_user: bool,
     pub all_kernel: bool,
     pub aux_trace: Option<AuxTrace>,
+    pub snapshot: Option<Snapshot>,
 
     /// Further `sample_type` bits for every event.
     pub sample_fields: u64,
@@ -131,6 +157,8 @@ pub struct Options {
 
     pub data_mappings: Option<bool>,
     pub switch_events: bool,
+    /// Record changes to the kernel's code, as `kcore` does.
+    pub kernel_patches: bool,
     pub namespaces: bool,
     pub all_cgroups: bool,
     pub no_bpf_events: bool,
@@ -170,4 +198,17 @@ pub struct Options {
     pub control: Option<ControlPath>,
     /// Check the options and the events' names, and do no more.
     pub dry_run: bool,
+}
+
+impl Options {
+    /// The bytes in each AUX area.
+    pub(crate) fn aux_size(&self) -> usize {
+        let snapshot = self.snapshot.and_then(|snapshot| snapshot.size);
+        match (self.aux_pages, snapshot) {
+            (Some(pages), _) => pages * sys::page_size(),
+            (None, Some(size)) => size.next_power_of_two().max(sys::page_size()),
+            (None, None) if sys::is_privileged() => 4 << 20,
+            (None, None) => 128 << 10,
+        }
+    }
 }

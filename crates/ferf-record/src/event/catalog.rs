@@ -58,6 +58,11 @@ impl Catalog {
         Catalog::at(Path::new(&std::env::var_os("SYSFS_PATH").unwrap_or("/sys".into())))
     }
 
+    /// Whether KVM hands Intel PT to a guest while it runs, so that the host cannot trace it.
+    pub(crate) fn guests_own_tracer(&self) -> bool {
+        crate::files::number(self.sysfs.join("module/kvm_intel/parameters/pt_mode")) == Some(1)
+    }
+
     pub(crate) fn at(sysfs: &Path) -> Catalog {
         Catalog { sysfs: sysfs.to_owned(), pmus: Pmu::all(sysfs) }
     }

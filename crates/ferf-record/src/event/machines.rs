@@ -64,6 +64,36 @@ pub const ALDER_LAKE: Files = &[
     ("cpu_atom/events/mem-stores", "event=0xd0,umask=0x6"),
 ];
 
+/// Only the tracer.
+pub const SKYLAKE_PT: Files = &[
+    ("intel_pt/type", "8"),
+    ("intel_pt/max_nonturbo_ratio", "26"),
+    ("intel_pt/caps/mtc", "1"),
+    ("intel_pt/caps/mtc_periods", "249"),
+    ("intel_pt/caps/psb_cyc", "1"),
+    ("intel_pt/caps/psb_periods", "3f"),
+    ("intel_pt/caps/cycle_thresholds", "3fff"),
+    ("intel_pt/format/pt", "config:0"),
+    ("intel_pt/format/cyc", "config:1"),
+    ("intel_pt/format/mtc", "config:9"),
+    ("intel_pt/format/tsc", "config:10"),
+    ("intel_pt/format/noretcomp", "config:11"),
+    ("intel_pt/format/branch", "config:13"),
+    ("intel_pt/format/mtc_period", "config:14-17"),
+    ("intel_pt/format/cyc_thresh", "config:19-22"),
+    ("intel_pt/format/psb_period", "config:24-27"),
+];
+
+/// Only the tracer, under an old kernel.
+pub const BROADWELL_PT: Files = &[
+    ("intel_pt/type", "6"),
+    ("intel_pt/caps/mtc", "0"),
+    ("intel_pt/caps/mtc_periods", "0"),
+    ("intel_pt/caps/psb_cyc", "0"),
+    ("intel_pt/format/tsc", "config:10"),
+    ("intel_pt/format/noretcomp", "config:11"),
+];
+
 pub const ZEN_3: Files = &[
     ("cpu/type", "4"),
     ("ibs_fetch/type", "10"),

@@ -90,6 +90,19 @@ impl Pmu {
         self.format(term).is_some_and(|format| place(&mut cleared, &format, 0).is_ok() && cleared != *attr)
     }
 
+    /// The bits of `config` that hold a term.
+    pub fn mask(&self, term: &str) -> u64 {
+        let mut attr = Attr::default();
+        // The value is too large, but every bit is set before that is found.
+        let _ = self.format(term).map(|format| place(&mut attr, &format, u64::MAX));
+        attr.config
+    }
+
+    /// The text of a file in its folder.
+    pub fn file(&self, name: &str) -> Option<String> {
+        text(self.path.join(name))
+    }
+
     pub fn capabilities(&self) -> Vec<(String, String)> {
         let folder = self.path.join("caps");
         names_in(&folder)

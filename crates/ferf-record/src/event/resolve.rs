@@ -137,6 +137,9 @@ impl Catalog {
             };
             let mut event = Event { name, cpus: pmu.cpus.clone(), ..Event::default() };
             event.attr.kind = pmu.kind;
+            if pmu.name == crate::pt::PMU {
+                event.attr.config = crate::pt::default_config(pmu);
+            }
             if let Some(generic) = generic.filter(|_| !names_pmu) {
                 self.encode_generic(&mut event.attr, pmu, generic);
             }

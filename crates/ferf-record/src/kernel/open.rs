@@ -136,10 +136,8 @@ impl Opened {
                 let refused = |pages| move |error| Error::new(refusal::of_mapping(pages * page, &error));
                 let mut ring = Ring::map(file, *place, pages, is_backward).map_err(refused(pages))?;
                 if event.writes_trace {
-                    let pages = options
-                        .aux_pages
-                        .unwrap_or(if sys::is_privileged() { 4 << 20 } else { 128 << 10 } / page);
-                    ring.map_aux(pages).map_err(refused(pages))?;
+                    let pages = options.aux_size() / page;
+                    ring.map_aux(pages, options.snapshot.is_some()).map_err(refused(pages))?;
                 }
                 rings.push(ring);
             }

@@ -89,6 +89,8 @@ pub struct Ring {
     region: Region,
     page_size: usize,
     aux: Option<Region>,
+    /// The tracer never waits for the reader.
+    overwrites_aux: bool,
     /// The event that mapped it.
     pub place: IdEntry,
     owner: Arc<EventFile>,
@@ -108,6 +110,7 @@ impl Ring {
             region,
             page_size,
             aux: None,
+            overwrites_aux: false,
             place,
             owner: owner.clone(),
             watched,
@@ -124,14 +127,15 @@ impl Ring {
         event.redirect(&self.owner)
     }
 
-    pub fn map_aux(&mut self, pages: usize) -> io::Result<()> {
+    pub fn map_aux(&mut self, pages: usize, overwrites: bool) -> io::Result<()> {
         if self.is_backward() {
             return Err(io::Error::other("a hardware trace cannot be recorded with --overwrite"));
         }
         let size = pages * self.page_size;
         self.region.word(control::AUX_OFFSET).store(self.region.size as u64, Ordering::Relaxed);
         self.region.word(control::AUX_SIZE).store(size as u64, Ordering::Relaxed);
-        self.aux = Some(Region::map(&self.owner, self.region.size, size, true)?);
+        self.aux = Some(Region::map(&self.owner, self.region.size, size, !overwrites)?);
+        self.overwrites_aux = overwrites;
         Ok(())
     }
 
@@ -160,7 +164,7 @@ impl Ring {
 
     /// Hands any new hardware trace to `take`, with its offset in the whole trace.
     pub fn drain_aux(&mut self, take: impl FnOnce(u64, [&[u8]; 2])) {
-        let Some(aux) = &self.aux else { return };
+        let Some(aux) = self.aux.as_ref().filter(|_| !self.overwrites_aux) else { return };
         let (head, tail) = (self.region.word(control::AUX_HEAD), self.region.word(control::AUX_TAIL));
         let (end, start) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
         if end != start {
@@ -168,6 +172,21 @@ impl Ring {
             take(start, unsafe { aux.wrapped(0, start, end.wrapping_sub(start)) });
             tail.store(end, Ordering::Release);
         }
+    }
+
+    /// The latest `limit` bytes of an overwritten AUX area whose tracer is off, and their offset.
+    pub fn snapshot_aux(&self, limit: usize) -> Option<(u64, Vec<u8>)> {
+        /// No trace has this many zeros in a row.
+        const UNUSED: usize = 4096;
+        let aux = self.aux.as_ref().filter(|_| self.overwrites_aux)?;
+        let (size, head) = (aux.size as u64, self.region.word(control::AUX_HEAD).load(Ordering::Acquire));
+        // Intel's driver starts the head again at 0, so only the end of the area tells whether it was filled.
+        let mut last_words = (aux.size.saturating_sub(UNUSED).max(head as usize & !7)..aux.size).step_by(8);
+        let has_wrapped = last_words.any(|offset| aux.word(offset).load(Ordering::Relaxed) != 0);
+        let end = if has_wrapped { head + size } else { head };
+        let length = end.min(size).min(limit as u64);
+        // SAFETY: a tracer that is off writes nothing.
+        (length > 0).then(|| (end - length, unsafe { aux.wrapped(0, end - length, length) }.concat()))
     }
 
     /// The kernel switches a tracer off when its AUX area is full. It fails only if the traced thread has gone.
@@ -311,7 +330,7 @@ mod tests {
     #[test]
     fn an_aux_area_is_drained_across_its_end() {
         let (mut ring, file, page) = ring(false);
-        ring.map_aux(1).unwrap();
+        ring.map_aux(1, false).unwrap();
         assert_eq!(ring.region.word(control::AUX_OFFSET).load(Ordering::Relaxed), 2 * page);
         let mut pieces = Vec::new();
         for (position, bytes) in [(0, vec![1; page as usize - 2]), (page - 2, b"trace".to_vec())] {
@@ -320,5 +339,21 @@ mod tests {
             assert_eq!(pieces.pop(), Some((position, bytes)));
         }
         ring.drain_aux(|_, _| panic!("nothing is new"));
+    }
+
+    #[test]
+    fn a_snapshot_is_the_latest_of_the_trace() {
+        let (mut ring, file, page) = ring(false);
+        ring.map_aux(1, true).unwrap();
+        assert_eq!(ring.snapshot_aux(usize::MAX), None);
+        let trace = Vec::from_iter((0..page + 100).map(|at| (at % 251) as u8 + 1));
+        put(&file, 2 * page, 0, &trace[..40], control::AUX_HEAD, 40);
+        assert_eq!(ring.snapshot_aux(usize::MAX), Some((0, trace[..40].to_vec())));
+        for head in [100, page + 100] {
+            put(&file, 2 * page, 0, &trace, control::AUX_HEAD, head);
+            assert_eq!(ring.snapshot_aux(usize::MAX), Some((100, trace[100..].to_vec())));
+            assert_eq!(ring.snapshot_aux(200), Some((page - 100, trace[trace.len() - 200..].to_vec())));
+        }
+        ring.drain_aux(|_, _| panic!("it is kept only when asked for"));
     }
 }

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ferf_data::sideband::TimeConversion;
+use ferf_data::trace_kind;
 
 use self::part::Part;
 use self::schedule::{Due, Schedule};
@@ -46,7 +47,7 @@ pub enum Ending {
 pub fn record(options: &Options, notify: Notify) -> Result<Ending> {
     let catalog = Catalog::of_this_machine();
     let mut target = Target::of(options, notify)?;
-    let options = &crate::spe::complete(options, &target, &catalog)?;
+    let options = &crate::pt::complete(crate::spe::complete(options, &target, &catalog)?, &target, &catalog)?;
     check(options)?;
     let events = configure::events(options, &target, &catalog, notify)?;
     if options.dry_run {
@@ -97,6 +98,15 @@ fn check(options: &Options) -> Result<()> {
         (has_threads && options.per_thread, "--threads reads CPUs' buffers, so it excludes --per-thread"),
         (has_threads && options.aux_trace.is_some(), "--threads cannot record a hardware trace"),
         (
+            options.snapshot.is_some()
+                && options.aux_trace.as_ref().is_none_or(|trace| trace.format != trace_kind::INTEL_PT),
+            "--snapshot needs -e intel_pt//; for samples, see --overwrite",
+        ),
+        (
+            options.snapshot.and_then(|snapshot| snapshot.size).is_some_and(|size| size > options.aux_size()),
+            "the snapshot is larger than the AUX area; raise the second number of -m",
+        ),
+        (
             options.switch_max_files.is_some() && options.switch.is_none(),
             "--switch-max-files needs --switch-output",
         ),
@@ -130,6 +140,8 @@ struct Recorder<'a> {
     /// The finished outputs that `--switch-max-files` may yet delete, oldest first.
     finished: VecDeque<PathBuf>,
     stopped_by: Option<i32>,
+    /// A signal has asked for a snapshot, which is yet to be taken.
+    owes_snapshot: bool,
 }
 
 /// What the main loop is asked to do next.
@@ -172,6 +184,7 @@ impl<'a> Recorder<'a> {
             workload,
             finished: VecDeque::new(),
             stopped_by: None,
+            owes_snapshot: false,
         })
     }
 
@@ -180,7 +193,10 @@ impl<'a> Recorder<'a> {
         match options.delay {
             Delay::None if self.setup.target.scope == Scope::Command => {}
             Delay::None => _ = self.setup.opened.set_enabled(true, |_| true)?,
-            _ => (self.setup.notify)(Notice::Reply("Events disabled".into())),
+            _ => {
+                self.drain.resumes_traces = false;
+                (self.setup.notify)(Notice::Reply("Events disabled".into()));
+            }
         }
         self.workload.as_mut().map_or(Ok(()), Workload::start)?;
         let mut schedule = Schedule::new(options, Instant::now());
@@ -225,6 +241,9 @@ impl<'a> Recorder<'a> {
         if others[0].revents != 0 {
             next = next.max(self.take_signals());
         }
+        if std::mem::take(&mut self.owes_snapshot) {
+            self.snapshot()?;
+        }
         if others[1].revents != 0 {
             for command in self.control.receive() {
                 next = next.max(self.obey(&command)?);
@@ -247,9 +266,11 @@ impl<'a> Recorder<'a> {
         while let Some(signal) = self.signals.next() {
             if STOPPING.contains(&signal) {
                 self.stopped_by.get_or_insert(signal);
-            } else if signal == libc::SIGUSR2 && self.setup.options.switch.is_some_and(|switch| switch.signal)
-            {
-                next = Next::Switch;
+            } else if signal == libc::SIGUSR2 {
+                self.owes_snapshot = true;
+                if self.setup.options.switch.is_some_and(|switch| switch.signal) {
+                    next = Next::Switch;
+                }
             }
         }
         let has_ended = self.workload.as_mut().and_then(Workload::status).is_some();
@@ -264,14 +285,23 @@ impl<'a> Recorder<'a> {
             "evlist" => {
                 self.setup.opened.events.iter().for_each(|event| notify(Notice::Reply(event.name.clone())))
             }
+            "snapshot" => self.snapshot()?,
             "ping" | "stop" => {}
             // Acknowledged all the same, since the sender may wait for ever.
             _ => notify(Notice::Warning(format!(
-                "`{line}` is not among the control commands: enable disable evlist ping stop"
+                "`{line}` is not among the control commands: enable disable evlist ping snapshot stop"
             ))),
         }
         self.control.acknowledge();
         Ok(if command == "stop" { Next::Stop } else { Next::Continue })
+    }
+
+    /// Keeps the overwritten traces, if there are any, as they are now.
+    fn snapshot(&mut self) -> Result<()> {
+        let (Some(part), Some(_)) = (&mut self.part, self.setup.options.snapshot) else { return Ok(()) };
+        self.setup.opened.set_enabled(false, |event| event.writes_trace)?;
+        part.snapshot(&self.setup, &mut self.drain)?;
+        self.setup.opened.set_enabled(self.drain.resumes_traces, |event| event.writes_trace).map(drop)
     }
 
     /// Switches the event called `name`, or with no name all but those that follow the tasks.
@@ -313,7 +343,8 @@ impl<'a> Recorder<'a> {
         if let Some(workload) = &mut self.workload {
             workload.terminate();
         }
-        if let Err(error) = outcome {
+        let takes_snapshot = self.setup.options.snapshot.is_some_and(|snapshot| snapshot.at_exit);
+        if let Err(error) = outcome.and_then(|()| if takes_snapshot { self.snapshot() } else { Ok(()) }) {
             // A part whose write failed is left as it is, to be read as far as it goes.
             if self.part.as_ref().is_some_and(Part::is_sound) {
                 let _ = self.finish_part(true);

@@ -49,7 +49,7 @@ impl Part {
         }
         batch.id_index(&setup.opened.id_index());
         if let Some(trace) = &options.aux_trace {
-            batch.aux_info(trace.format, &trace.info);
+            batch.aux_info(trace.format, &crate::pt::with_clock(trace, setup.time_conversion.as_ref()));
         }
         batch.thread_map(&setup.target.threads);
         batch.cpu_map(&setup.target.cpus);
@@ -147,6 +147,13 @@ impl Part {
             end.marker(kind::FINISHED_ROUND);
             stream.write(end.bytes())
         })
+    }
+
+    /// Writes the traces, whose tracers are off, after the records that explain them.
+    pub fn snapshot(&mut self, setup: &Setup, drain: &mut Drain) -> Result<()> {
+        self.round(setup, drain, 0)?;
+        let limit = setup.options.snapshot.and_then(|snapshot| snapshot.size).unwrap_or(usize::MAX);
+        self.write(|stream| drain.snapshot(stream, limit))
     }
 
     /// Returns the name that the output has in the end.

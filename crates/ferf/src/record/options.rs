@@ -148,6 +148,8 @@ pub const BUFFERS: Table = &[
         "leave a buffer alone until it holds this much"),
     flag!("no-buffering", no_buffering, "write each sample at once"),
     flag!("overwrite", overwrite, "keep only the latest samples, and write them at the end or at a switch"),
+    optional!("snapshot", "[e][bytes]", snapshot, |v| v.unwrap_or("").parse().map(Some),
+        "keep only the latest of an Intel PT trace, on SIGUSR2 and, with e, at the end").short('S'),
     optional!("threads", "grouping", threads, |v| v.unwrap_or("cpu").parse().map(Some),
         "read with a thread for each cpu, core, package or numa node; makes a directory"),
     optional!("aio", "n", background_writes, |v| within(v, 1..=4).map(Some), "let up to n writes go on in the background"),
@@ -184,21 +186,20 @@ pub const RUNNING: Table = &[
     value!("delay", "ms", delay, |v| v.text()?.parse(),
         "start after this long, never (-1), or only within ranges (10-20,30-40)").short('D'),
     value!("control", "channel", control, |v| v.text()?.parse().map(Some),
-        "take enable, disable, evlist, ping and stop from fd:N[,ACK] or fifo:PATH[,ACK]"),
+        "take enable, disable, evlist, ping, snapshot and stop from fd:N[,ACK] or fifo:PATH[,ACK]"),
     flag!("dry-run", dry_run, "check the options and events, and record nothing"),
     Opt::flag("quiet", "print nothing but errors", |c: &mut Config, on| c.quiet = on).short('q'),
     Opt::flag("verbose", "say how events were changed to suit the kernel", |c: &mut Config, on| c.verbose = on).short('v'),
 ];
 
 const NEEDS_BPF: &str = "ferf loads no BPF programs";
-const NEEDS_TRACE: &str = "ferf records a hardware trace only as a whole";
+const NEEDS_TRACE: &str = "ferf records a hardware trace whole or in snapshots";
 
 pub const LACKING: Table = &[
     Opt::lacking("uid", NEEDS_BPF).short('u'),
     Opt::lacking("off-cpu", NEEDS_BPF),
     Opt::lacking("off-cpu-thresh", NEEDS_BPF),
     Opt::lacking("setup-filter", NEEDS_BPF),
-    Opt::lacking("snapshot", NEEDS_TRACE).short('S'),
     Opt::lacking("aux-sample", NEEDS_TRACE),
     Opt::lacking("affinity", "use --threads, whose threads stay near their buffers"),
     Opt::lacking("switch-output-event", "use --switch-output with SIGUSR2"),
