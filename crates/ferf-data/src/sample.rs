@@ -170,6 +170,11 @@ impl<'a> BranchStack<'a> {
         })
     }
 
+    /// Three for each entry, as they were recorded.
+    pub fn words(&self) -> Words<'a> {
+        self.entries
+    }
+
     /// The entries, newest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Branch> + ExactSizeIterator + Clone + use<'a> {
         let entries = self.entries;

@@ -92,9 +92,33 @@ fn next_stop(pid: i32) -> Option<(u64, u64)> {
     Some((registers[RIP], registers[RSP]))
 }
 
+/// Keeps this thread and its children on one CPU, where each step is a plain context switch. Holds the earlier set.
+struct Pinned(libc::cpu_set_t);
+
+impl Pinned {
+    fn here() -> Pinned {
+        // SAFETY: an empty set is all zeros, and each call is given a whole set and its size.
+        unsafe {
+            let (mut earlier, mut one) = std::mem::zeroed();
+            libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut earlier);
+            libc::CPU_SET(libc::sched_getcpu().max(0) as usize, &mut one);
+            libc::sched_setaffinity(0, size_of_val(&one), &one);
+            Pinned(earlier)
+        }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: as above.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
+    }
+}
+
 impl Run {
     /// Runs an x86-64 program of one thread to its end.
     pub fn of(command: &mut Command) -> Run {
+        let _pinned = Pinned::here();
         // SAFETY: the closure makes two system calls, and neither takes a pointer.
         unsafe {
             command.env_clear().pre_exec(|| {

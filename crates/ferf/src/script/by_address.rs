@@ -58,6 +58,20 @@ impl<T: Copy + Default> ByAddress<T> {
     }
 }
 
+pub const STRIDE: usize = 96;
+
+/// Appends the first `length` bytes of `text`, fastest if that has [`STRIDE`] bytes: a copy of fixed length needs no
+/// call, and what is too much is cut off again.
+#[inline(always)]
+pub fn put_prefix(out: &mut Vec<u8>, text: &[u8], length: usize) {
+    let end = out.len() + length;
+    match text.first_chunk::<STRIDE>().filter(|_| length <= STRIDE) {
+        Some(stride) => out.extend_from_slice(stride),
+        None => out.extend_from_slice(&text[..length]),
+    }
+    out.truncate(end);
+}
+
 /// Texts by address.
 #[derive(Default)]
 pub struct Texts {
@@ -67,8 +81,6 @@ pub struct Texts {
 
 impl Texts {
     const BYTE_LIMIT: usize = 8 << 20;
-    /// A copy of fixed length needs no call; what is too much is cut off again.
-    const STRIDE: usize = 96;
 
     /// Appends what `write` appends for this key.
     #[inline(always)]
@@ -87,13 +99,7 @@ impl Texts {
             write(&mut self.bytes);
             (start as u32, (self.bytes.len() - start) as u32)
         });
-        let (text, length, end) =
-            (&self.bytes[start as usize..], length as usize, out.len() + length as usize);
-        match text.first_chunk::<{ Texts::STRIDE }>().filter(|_| length <= Texts::STRIDE) {
-            Some(stride) => out.extend_from_slice(stride),
-            None => out.extend_from_slice(&text[..length]),
-        }
-        out.truncate(end);
+        put_prefix(out, &self.bytes[start as usize..], length as usize);
     }
 
     pub fn clear(&mut self) {

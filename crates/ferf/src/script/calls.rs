@@ -5,7 +5,7 @@ use ferf_session::branch_flag::{CALL, RETURN, TRACE_BEGIN, TRACE_END};
 use ferf_session::{Item, Traced};
 use foldhash::HashMap;
 
-use super::by_address::{ByAddress, Texts};
+use super::by_address::{ByAddress, STRIDE, Texts, put_prefix};
 use super::columns::{names_its_addr, samples_every_branch};
 use super::fields::Field;
 use super::frames::put_dso_name;
@@ -44,6 +44,11 @@ fn put_label(out: &mut Vec<u8>, item: &Item, subject: (CpuMode, u64, u8)) {
     }
 }
 
+#[inline(always)]
+fn put_spaces(out: &mut Vec<u8>, count: usize) {
+    if count <= STRIDE { put_prefix(out, &[b' '; STRIDE], count) } else { out.put_spaces(count) }
+}
+
 /// The column widens for a text that does not fit, and narrows again once one leaves much of it empty.
 #[derive(Default)]
 pub struct IndentWidth {
@@ -77,7 +82,7 @@ impl IndentWidth {
 pub struct IndentWriter(Texts);
 
 impl IndentWriter {
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note, style: &Style) {
         const BINARY: u8 = 2;
         let (fields, mode) = (note.layout.fields, item.record.cpu_mode());
@@ -93,13 +98,13 @@ impl IndentWriter {
         let start = out.len();
         if let Some((traced, subject)) = item.traced().and_then(|traced| Some((traced, subject(traced)?))) {
             let indent = INDENT * traced.depth as usize;
-            out.put_spaces(indent);
+            put_spaces(out, indent);
             self.0.put(out, &item.task, subject, |text| put_label(text, item, subject));
             if out.len() == start + indent {
                 out.truncate(start);
             }
         }
-        out.put_spaces((start + note.indent_width as usize).saturating_sub(out.len()));
+        put_spaces(out, (start + note.indent_width as usize).saturating_sub(out.len()));
     }
 }
 

@@ -1,8 +1,10 @@
 //! `ferf script`: every sample as text.
 
+mod branches;
 mod by_address;
 mod calls;
 mod columns;
+mod dlfilter;
 mod dump;
 mod fields;
 mod frames;
@@ -32,6 +34,7 @@ use crate::output::{self, Stdout};
 use crate::text::event;
 use crate::text::header::Described;
 use crate::{Failure, diagnostics, gaps};
+use dlfilter::Dlfilter;
 use fields::Field;
 pub use options::COMMAND;
 use options::Options;
@@ -43,6 +46,12 @@ use select::Selector;
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let (mut options, script) = parse(arguments)?;
+    if options.lists_dlfilters {
+        return output::print(&dlfilter::list(options.verbose));
+    }
+    // A script writes to standard output by itself, so there a filter's text has no line to go before.
+    let start = |name| Dlfilter::start(name, &options.dlargs, options.style.kernel_path, script.is_none());
+    let dlfilter = options.dlfilter.as_deref().map(start).transpose()?;
     let recording = options.input.open()?;
     let modified = recording.modified;
     let mut session = options.input.start(recording)?;
@@ -65,14 +74,14 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let (style, joins_deferred_frames) = (options.style.clone(), options.input.session.joins_deferred_frames);
     let stacks = Tally::default();
     let reads_stdin = options.input.path() == std::path::Path::new("-");
-    let selector = Selector::new(options, plan);
+    let selector = Selector::new(options, plan, dlfilter);
     let ran = match script {
         Some(script) => python::run(&script, session, selector, &style, &stacks, reads_stdin)?,
         None => {
             let renderer = || Renderer::new(&style, &stacks, joins_deferred_frames);
-            let (_, summary, result) = session
+            let (selector, summary, result) = session
                 .run(selector, renderer, |text: &mut Vec<u8>| stdout.write(text).map(|()| text.clear()));
-            Some((summary, result))
+            Some((summary, result.and(selector.finish().and_then(|last| stdout.write(&last)))))
         }
     };
     let Some((summary, result)) = ran else { return Ok(()) };
@@ -121,9 +130,9 @@ fn prepare_for_trace(options: &mut Options) {
     trace.is_off |= style.dump;
     trace.cpus = options.filter.cpus().cloned();
     trace.tracks_depth = choices.include(&[Field::CallIndent]) || options.graphed.is_some();
-    trace.shows_instructions =
-        choices.include(&[Field::Instruction, Field::InstructionLength, Field::Disassembly]);
-    trace.shows_cycles = choices.include(&[Field::Ipc]);
+    trace.shows_instructions = options.dlfilter.is_some()
+        || choices.include(&[Field::Instruction, Field::InstructionLength, Field::Disassembly]);
+    trace.shows_cycles = options.dlfilter.is_some() || choices.include(&[Field::Ipc]);
     if let Some(wanted) = trace.wanted.as_ref().filter(|wanted| wanted.callchains || wanted.adds_callchains) {
         style.max_stack = style.max_stack.max(wanted.callchain_size);
     }

@@ -30,6 +30,9 @@ pub struct Options {
     pub stitches_lbr: bool,
     /// `--graph-function`
     pub graphed: Option<Names>,
+    pub dlfilter: Option<PathBuf>,
+    pub dlargs: Vec<Vec<u8>>,
+    pub lists_dlfilters: bool,
     pub verbose: bool,
 }
 
@@ -121,6 +124,9 @@ impl Default for Options {
             delta_time: false,
             stitches_lbr: false,
             graphed: None,
+            dlfilter: None,
+            dlargs: Vec::new(),
+            lists_dlfilters: false,
             verbose: false,
         }
     }
@@ -276,16 +282,24 @@ static TRACES: &[O] = &[
     .or_unset(|o| o.graphed = None),
 ];
 
+static LIBRARIES: &[O] = &[
+    O::value("dlfilter", "file", "let this shared library judge each sample", |o, v| {
+        o.dlfilter = Some(v.path());
+        Ok(())
+    }),
+    O::value("dlarg", "text", "an argument for that library; may be repeated", |o, v| {
+        o.dlargs.push(v.bytes().to_vec());
+        Ok(())
+    }),
+    O::flag("list-dlfilters", "list the libraries here and among perf's", |o, on| o.lists_dlfilters = on),
+];
+
 const NO_SCRIPTS: &str = "ferf has no scripts of its own; run one with -s";
-const NO_FILTERS: &str = "ferf does not load filter libraries";
 const NO_GUESTS: &str = "ferf does not resolve samples of guest machines";
 
 static LACKING: &[O] = &[
     O::lacking("list", NO_SCRIPTS).short('l'),
     O::lacking("all-cpus", NO_SCRIPTS).short('a'),
-    O::lacking("list-dlfilters", NO_FILTERS),
-    O::lacking("dlfilter", NO_FILTERS),
-    O::lacking("dlarg", NO_FILTERS),
     O::lacking("xed", "ferf has a disassembler of its own: use --insn-trace=disasm"),
     O::lacking("max-blocks", "ferf does not disassemble branch stacks"),
     O::lacking("debug-mode", "ferf reports events out of order without being asked").short('d'),
@@ -310,6 +324,7 @@ pub static COMMAND: Command<Options> = Command {
         EVENTS,
         &Input::trace_options(),
         TRACES,
+        LIBRARIES,
         SCRIPTS,
         &Input::symbol_options(),
         LACKING,

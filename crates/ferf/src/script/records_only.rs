@@ -52,7 +52,7 @@ pub fn dump(input: Input, filter: Filter, stdout: &mut Stdout) -> Result<Dumped,
     stdout.write(&super::preamble(&session, &options, None))?;
     let (plan, style, stacks) =
         (super::plan(&session, &mut options)?, options.style.clone(), Tally::default());
-    let counting = Counting(Selector::new(options, plan), Vec::new());
+    let counting = Counting(Selector::new(options, plan, None), Vec::new());
     let sink = |text: &mut Vec<u8>| stdout.write(text).map(|()| text.clear());
     let (Counting(_, samples), summary, result) =
         session.run(counting, || Dumper(Renderer::new(&style, &stacks, true)), sink);

@@ -5,6 +5,7 @@ use ferf_data::{Sample, kind};
 use ferf_session::stack::{self, Frame, Tally, Walker};
 use ferf_session::{Item, Render};
 
+use super::branches::BranchWriter;
 use super::calls::IndentWriter;
 use super::columns::{self, Column, samples_every_branch};
 use super::dump;
@@ -24,6 +25,17 @@ struct Compiled {
     layout: Layout,
     recorded_name: Option<Vec<u8>>,
     columns: Vec<Column>,
+    branches: Option<Box<BranchWriter>>,
+}
+
+impl Compiled {
+    #[cold]
+    fn new(item: &Item, index: usize, layout: Layout) -> Compiled {
+        let event = &item.header().events[index];
+        let columns = columns::compile(event, &event_name(item, index), layout);
+        let branches = BranchWriter::new(event, &columns, layout.fields).map(Box::new);
+        Compiled { layout, recorded_name: event.name.clone(), columns, branches }
+    }
 }
 
 pub struct Renderer<'a> {
@@ -59,7 +71,6 @@ impl<'a> Renderer<'a> {
 
     #[inline]
     fn put_sample(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Failure> {
-        let sample = item.sample()?;
         let index = item.event_index().unwrap_or_default();
         let event = &item.header().events[index];
         if self.compiled.len() <= index {
@@ -69,15 +80,16 @@ impl<'a> Renderer<'a> {
             Some(compiled) if compiled.layout == note.layout && compiled.recorded_name == event.name => {
                 compiled
             }
-            stale => stale.insert(Compiled {
-                layout: note.layout,
-                recorded_name: event.name.clone(),
-                columns: columns::compile(event, &event_name(item, index), note.layout),
-            }),
+            stale => stale.insert(Compiled::new(item, index, note.layout)),
         };
-        put_start(out, item, &sample.stamp, note, self.writer.style);
-        for column in &compiled.columns {
-            self.writer.put_column(out, column, item, &sample, note);
+        if let Some((writer, traced)) = compiled.branches.as_mut().zip(item.traced()) {
+            writer.put(out, (item, traced, note), &mut self.writer.frames, self.writer.style);
+        } else {
+            let sample = item.sample()?;
+            put_start(out, item, &sample.stamp, note, self.writer.style);
+            for column in &compiled.columns {
+                self.writer.put_column(out, column, item, &sample, note);
+            }
         }
         out.push(b'\n');
         if let Some(rare) = &note.rare {
@@ -230,6 +242,9 @@ impl Render<Selector> for Renderer<'_> {
 
     #[inline]
     fn render(&mut self, item: &Item, note: &Note, out: &mut Vec<u8>) -> Result<(), Failure> {
+        if let Some(rare) = &note.rare {
+            out.put(&rare.preface);
+        }
         if !self.writer.style.dump {
             return self.put_line(out, item, note);
         }

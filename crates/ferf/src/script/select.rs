@@ -7,6 +7,7 @@ use ferf_session::stack::Stitcher;
 use ferf_session::{Item, Select};
 
 use super::calls::{Graph, IndentWidth};
+use super::dlfilter::{Dlfilter, Stage, Subject};
 use super::fields::{Field, Fields};
 use super::options::{Options, Sideband};
 use super::plan::Plan;
@@ -55,6 +56,8 @@ pub struct Rare {
     pub stitched: Vec<u64>,
     /// Lines that are ready to print.
     pub text: Vec<u8>,
+    /// What a filter library printed as it judged the item.
+    pub preface: Vec<u8>,
 }
 
 /// `--switch-on` and `--switch-off`.
@@ -93,6 +96,7 @@ pub struct Selector {
     source_code: SourceCode,
     indents: IndentWidth,
     graph: Option<Graph>,
+    dlfilter: Option<Dlfilter>,
     stat: StatTable,
     /// Fixed when the first sample prints, even if a pipe declares longer names later.
     name_width: Option<u16>,
@@ -110,7 +114,7 @@ pub fn event_name(item: &Item, index: usize) -> Vec<u8> {
 }
 
 impl Selector {
-    pub fn new(options: Options, plan: Plan) -> Selector {
+    pub fn new(options: Options, plan: Plan, dlfilter: Option<Dlfilter>) -> Selector {
         let clock = match (options.relative_time, options.delta_time) {
             (true, _) => Clock::FromFirst(0),
             (_, true) => Clock::FromPrevious(0),
@@ -126,7 +130,9 @@ impl Selector {
         Selector {
             is_plain: !options.filter.needs_sample()
                 && matches!(clock, Clock::Absolute)
-                && !options.stitches_lbr,
+                && !options.stitches_lbr
+                && dlfilter.is_none(),
+            dlfilter,
             plan,
             filter: options.filter,
             sideband: options.sideband,
@@ -154,9 +160,9 @@ impl Selector {
         } else {
             Some(self.parse(item)?)
         };
-        if sample
-            .as_ref()
-            .is_some_and(|sample| !self.filter.passes_stamp(sample.stamp.time, sample.stamp.cpu))
+        if let Some(sample) = &sample
+            && !(self.ask_library(Stage::Early, item, sample)?
+                && self.filter.passes_stamp(sample.stamp.time, sample.stamp.cpu))
         {
             return Ok(Outcome::Dropped);
         }
@@ -164,6 +170,7 @@ impl Selector {
             || sample.as_ref().is_some_and(|sample| !self.filter.passes_code(item, sample.ip))
             || self.graph.as_mut().is_some_and(|graph| !graph.passes(item))
             || self.switch.as_mut().is_some_and(|switch| !switch.passes(item, index))
+            || !sample.as_ref().map_or(Ok(true), |sample| self.ask_library(Stage::Late, item, sample))?
             || fields.is_empty()
         {
             return Ok(Outcome::Resolved);
@@ -181,6 +188,17 @@ impl Selector {
             self.follow(item, sample, note);
         }
         Ok(Outcome::Shown)
+    }
+
+    fn ask_library(&mut self, stage: Stage, item: &Item, sample: &Sample) -> Result<bool, Failure> {
+        let Some(library) = &mut self.dlfilter else { return Ok(true) };
+        let is_filtered = || !(self.filter.passes_thread(item) && self.filter.passes_code(item, sample.ip));
+        library.passes(stage, Subject { item, sample, is_filtered: &is_filtered })
+    }
+
+    /// Returns what a filter library prints at the end.
+    pub fn finish(self) -> Result<Vec<u8>, Failure> {
+        self.dlfilter.map_or(Ok(Vec::new()), Dlfilter::stop)
     }
 
     pub fn passes_cpu(&self, cpu: u32) -> bool {
@@ -289,6 +307,10 @@ impl Select for Selector {
         } else {
             self.sideband(item, &mut note)?
         };
+        if let Some(library) = self.dlfilter.as_mut().filter(|library| !library.printed.is_empty()) {
+            note.rare.get_or_insert_default().preface = std::mem::take(&mut library.printed);
+            return Ok(Some(note));
+        }
         Ok((note.outcome == Outcome::Shown || self.dumps).then_some(note))
     }
 }

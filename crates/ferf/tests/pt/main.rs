@@ -6,6 +6,7 @@ mod corpus;
 #[allow(dead_code)]
 #[path = "../export/database.rs"]
 mod database;
+mod dlfilter;
 mod outputs;
 #[allow(dead_code)]
 #[path = "../script/run.rs"]

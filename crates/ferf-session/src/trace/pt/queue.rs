@@ -199,6 +199,7 @@ impl Queue {
                     }
                 }
             }
+            self.hurry(until, common, out);
             if out.is_full() {
                 return Ending::Full;
             }
@@ -227,6 +228,18 @@ impl Queue {
                 self.held = held;
                 return Ending::Due;
             }
+        }
+    }
+
+    /// Makes the samples of the ordinary branches that come next.
+    #[inline(always)]
+    fn hurry(&mut self, until: u64, common: &mut Common, out: &mut Decoded) {
+        let Common { maker, ranges, landmarks, .. } = common;
+        let until = if maker.clock.is_some() { until } else { u64::MAX };
+        let is_steady = self.switch.as_ref().is_none_or(Switch::is_tracing) && self.context.time < until;
+        if is_steady && ranges.is_empty() && maker.is_at_ease(&self.context) {
+            self.stream
+                .offer(|entries| maker.make_ordinary(entries, (until, *landmarks), &mut self.context, out));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use ferf_data::CpuMode;
 use ferf_data::sideband::{TimeConversion, TraceError};
-use ferf_hwtrace::pt::{CycleMeter, Fault, KERNEL_START, Note, Op, Step, mark};
+use ferf_hwtrace::pt::{CycleMeter, Entry, Fault, KERNEL_START, Note, Op, Step, mark};
 
 use super::events::Events;
 use super::sight::mode_of;
@@ -184,6 +184,93 @@ impl Maker {
             self.make_branch(step, flags, context, out);
         }
         context.notes.clear();
+    }
+
+    /// Whether [`Maker::make_ordinary`] may be used.
+    #[inline(always)]
+    pub fn is_at_ease(&self, context: &Context) -> bool {
+        self.skip == 0
+            && self.branch_memory == 0
+            && !self.traces_interrupt_flag
+            && context.notes.is_empty()
+            && context.ratio.1
+    }
+
+    /// Does as [`Maker::make`] for the usual steps, which come by the million: branches that stay on one side of the
+    /// kernel's border, lead to none of `landmarks` and are before `until`. Returns how many entries it took.
+    #[inline(never)]
+    pub fn make_ordinary(
+        &mut self,
+        entries: &[Entry],
+        (until, landmarks): (u64, [u64; 2]),
+        context: &mut Context,
+        out: &mut Decoded,
+    ) -> usize {
+        const TELLING: u32 =
+            mark::WHAT | mark::ASYNC | mark::ABORT | mark::IN_TRANSACTION | mark::FROM_GUEST | mark::TO_GUEST;
+        let Context { pid, tid, cpu, stretch, .. } = *context;
+        let mut time = self.nanoseconds(context);
+        let wanted = if self.branch_filter == 0 { BRANCH } else { self.branch_filter };
+        let (event, wanted) = self.events.branches.map_or((0, 0), |event| (event, wanted));
+        let mut stack = context.stack.map(|index| std::mem::take(&mut self.stacks.all[index]));
+        let mut taken = 0;
+        for entry in entries {
+            let step = match entry {
+                Entry::Step(step) => step,
+                &Entry::Note(Note::Cycles(tally)) => {
+                    context.meter.add(tally);
+                    taken += 1;
+                    continue;
+                }
+                Entry::Note(_) => break,
+            };
+            let &Step { from, to, length, .. } = step;
+            let is_within = (from ^ to) < KERNEL_START && from != 0 && to != 0 && !landmarks.contains(&to);
+            if step.marks & TELLING != mark::BRANCH || step.fault.is_some() || length == 0 || !is_within {
+                break;
+            }
+            if step.time > context.time {
+                if step.time >= until {
+                    break;
+                }
+                context.time = step.time;
+                time = self.nanoseconds(context);
+            }
+            taken += 1;
+            context.meter.pass(step);
+            let (flags, mut depth) = (flags_of_op(step.op), 0);
+            if let Some(stack) = &mut stack {
+                stack.enter(stretch);
+                stack.follow(flags, from, to, length);
+                depth = stack.depth() as u32 + u32::from(flags & RETURN != 0);
+            }
+            if flags & wanted != 0 {
+                let Counts(instructions, cycles) =
+                    self.counts_since(&mut context.at_branch, step, &context.meter);
+                let (mode, blank) = (mode_of(from), Traced::new(event));
+                out.push(Traced {
+                    ip: from,
+                    addr: to,
+                    time,
+                    period: 1,
+                    instructions,
+                    cycles,
+                    pid,
+                    tid,
+                    cpu,
+                    flags,
+                    depth,
+                    stretch,
+                    mode,
+                    length,
+                    ..blank
+                });
+            }
+        }
+        if let Some((index, stack)) = context.stack.zip(stack) {
+            self.stacks.all[index] = stack;
+        }
+        taken
     }
 
     #[inline(always)]

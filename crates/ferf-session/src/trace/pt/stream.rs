@@ -68,6 +68,12 @@ impl Stream {
         self.entries.get(self.used).copied().inspect(|_| self.used += 1)
     }
 
+    /// Lets `take` have the entries that are ready. It says how many it took.
+    #[inline(always)]
+    pub fn offer(&mut self, take: impl FnOnce(&[Entry]) -> usize) {
+        self.used += take(&self.entries[self.used..]);
+    }
+
     /// Decodes on, with the code of `task`. Returns false, once, when the buffers so far are used up.
     #[inline(never)]
     pub fn refill(&mut self, task: &TaskCopy, bounds: Bounds, workshop: &Workshop) -> bool {

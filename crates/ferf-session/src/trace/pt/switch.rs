@@ -74,6 +74,10 @@ impl Switch {
         }
     }
 
+    pub fn is_tracing(&self) -> bool {
+        self.state != State::NotTracing
+    }
+
     pub fn awaits_record(&self) -> bool {
         self.state == State::AwaitsRecord
     }

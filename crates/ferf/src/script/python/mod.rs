@@ -25,6 +25,7 @@ use super::select::{Selector, event_name};
 use crate::Failure;
 use calls::{CallWriter, Calls, Chooser, Messages};
 use process::Python;
+pub use process::exec_path;
 use sample::SampleWriter;
 
 /// A script and its arguments.
@@ -48,7 +49,7 @@ impl Script {
                 "`{name}` is not a Python script: give NAME.py or python:NAME, or name a recording with -i"
             )));
         }
-        let installed = process::exec_path().join("scripts/python");
+        let installed = exec_path().join("scripts/python");
         let path = [name.to_owned(), installed.join(name)].into_iter().find(|path| path.is_file());
         let missing = || {
             Failure::new(format_args!(
@@ -111,7 +112,7 @@ pub fn run(
     export.calls = wishes.calls;
 
     let (mut messages, mut is_stopped) = (Messages::new(wishes), false);
-    let (_, summary, result) = session.run(
+    let (chooser, summary, result) = session.run(
         Chooser {
             selector,
             wishes,
@@ -133,6 +134,6 @@ pub fn run(
         is_stopped = !python.send(messages.last());
     }
     // When it was the script or the user that stopped the run, the script's status is the one that counts.
-    let ending = python.finish();
+    let ending = python.finish().and(chooser.selector.finish().map(drop));
     Ok(Some((summary, if is_stopped { ending } else { result.and(ending) })))
 }

@@ -69,7 +69,7 @@ def perf_sample_insn(context: object) -> bytes | None:
 
 def perf_set_itrace_options(context: object, options: str) -> int:
     """Chooses the samples of a hardware trace, before or in trace_begin. Returns 1 if they are chosen already."""
-    global itrace  # noqa: PLW0603 - the host reads it
+    global itrace
     if itrace is not None:
         return 1
     itrace = options
