@@ -54,7 +54,7 @@ impl Entries {
     /// The entry for `row`. `origin` is called only if it is new.
     #[inline]
     pub fn entry(&mut self, row: &[u64], origin: impl FnOnce() -> Origin) -> u32 {
-        let (entry, is_new) = self.rows.insert(row);
+        let (entry, is_new) = self.rows.insert_row(row);
         if is_new {
             self.origins.push(origin());
             self.sums.resize(self.sums.len() + self.sum_count, 0);

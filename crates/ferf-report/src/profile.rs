@@ -123,6 +123,14 @@ impl Profile {
         self.entries.rows.get(entry)
     }
 
+    /// Reads a little of each entry. The reads overlap, so lines in any order then format without a cache miss.
+    pub fn warm(&self, entries: impl Iterator<Item = u32> + Clone) {
+        let own = entries.clone().map(|entry| self.sums(entry)[0] ^ self.origin(entry).first);
+        let rows = Vec::from_iter(entries.map(|entry| self.row(entry)));
+        let parts = rows.iter().map(|row| row[0] ^ row[row.len() / 2] ^ row[row.len() - 1]);
+        std::hint::black_box(own.chain(parts).fold(0, u64::wrapping_add));
+    }
+
     /// Where a sum is in [`Profile::sums`], if the plan has it.
     pub fn slot(&self, sum: Sum) -> Option<usize> {
         self.sums.iter().position(|&planned| planned == sum)

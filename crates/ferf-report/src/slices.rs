@@ -20,9 +20,12 @@ impl<T> Default for Slices<T> {
     }
 }
 
+/// Hashes that differ only in these bits have neighbouring places in the table.
+const NEAR: u32 = 15;
+
 /// The table takes bits from both ends of a hash.
 fn widened(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    u64::from(hash / (NEAR + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add((hash & NEAR).into())
 }
 
 impl<T> Slices<T> {
@@ -45,7 +48,11 @@ impl<T: Copy + Eq + Hash> Slices<T> {
     /// The slice's number, and whether it is new.
     #[inline]
     pub fn insert(&mut self, slice: &[T]) -> (u32, bool) {
-        let hash = self.hasher.hash_one(slice) as u32;
+        self.insert_hashed(slice, self.hasher.hash_one(slice) as u32)
+    }
+
+    #[inline]
+    fn insert_hashed(&mut self, slice: &[T], hash: u32) -> (u32, bool) {
         let is_it = |entry: &(u32, u32)| entry.1 == hash && self.get(entry.0) == slice;
         if let Some(&(number, _)) = self.index.find(widened(hash), is_it) {
             return (number, false);
@@ -55,5 +62,14 @@ impl<T: Copy + Eq + Hash> Slices<T> {
         self.bounds.push(self.items.len());
         self.index.insert_unique(widened(hash), (number, hash), |entry| widened(entry.1));
         (number, true)
+    }
+}
+
+impl Slices<u64> {
+    /// As [`Slices::insert`], but rows that differ only in their first word, the event, share a cache line of the
+    /// index. Arm SPE gives each operation to four events in a row. A set must use only one of the two.
+    #[inline]
+    pub fn insert_row(&mut self, row: &[u64]) -> (u32, bool) {
+        self.insert_hashed(row, (self.hasher.hash_one(&row[1..]) as u32).wrapping_add(row[0] as u32))
     }
 }

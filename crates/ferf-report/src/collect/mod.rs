@@ -106,6 +106,9 @@ pub(crate) struct Collector<'a> {
     path: Vec<u32>,
     row: Vec<u64>,
     needs_data_symbol: bool,
+    /// What the parts in `row` were made from, if that was a sample of a hardware trace.
+    traced: Option<[u64; 9]>,
+    data_symbol: Option<u32>,
 }
 
 impl Drop for Collector<'_> {
@@ -143,6 +146,8 @@ impl<'a> Collector<'a> {
             frames: Vec::new(),
             path: Vec::new(),
             row: Vec::new(),
+            traced: None,
+            data_symbol: None,
             needs_data_symbol: plan.has(Part::DataAddress) || plan.has(Part::DataLine),
         }
     }
@@ -259,16 +264,25 @@ impl<'a> Collector<'a> {
     fn add_event(&mut self, facts: &Facts, position: usize) -> u32 {
         let sites = facts.sites.map(|site| self.sites.get(site));
         let is_filtered = facts.is_filtered || sites[0].is_filtered;
-        self.row.clear();
-        self.row.push(
-            facts.item.event_index().unwrap_or_default() as u64 | if is_filtered { FILTERED } else { 0 },
-        );
-        self.row.extend(self.plan.parts.iter().map(|&part| self.valuer.value(part, facts, &sites)));
+        // One record of Arm SPE makes a sample for each of several events, and all have the same parts.
+        let traced = facts.of_trace();
+        if traced.is_none() || traced != self.traced {
+            self.row.clear();
+            self.row.push(0);
+            self.row.extend(self.plan.parts.iter().map(|&part| self.valuer.value(part, facts, &sites)));
+            (self.traced, self.data_symbol) = (traced, None);
+        }
+        self.row[0] =
+            facts.item.event_index().unwrap_or_default() as u64 | if is_filtered { FILTERED } else { 0 };
         let entry = self.share.entries.entry(&self.row, || Origin {
             first: Origin::moment(facts.note.sequence, position),
             thread: facts.note.thread,
             dso: sites[0].dso,
-            data: if self.needs_data_symbol { self.valuer.data_symbol(facts) } else { NONE },
+            data: if self.needs_data_symbol {
+                *self.data_symbol.get_or_insert_with(|| self.valuer.data_symbol(facts))
+            } else {
+                NONE
+            },
             depth: 0,
             level: level_of(facts.item.record.cpu_mode()),
             is_resolved: sites.map(Site::is_resolved),

@@ -42,6 +42,26 @@ impl<'a> Facts<'a> {
         }
     }
 
+    /// All that the parts of a plain sample of a hardware trace can depend on. `None` for any other.
+    #[inline]
+    pub fn of_trace(&self) -> Option<[u64; 9]> {
+        let (traced, note) = (self.item.traced()?, self.note);
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        (self.branch.is_none() && self.sample.raw.is_none()).then(|| {
+            [
+                traced.time,
+                traced.addr,
+                traced.physical_addr,
+                traced.data_source,
+                pair(traced.weight, traced.cpu as u32),
+                pair(self.sites[0], self.parent),
+                pair(note.thread, note.comm),
+                pair(note.parallelism.into(), traced.mode as u32),
+                traced.ip,
+            ]
+        })
+    }
+
     fn source(&self) -> u64 {
         self.sample.data_source.unwrap_or(source::UNKNOWN)
     }

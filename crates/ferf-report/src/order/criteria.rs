@@ -5,7 +5,7 @@ use super::{Order, Step, Table};
 use crate::names::NONE;
 use crate::{End, Part, Profile, Sum};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Criterion {
     Filtered,
     /// With its position in a row.

@@ -4,6 +4,9 @@ mod criteria;
 mod keys;
 mod ranks;
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use crate::entries::FILTERED;
 use crate::names::NONE;
 use crate::slices::Slices;
@@ -73,7 +76,7 @@ impl Table {
 
 impl Profile {
     /// A table for each of `groups`, which are lists of events.
-    pub fn tables(&self, groups: &[Vec<usize>], order: &Order) -> Vec<Table> {
+    pub fn tables(&self, groups: &[Vec<usize>], order: &Order, jobs: usize) -> Vec<Table> {
         let mut by_event: Vec<Vec<u32>> = Vec::new();
         for entry in self.entries() {
             let event = self.event(entry);
@@ -90,7 +93,23 @@ impl Profile {
                 ..table
             }
         };
-        groups.iter().map(table).collect()
+        // A profile of Arm SPE has ten tables of a million lines each.
+        let (tables, next) = (Vec::from_iter(groups.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
+        let work = || {
+            while let index = next.fetch_add(1, Ordering::Relaxed)
+                && let Some(events) = groups.get(index)
+            {
+                tables[index].get_or_init(|| table(events));
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..jobs.min(groups.len()) {
+                // With fewer threads than were asked for, the result is the same.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        tables.into_iter().filter_map(OnceLock::into_inner).collect()
     }
 
     /// One line for the entries that differ in nothing but their event.
@@ -118,8 +137,11 @@ impl Ranker<'_> {
         let (identity, output) = (self.identity(), self.output(order));
         let both = [&output[..], &identity[..], &[Criterion::Arrival]].concat();
         let mut lines = Vec::from_iter(0..self.table.len() as u32);
+        let both = Vec::from_iter(
+            both.iter().enumerate().filter(|(at, one)| !both[..*at].contains(one)).map(|it| *it.1),
+        );
         if both.iter().all(|criterion| self.is_total(criterion)) {
-            self.sort_by_ranks(&mut lines, &both);
+            sort_by_ranks(&mut lines, &self.columns(&both));
             return lines;
         }
         // perf files entries in one tree as they arrive, moves them to a second to merge threads of one name,
@@ -139,36 +161,64 @@ impl Ranker<'_> {
         pass(&lines, &Keys::new(self, &output))
     }
 
-    /// Packs the first ranks of each line into one number with the line, and sorts those. Sorting millions of
-    /// lines by comparison would miss the cache at every step.
-    fn sort_by_ranks(&self, lines: &mut [u32], criteria: &[Criterion]) {
-        let (mut keys, mut room, mut ranks) = (vec![0u128; lines.len()], 96, Vec::new());
-        let mut rest = criteria;
-        while let [criterion, later @ ..] = rest
-            && room > 0
-            && lines.len() > 1
-        {
-            ranks.clear();
-            ranks.extend(lines.iter().map(|&line| self.rank(criterion, line)));
-            let width = keys::narrow(&mut ranks);
-            let taken = width.min(room);
-            for (key, rank) in keys.iter_mut().zip(&ranks) {
-                *key = *key << taken | u128::from(rank >> (width - taken));
-            }
-            room -= taken;
-            if taken == width {
-                rest = later;
+    /// Each line's rank by each criterion that tells any lines apart. Lines are taken a few at a time, so that an
+    /// entry is fetched from memory only once.
+    fn columns(&self, criteria: &[Criterion]) -> Vec<Vec<u64>> {
+        const BLOCK: usize = 256;
+        let count = self.table.len();
+        let mut columns = Vec::from_iter(criteria.iter().map(|criterion| (criterion, Vec::new())));
+        let mut ranks = Vec::new();
+        for start in (0..count).step_by(BLOCK) {
+            for (criterion, column) in &mut columns {
+                ranks.clear();
+                ranks.extend((start..count.min(start + BLOCK)).map(|line| self.rank(criterion, line as u32)));
+                // A column stays one rank long for as long as all its ranks are the same.
+                if column.is_empty() {
+                    column.push(ranks[0]);
+                }
+                if column.len() > 1 || ranks.iter().any(|&rank| rank != column[0]) {
+                    column.resize(start, column[0]);
+                    column.extend(&ranks);
+                }
             }
         }
-        keys.iter_mut().zip(&*lines).for_each(|(key, &line)| *key = *key << 32 | u128::from(line));
-        keys.sort_unstable();
-        lines.iter_mut().zip(&keys).for_each(|(line, &key)| *line = key as u32);
-        let mut start = 0;
-        for run in keys.chunk_by(|one, other| one >> 32 == other >> 32) {
-            if run.len() > 1 && !rest.is_empty() {
-                self.sort_by_ranks(&mut lines[start..start + run.len()], rest);
-            }
-            start += run.len();
+        columns.into_iter().map(|(_, column)| column).filter(|column| column.len() > 1).collect()
+    }
+}
+
+/// Packs the first ranks of each line into one number with the line, and sorts those. Sorting millions of
+/// lines by comparison would miss the cache at every step.
+fn sort_by_ranks(lines: &mut [u32], columns: &[Vec<u64>]) {
+    const FEW: usize = 8;
+    if lines.len() <= FEW {
+        let ranks = |&line: &u32| columns.iter().map(move |column| column[line as usize]);
+        return lines.sort_by(|one, other| ranks(one).cmp(ranks(other)));
+    }
+    let (mut keys, mut room, mut ranks) = (vec![0u128; lines.len()], 96, Vec::new());
+    let mut rest = columns;
+    while let [column, later @ ..] = rest
+        && room > 0
+    {
+        ranks.clear();
+        ranks.extend(lines.iter().map(|&line| column[line as usize]));
+        let width = keys::narrow(&mut ranks);
+        let taken = width.min(room);
+        for (key, rank) in keys.iter_mut().zip(&ranks) {
+            *key = *key << taken | u128::from(rank >> (width - taken));
         }
+        room -= taken;
+        if taken == width {
+            rest = later;
+        }
+    }
+    keys.iter_mut().zip(&*lines).for_each(|(key, &line)| *key = *key << 32 | u128::from(line));
+    keys.sort_unstable();
+    lines.iter_mut().zip(&keys).for_each(|(line, &key)| *line = key as u32);
+    let mut start = 0;
+    for run in keys.chunk_by(|one, other| one >> 32 == other >> 32) {
+        if run.len() > 1 && !rest.is_empty() {
+            sort_by_ranks(&mut lines[start..start + run.len()], rest);
+        }
+        start += run.len();
     }
 }

@@ -2,7 +2,7 @@
 
 use ferf_report::{Verdict, source};
 use ferf_session::stack::Tally;
-use ferf_session::{Item, Render, Select};
+use ferf_session::{Item, Render, Select, SpotKey};
 
 use crate::Failure;
 use crate::report::options::Options;
@@ -36,8 +36,10 @@ impl Select for Selector<'_> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Renderer<'a> {
+    /// The binary and symbol that end the line.
+    places: foldhash::HashMap<SpotKey, Vec<u8>>,
     separator: &'a [u8],
     physical: bool,
     page_size: bool,
@@ -76,11 +78,15 @@ impl Render<Selector<'_>> for Renderer<'_> {
         out.put_unsigned(sample.weight, padded(5), b' ');
         out.put(separator);
         hex(out, b"0x", sample.data_source.unwrap_or(source::UNKNOWN), padded(6));
-        let place = item.task.spot(item.record.cpu_mode(), sample.ip).place();
-        out.put(place.map_or(b"???", |place| place.long_name));
-        out.push(b':');
-        out.put(place.and_then(|place| place.symbol).map_or(b"???", |symbol| symbol.name));
-        out.push(b'\n');
+        if self.places.len() >= 1 << 18 {
+            self.places.clear();
+        }
+        let spot = item.task.spot(item.record.cpu_mode(), sample.ip);
+        out.put(self.places.entry(spot.key()).or_insert_with(|| {
+            let place = spot.place();
+            let symbol = place.and_then(|place| place.symbol).map_or(&b"???"[..], |symbol| symbol.name);
+            [place.map_or(&b"???"[..], |place| place.long_name), b":", symbol, b"\n"].concat()
+        }));
         Ok(())
     }
 }
@@ -89,6 +95,7 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     let session = options.input.start(options.input.open()?)?;
     let (separator, hides_unresolved) = (options.separator.clone(), options.hides_unresolved);
     let renderer = Renderer {
+        places: Default::default(),
         separator: separator.as_deref().unwrap_or(b" "),
         physical: options.accesses.physical,
         page_size: options.accesses.page_size,
@@ -100,8 +107,11 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     let physical = if renderer.physical { "PHYS ADDR, " } else { "" };
     let size = if renderer.page_size { "DATA PAGE SIZE, " } else { "" };
     page.write(format!("# PID, TID, IP, ADDR, {physical}{size}LOCAL WEIGHT, DSRC, SYMBOL\n").as_bytes())?;
-    let (_, summary, result) =
-        session.run(selector, || renderer, |text: &mut Vec<u8>| page.write(text).map(|()| text.clear()));
+    let (_, summary, result) = session.run(
+        selector,
+        || renderer.clone(),
+        |text: &mut Vec<u8>| page.write(text).map(|()| text.clear()),
+    );
     report::conclude(&summary, &Tally::default(), &options);
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget(summary);

@@ -1,5 +1,7 @@
 //! The text of the columns that tell entries apart, and the room that each asks for.
 
+use std::cell::Cell;
+
 use ferf_report::source::Aspect;
 use ferf_report::{End, Function, NONE, Origin, Part, Profile, Sum};
 
@@ -17,6 +19,7 @@ pub struct Cells<'a> {
     entry: u32,
     row: &'a [u64],
     origin: &'a Origin,
+    last_found: Cell<usize>,
 }
 
 fn cut(text: &[u8], width: usize) -> &[u8] {
@@ -49,12 +52,22 @@ fn put_transaction(out: &mut Vec<u8>, flags: u64) {
 impl<'a> Cells<'a> {
     #[inline]
     pub fn of(profile: &'a Profile, entry: u32) -> Cells<'a> {
-        Cells { profile, entry, row: profile.row(entry), origin: profile.origin(entry) }
+        Cells {
+            profile,
+            entry,
+            row: profile.row(entry),
+            origin: profile.origin(entry),
+            last_found: Cell::new(0),
+        }
     }
 
     #[inline]
     fn value(&self, part: Part) -> u64 {
-        self.profile.position(part).map_or(NONE.into(), |position| self.row[position])
+        // Columns mostly come in the order of the plan's parts, so the search starts where the last one ended.
+        let (parts, last) = (&self.profile.plan().parts, self.last_found.get());
+        let found = (last..parts.len()).chain(0..last).find(|&index| parts[index] == part);
+        self.last_found.set(found.unwrap_or(last));
+        found.map_or(NONE.into(), |index| self.row[index + 1])
     }
 
     /// `None` also if the report has no such part.

@@ -85,12 +85,20 @@ pub fn sheets(
             is_relative: options.is_relative,
         }
     };
-    groups.into_iter().zip(profile.tables(&events, &layout.order)).map(sheet).collect()
+    groups
+        .into_iter()
+        .zip(profile.tables(&events, &layout.order, options.input.session.jobs.get()))
+        .map(sheet)
+        .collect()
 }
 
 fn totals(profile: &Profile, table: &Table, member: usize) -> [Vec<u64>; 2] {
     let mut totals = [(); 2].map(|()| vec![0u64; profile.slot_count()]);
-    for entry in (0..table.len()).map(|line| table.line(line)[member]).filter(|&entry| entry != NONE) {
+    let mut entries =
+        Vec::from_iter((0..table.len()).map(|line| table.line(line)[member]).filter(|&entry| entry != NONE));
+    // In the order in which they are stored, they are read several times sooner.
+    entries.sort_unstable();
+    for entry in entries {
         for totals in &mut totals[..if profile.is_filtered(entry) { 1 } else { 2 }] {
             for (total, &sum) in totals.iter_mut().zip(profile.sums(entry)) {
                 *total = total.wrapping_add(sum);

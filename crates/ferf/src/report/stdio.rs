@@ -40,14 +40,14 @@ impl Report<'_> {
         if !quiet {
             page.write(format!("#\n# Total Lost Samples: {lost_samples}\n#\n").as_bytes())?;
         }
-        for sheet in &self.sheets {
-            let grid = Grid::new(self.profile, sheet, self.layout, self.options);
+        let grid = |sheet: usize| Grid::new(self.profile, &self.sheets[sheet], self.layout, self.options);
+        in_order(self.sheets.len(), self.options.input.session.jobs.get(), grid, |grid| {
             if !quiet {
-                page.write(&self.heading(&grid))?;
+                page.write(&self.heading(grid))?;
             }
-            self.print_lines(page, &grid)?;
-            page.write(b"\n\n")?;
-        }
+            self.print_lines(page, grid)?;
+            page.write(b"\n\n")
+        })?;
         let mut end = if quiet { Vec::new() } else { format!("#\n# ({TIP})\n#\n").into_bytes() };
         put_branch_kinds(&mut end, &self.profile.branch_kinds);
         page.write(&end)
@@ -88,7 +88,8 @@ impl Report<'_> {
         starts.push(sheet.table.len());
         starts.sort_unstable();
         let format = |piece: usize| {
-            let mut out = Vec::new();
+            let mut out = Vec::with_capacity(256 * (starts[piece + 1] - starts[piece]));
+            profile.warm((starts[piece]..starts[piece + 1]).map(|line| sheet.table.lead(line)));
             for line in (starts[piece]..starts[piece + 1]).filter(|&line| grid.shows(line)) {
                 grid.put_line(&mut out, line);
                 out.push(b'\n');
@@ -116,15 +117,15 @@ impl Report<'_> {
 }
 
 /// Formats `count` pieces on `jobs` threads, a few at a time so that memory stays small, and writes each in turn.
-fn in_order(
+fn in_order<T: Send + Sync>(
     count: usize,
     jobs: usize,
-    format: impl Fn(usize) -> Vec<u8> + Sync,
-    mut write: impl FnMut(&[u8]) -> Result<(), Failure>,
+    format: impl Fn(usize) -> T + Sync,
+    mut write: impl FnMut(&T) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let wave = 32 * jobs;
     for first in (0..count).step_by(wave) {
-        let texts = vec![OnceLock::new(); wave.min(count - first)];
+        let texts = Vec::from_iter((0..wave.min(count - first)).map(|_| OnceLock::new()));
         let next = AtomicUsize::new(0);
         let work = || {
             while let index = next.fetch_add(1, Ordering::Relaxed)
@@ -140,7 +141,7 @@ fn in_order(
             }
             work();
         });
-        texts.iter().filter_map(OnceLock::get).try_for_each(|text| write(text))?;
+        texts.iter().filter_map(OnceLock::get).try_for_each(&mut write)?;
     }
     Ok(())
 }

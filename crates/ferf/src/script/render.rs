@@ -48,6 +48,7 @@ pub struct Renderer<'a> {
 struct SampleWriter<'a> {
     style: &'a Style,
     frames: FrameWriter,
+    sources: memory::DataSourceTexts,
     flags: trace::FlagsColumn,
     indents: IndentWriter,
     instructions: InstructionWriter,
@@ -60,6 +61,7 @@ impl<'a> Renderer<'a> {
         let writer = SampleWriter {
             style,
             frames: FrameWriter::default(),
+            sources: Default::default(),
             flags: trace::FlagsColumn::default(),
             indents: IndentWriter::default(),
             instructions: InstructionWriter::default(),
@@ -166,9 +168,7 @@ impl SampleWriter<'_> {
                 self.frames.put_address(out, &spot, fields, self.style);
             }
             Column::DataSource => {
-                let end = out.len() + usize::from(note.data_source_width);
-                memory::put_data_source(out, sample.data_source.unwrap_or(memory::UNKNOWN_SOURCE));
-                out.put_spaces(end.saturating_sub(out.len()));
+                out.put_left(self.sources.get(sample.data_source), note.data_source_width.into())
             }
             Column::Weight => out.put_unsigned(sample.weight, 16, b' '),
             Column::InstructionLatency => out.put_unsigned(sample.instruction_latency.into(), 16, b' '),

@@ -101,6 +101,7 @@ pub struct Selector {
     /// Fixed when the first sample prints, even if a pipe declares longer names later.
     name_width: Option<u16>,
     data_source_width: u8,
+    data_sources: memory::DataSourceTexts,
     /// Whether nothing here needs more of a sample than its thread.
     is_plain: bool,
     shows_features: bool,
@@ -145,6 +146,7 @@ impl Selector {
             stat: StatTable::default(),
             name_width: None,
             data_source_width: 0,
+            data_sources: Default::default(),
             shows_features: options.header || options.style.full_header,
             shows_deferred_frames: !options.input.session.joins_deferred_frames,
             dumps: options.style.dump,
@@ -219,8 +221,7 @@ impl Selector {
     fn follow(&mut self, item: &Item, sample: &Sample, note: &mut Note) {
         self.tick(sample.stamp.time, note);
         if note.layout.fields.has(Field::DataSource) {
-            let mut text = Vec::new();
-            memory::put_data_source(&mut text, sample.data_source.unwrap_or(memory::UNKNOWN_SOURCE));
+            let text = self.data_sources.get(sample.data_source);
             self.data_source_width = self.data_source_width.max(text.len() as u8);
             note.data_source_width = self.data_source_width;
         }

@@ -9,12 +9,30 @@ pub const UNKNOWN_SOURCE: u64 = 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 26 | 0xf <
 const LONGEST: usize = 99;
 
 /// The `data_src` column, without its padding: the value and what it means.
-pub fn put_data_source(out: &mut Vec<u8>, source: u64) {
+fn put_data_source(out: &mut Vec<u8>, source: u64) {
     let start = out.len();
     out.put(&padded_hex(source));
     out.push(b' ');
     put_meaning(out, source);
     out.truncate(start + LONGEST);
+}
+
+/// Remembers that column, since a recording has few distinct values.
+#[derive(Default)]
+pub struct DataSourceTexts(foldhash::HashMap<u64, Vec<u8>>);
+
+impl DataSourceTexts {
+    #[inline]
+    pub fn get(&mut self, source: Option<u64>) -> &[u8] {
+        if self.0.len() >= 1 << 12 {
+            self.0.clear();
+        }
+        self.0.entry(source.unwrap_or(UNKNOWN_SOURCE)).or_insert_with_key(|&source| {
+            let mut text = Vec::new();
+            put_data_source(&mut text, source);
+            text
+        })
+    }
 }
 
 /// The value's parts in words.
@@ -38,12 +56,12 @@ fn bits(source: u64, first: u32, width: u32) -> u64 {
 
 pub fn put_snoop(out: &mut Vec<u8>, source: u64) {
     let snoop = bits(source, 19, 5) | bits(source, 38, 2) << 5;
-    out.put(either(named(snoop, &["N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"])).as_bytes());
+    put_either(out, named(snoop, &["N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"]));
 }
 
 pub fn put_tlb(out: &mut Vec<u8>, source: u64) {
     let tlb = bits(source, 26, 7);
-    out.put(either(named(tlb, &["N/A", "", "", "L1", "L2", "Walker", "Fault"])).as_bytes());
+    put_either(out, named(tlb, &["N/A", "", "", "L1", "L2", "Walker", "Fault"]));
     named(tlb, &["", " hit", " miss"]).for_each(|result| out.put(result.as_bytes()));
 }
 
@@ -102,10 +120,13 @@ pub fn put_level(out: &mut Vec<u8>, source: u64) {
         Some(level) => {
             let (remote, hops) =
                 (if is_remote { "Remote " } else { "" }, HOPS.get(hops as usize).unwrap_or(&""));
-            put!(out, "{remote}{hops}{level} {result}");
+            [remote, hops, level, " ", result].iter().for_each(|part| out.put(part.as_bytes()));
         }
         None if bits >> 3 == 0 => out.put(b"N/A"),
-        None => put!(out, "{} {result}", either(named(bits, &BITS))),
+        None => {
+            put_either(out, named(bits, &BITS));
+            put!(out, " {result}");
+        }
     }
 }
 
@@ -118,8 +139,7 @@ fn named(bits: u64, names: &'static [&str]) -> impl Iterator<Item = &'static str
         .map(|(name, _)| *name)
 }
 
-fn either(names: impl Iterator<Item = &'static str>) -> String {
-    Some(names.collect::<Vec<_>>().join(" or "))
-        .filter(|text| !text.is_empty())
-        .unwrap_or_else(|| "N/A".to_owned())
+fn put_either(out: &mut Vec<u8>, mut names: impl Iterator<Item = &'static str>) {
+    out.put(names.next().unwrap_or("N/A").as_bytes());
+    names.flat_map(|name| [" or ", name]).for_each(|part| out.put(part.as_bytes()));
 }
