@@ -111,8 +111,7 @@ impl Spe {
             if !self.has_contexts {
                 lane.follow(machine);
             }
-            loop {
-                let Some(&record) = lane.queue.peek(&self.crew) else { break };
+            while let Some(&record) = lane.queue.peek(&self.crew) {
                 if let Some(tid) = record.context {
                     lane.take_context(tid as i32, self.visit, machine);
                     self.has_contexts = true;
