@@ -151,3 +151,24 @@ fn flame_graphs_and_exports_see_the_samples() {
     let weights = folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap());
     assert_eq!(weights.sum::<u64>(), 5000);
 }
+
+#[test]
+fn every_shape_of_recording_has_perfs_memory_report() {
+    let (Some(perf), Some((scratch, program))) = (ferf_testkit::perf(), with_program()) else { return };
+    let before_the_tip = |text: String| text.split("# (Tip:").next().unwrap().to_owned();
+    for workload in shapes() {
+        // So few that no two accesses differ only in the bits by which perf does not tell entries apart.
+        let (mut recording, _) = Workload { operations: 600, ..workload }.generate(&program);
+        scratch.write("perf.data", recording.file());
+        scratch.same_after(&perf, "mem report --stdio --kallsyms /dev/null", before_the_tip);
+        // `-D` has no way to be kept from this machine's kernel.
+        let of_the_program =
+            |text: String| text.split_inclusive('\n').filter(|line| line.contains("/app:")).collect();
+        assert!(scratch.same_after(&perf, "mem report -D -x ,", of_the_program).contains("/app:"));
+
+        recording.records.retain(|record| record[0] != 4);
+        scratch.write("perf.data", recording.pipe());
+        scratch.same_after(&perf, "mem report --stdio --kallsyms /dev/null", before_the_tip);
+        scratch.same_after(&perf, "mem report -D -x ,", of_the_program);
+    }
+}
