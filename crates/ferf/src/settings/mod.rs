@@ -197,6 +197,9 @@ fn read(path: &Path, settings: &mut Settings) -> Result<(), String> {
         file::parse(&bytes).map_err(|(line, why)| format!("line {line}: {why}"))?
     {
         if let Some(setting) = KNOWN.iter().find(|setting| setting.name == name) {
+            // A path and a tracepoint's field have their case; all else is a keyword or a number.
+            let keeps_case = ["buildid.dir", "report.sort_order"].contains(&setting.name);
+            let value = if keeps_case { value } else { value.to_ascii_lowercase() };
             (setting.apply)(settings, &value).map_err(|why| format!("line {line}: {name}: {why}"))?;
         }
     }

@@ -55,6 +55,8 @@ fn the_recorder_follows_them() {
 #[test]
 fn a_mistake_is_named_with_its_line_and_a_way_out() {
     let scratch = with_stacks();
+    scratch.write(".perfconfig", "[Call-Graph]\nPrint-Type = FLAT");
+    assert_eq!(scratch.ferf("report").ok(), scratch.ferf("report -g flat").ok());
     scratch.write(".perfconfig", "[report]\r\n\r\nchildren = perhaps\r\n");
     scratch
         .ferf("report")
