@@ -27,7 +27,7 @@ fn read(bytes: &[u8]) -> Result<(), Error> {
     };
     let (profile, _, result) =
         ferf_report::aggregate(session, plan, &Tally::default(), |_| Ok(Verdict::Kept));
-    let tables = profile.tables(&[vec![0, 1]], &Order::default());
+    let tables = profile.tables(&[vec![0, 1]], &Order::default(), 1);
     if let Some(entry) = tables[0].leads().next() {
         profile.chains([entry]).tree(entry, Threshold::Period(0));
     }

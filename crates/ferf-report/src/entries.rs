@@ -79,7 +79,7 @@ impl Entries {
     }
 
     /// Adds all of `other`, with each row as `rewrite` leaves it. Returns what became of its entries.
-    pub fn absorb(&mut self, other: &Entries, rewrite: impl Fn(&mut [u64])) -> Vec<u32> {
+    pub fn absorb(&mut self, other: &Entries, rewrite: impl Fn(&mut Vec<u64>)) -> Vec<u32> {
         let mut row = Vec::new();
         let absorb_one = |(old, &origin): (u32, &Origin)| {
             row.clear();

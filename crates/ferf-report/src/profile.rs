@@ -1,6 +1,6 @@
 //! A whole recording, added up.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ferf_session::stack::Tally;
 use ferf_session::{Item, Session, Summary};
@@ -29,10 +29,10 @@ pub struct Counts {
 pub struct Profile {
     pub(crate) plan: Plan,
     pub(crate) sums: Vec<Sum>,
-    pub(crate) names: Names,
+    pub(crate) names: Arc<Names>,
     pub(crate) entries: Entries,
     pub(crate) paths: Vec<Paths>,
-    threads: Threads,
+    threads: Arc<Threads>,
     counts: Vec<Counts>,
     pub branch_kinds: BranchKinds,
 }
@@ -50,7 +50,7 @@ pub fn aggregate<E: From<ferf_data::Error> + Send>(
     let intake = Intake::new(judge, &names, plan.stacks.stitches_lbr);
     let (intake, summary, result) =
         session.run(intake, || Collector::new(&plan, &sums, &names, tally, &finished), |()| Ok(()));
-    let threads = intake.threads;
+    let threads = Arc::new(intake.threads);
 
     let mut shares = finished.into_inner().unwrap_or_else(PoisonError::into_inner);
     shares.sort_by_key(|share| std::cmp::Reverse(share.entries.len()));
@@ -67,7 +67,7 @@ pub fn aggregate<E: From<ferf_data::Error> + Send>(
         entries: Entries::new(sums.len()),
         plan,
         sums,
-        names: names.into_inner(),
+        names: names.into_inner().into(),
         paths: Vec::new(),
         threads,
         counts: Vec::new(),
@@ -101,6 +101,23 @@ impl Profile {
             total.has_stacks |= more.has_stacks;
         }
         self.branch_kinds.add(&share.branch_kinds);
+    }
+
+    /// The same samples, told apart by only the first `count` parts, and without their stacks.
+    pub fn with_first_parts(&self, count: usize) -> Profile {
+        let (mut plan, mut entries) = (self.plan.clone(), Entries::new(self.sums.len()));
+        plan.parts.truncate(count);
+        entries.absorb(&self.entries, |row| row.truncate(1 + count));
+        Profile {
+            plan,
+            sums: self.sums.clone(),
+            names: self.names.clone(),
+            entries,
+            paths: Vec::new(),
+            threads: self.threads.clone(),
+            counts: self.counts.clone(),
+            branch_kinds: self.branch_kinds.clone(),
+        }
     }
 
     pub fn plan(&self) -> &Plan {

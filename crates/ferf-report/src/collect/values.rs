@@ -56,7 +56,7 @@ impl<'a> Facts<'a> {
                 pair(traced.weight, traced.cpu as u32),
                 pair(self.sites[0], self.parent),
                 pair(note.thread, note.comm),
-                pair(note.parallelism.into(), traced.mode as u32),
+                pair(note.parallelism, traced.mode as u32),
                 traced.ip,
             ]
         })

@@ -28,6 +28,7 @@ pub struct Field {
     pub is_elided: bool,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub fields: Vec<Field>,
     pub order: Order,

@@ -3,6 +3,7 @@
 mod browser;
 mod cells;
 pub mod grid;
+mod hierarchy;
 mod judge;
 mod keys;
 mod layout;
@@ -40,6 +41,8 @@ struct Report<'a> {
     layout: &'a Layout,
     options: &'a Options,
     sheets: Vec<Sheet>,
+    /// Empty without `--hierarchy`.
+    levels: Vec<hierarchy::Level>,
 }
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
@@ -79,7 +82,11 @@ pub fn run_with(mut options: Options) -> Result<(), Failure> {
     drop_needless_latency(&mut layout, &profile, &summary.header);
     let names = stats::event_names(&summary);
     let sheets = sheet::sheets(&profile, &summary.header, &names, &layout, &options);
-    let report = Report { profile: &profile, layout: &layout, options: &options, sheets };
+    let mut report =
+        Report { profile: &profile, layout: &layout, options: &options, sheets, levels: Vec::new() };
+    if options.is_hierarchy {
+        report.levels = report.levels(&summary.header, &names);
+    }
     let is_browsed = browser::is_possible(&options);
     if !is_browsed {
         page.write(&report.preamble(&summary))?;

@@ -24,6 +24,7 @@ pub struct Options {
 
     pub sort: Option<String>,
     pub fields: Option<String>,
+    pub is_hierarchy: bool,
     pub widths: Vec<usize>,
     pub separator: Option<Vec<u8>>,
     pub shows_samples: bool,
@@ -87,6 +88,13 @@ impl Options {
             command.parse_all(rest, self)?;
             self.symbol_filter = Some(name.clone().into_vec());
         }
+        if self.is_hierarchy
+            && (self.fields.is_some() || self.sort.as_ref().is_some_and(|keys| keys.contains('{')))
+        {
+            return Err(command.misuse("--hierarchy is not supported with --fields, or with keys in braces"));
+        }
+        (self.is_stdio, self.children) =
+            (self.is_stdio || self.is_hierarchy, self.children && !self.is_hierarchy);
         Ok(())
     }
 }
@@ -148,6 +156,10 @@ pub static COLUMNS: &[O] = &[
         |o, v| v.text().map(|keys| o.fields = Some(keys.to_owned())),
     )
     .short('F'),
+    O::flag("hierarchy", "print a level for each key; implies --stdio and --no-children", |o, on| {
+        o.is_hierarchy = on
+    })
+    .short('H'),
     O::flag("show-nr-samples", "add a column with the number of samples", |o, on| o.shows_samples = on)
         .short('n'),
     O::flag("show-total-period", "add a column with the sum of periods", |o, on| o.shows_period = on),
@@ -265,7 +277,6 @@ pub static LACKING: &[O] = &[
     O::lacking("showcpuutilization", "it is spelt --show-cpu-utilization"),
     O::lacking("tasks", "`ferf script --show-task-events` lists threads"),
     O::lacking("mmaps", "`ferf script --show-mmap-events` lists mappings"),
-    O::lacking("hierarchy", "sort by one key, then filter by its value and sort by the next").short('H'),
     O::lacking("branch-history", "use -b for the branches, or -g for the calls"),
     O::lacking("total-cycles", NO_ANNOTATION),
     O::lacking("threads", "ferf does not show the counts of `record -s`").short('T'),

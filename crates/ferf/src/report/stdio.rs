@@ -34,18 +34,30 @@ impl Page {
     }
 }
 
+/// The lines of a sheet that have a tree, and what those are cut from.
+pub(super) struct Trees<'a> {
+    lines: Vec<usize>,
+    chains: Chains<'a>,
+    threshold: Threshold,
+}
+
 impl Report<'_> {
     pub fn print(&self, page: &mut Page, lost_samples: u64) -> Result<(), Failure> {
         let quiet = self.options.quiet;
         if !quiet {
             page.write(format!("#\n# Total Lost Samples: {lost_samples}\n#\n").as_bytes())?;
         }
-        let grid = |sheet: usize| Grid::new(self.profile, &self.sheets[sheet], self.layout, self.options);
-        in_order(self.sheets.len(), self.options.input.session.jobs.get(), grid, |grid| {
+        let grid =
+            |sheet: usize| (sheet, Grid::new(self.profile, &self.sheets[sheet], self.layout, self.options));
+        in_order(self.sheets.len(), self.options.input.session.jobs.get(), grid, |(sheet, grid)| {
             if !quiet {
                 page.write(&self.heading(grid))?;
             }
-            self.print_lines(page, grid)?;
+            if self.levels.is_empty() {
+                self.print_lines(page, grid)?
+            } else {
+                self.print_hierarchy(page, *sheet)?
+            }
             page.write(b"\n\n")
         })?;
         let mut end = if quiet { Vec::new() } else { format!("#\n# ({TIP})\n#\n").into_bytes() };
@@ -67,6 +79,9 @@ impl Report<'_> {
             _ => put!(&mut out, "\n# Event count (approx.): {period}"),
         }
         out.put(b"\n#\n");
+        if !self.levels.is_empty() {
+            return out;
+        }
         for header in grid.headers() {
             out.put(&[b"# ", &header[..], b"\n"].concat());
         }
@@ -76,15 +91,25 @@ impl Report<'_> {
         out
     }
 
-    fn print_lines(&self, page: &mut Page, grid: &Grid) -> Result<(), Failure> {
+    pub(super) fn trees(&self, grid: &Grid) -> Trees<'_> {
         let (sheet, profile) = (grid.sheet, self.profile);
         let threshold = self.options.trees.threshold(sheet.whole(profile, &sheet.members[0], Sum::Period));
         let least = if let Threshold::Period(period) = threshold { period.max(1) } else { 1 };
-        let has_tree = |line: usize| sheet.has_call_chains && grid.period(line) >= least && grid.shows(line);
-        let with_trees = Vec::from_iter((0..sheet.table.len()).filter(|&line| has_tree(line)));
-        let chains = profile.chains(with_trees.iter().map(|&line| sheet.table.line(line)[0]));
+        let has_tree =
+            |&line: &usize| sheet.has_call_chains && grid.period(line) >= least && grid.shows(line);
+        let lines = Vec::from_iter((0..sheet.table.len()).filter(has_tree));
+        Trees {
+            chains: profile.chains(lines.iter().map(|&line| sheet.table.line(line)[0])),
+            lines,
+            threshold,
+        }
+    }
 
-        let mut starts = Vec::from_iter((0..sheet.table.len()).step_by(LINES_IN_A_PIECE).chain(with_trees));
+    fn print_lines(&self, page: &mut Page, grid: &Grid) -> Result<(), Failure> {
+        let (sheet, profile, trees) = (grid.sheet, self.profile, self.trees(grid));
+        let mut starts = Vec::from_iter(
+            (0..sheet.table.len()).step_by(LINES_IN_A_PIECE).chain(trees.lines.iter().copied()),
+        );
         starts.push(sheet.table.len());
         starts.sort_unstable();
         let format = |piece: usize| {
@@ -93,20 +118,21 @@ impl Report<'_> {
             for line in (starts[piece]..starts[piece + 1]).filter(|&line| grid.shows(line)) {
                 grid.put_line(&mut out, line);
                 out.push(b'\n');
-                if has_tree(line) {
-                    self.put_tree(&mut out, grid, line, &chains, threshold);
-                }
+                self.put_tree(&mut out, grid, line, &trees);
             }
             out
         };
         in_order(starts.len() - 1, self.options.input.session.jobs.get(), format, |text| page.write(text))
     }
 
-    fn put_tree(&self, out: &mut Vec<u8>, grid: &Grid, line: usize, chains: &Chains, threshold: Threshold) {
+    pub(super) fn put_tree(&self, out: &mut Vec<u8>, grid: &Grid, line: usize, trees: &Trees) {
+        if trees.lines.binary_search(&line).is_err() {
+            return;
+        }
         let printer = Printer {
             profile: self.profile,
             style: &self.options.trees,
-            tree: &chains.tree(grid.sheet.table.line(line)[0], threshold),
+            tree: &trees.chains.tree(grid.sheet.table.line(line)[0], trees.threshold),
             whole: grid.sheet.members[0].totals[0],
             of_entry: grid.period(line),
             skips_first_call: self.layout.skips_first_call,

@@ -50,8 +50,10 @@ impl Default for Style {
     }
 }
 
+type Choose = fn(&mut Style);
+
 /// A word may be cut short, and then stands for the first that it begins.
-const WORDS: &[(&str, fn(&mut Style))] = &[
+const WORDS: &[(&str, Choose)] = &[
     ("none", Style::turn_off),
     ("graph", |style| style.shape = Shape::Graph),
     ("flat", |style| style.shape = Shape::Flat),

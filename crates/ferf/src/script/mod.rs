@@ -164,15 +164,7 @@ fn plan(session: &Session, options: &mut Options) -> Result<Plan, Failure> {
     plan.fit_file(header, &name)?;
 
     let names: Vec<Vec<u8>> = (0..header.events.len()).map(name).collect();
-    if let Some(missing) =
-        [&options.switch_on, &options.switch_off].into_iter().flatten().find(|name| !names.contains(name))
-    {
-        let missing = missing.escape_ascii();
-        return Err(Failure::with_errno(
-            libc::ENOENT,
-            format_args!("there is no event `{missing}`; `ferf evlist` lists them"),
-        ));
-    }
+    options.switch.check(session)?;
     for (index, event) in header.events.iter().enumerate() {
         if event.attr.kind == event_type::TRACEPOINT && session.tracepoint(index).is_none() {
             output::warn(format_args!(

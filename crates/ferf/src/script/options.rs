@@ -8,7 +8,7 @@ use ferf_session::stack;
 use super::fields::Choices;
 use super::python::skeleton;
 use crate::args::{Command, Opt, Value};
-use crate::filter::{Filter, Names};
+use crate::filter::{Filter, Names, Switch};
 use crate::input::Input;
 
 pub struct Options {
@@ -17,9 +17,7 @@ pub struct Options {
     pub choices: Choices,
     pub style: Style,
     pub sideband: Sideband,
-    pub switch_on: Option<Vec<u8>>,
-    pub switch_off: Option<Vec<u8>>,
-    pub shows_switching_events: bool,
+    pub switch: Switch,
     pub script: Option<PathBuf>,
     /// The script that `-g` writes.
     pub skeleton: Option<PathBuf>,
@@ -113,9 +111,7 @@ impl Default for Options {
                 dumps_trace: true,
             },
             sideband: Sideband::default(),
-            switch_on: None,
-            switch_off: None,
-            shows_switching_events: false,
+            switch: Switch::default(),
             script: None,
             skeleton: None,
             header: false,
@@ -141,6 +137,12 @@ impl AsMut<Input> for Options {
 impl AsMut<Filter> for Options {
     fn as_mut(&mut self) -> &mut Filter {
         &mut self.filter
+    }
+}
+
+impl AsMut<Switch> for Options {
+    fn as_mut(&mut self) -> &mut Switch {
+        &mut self.switch
     }
 }
 
@@ -228,17 +230,6 @@ static EVENTS: &[O] = &[
     O::flag("show-text-poke-events", "print changes to kernel code", |o, on| o.sideband.text_poke = on),
     O::flag("show-all-events", "print every side-band event, in time order", |o, on| o.sideband.all = on)
         .ours(),
-    O::value("switch-on", "event", "print samples only after this event", |o, v| {
-        o.switch_on = Some(v.bytes().to_vec());
-        Ok(())
-    })
-    .or_unset(|o| o.switch_on = None),
-    O::value("switch-off", "event", "print no samples after this event", |o, v| {
-        o.switch_off = Some(v.bytes().to_vec());
-        Ok(())
-    })
-    .or_unset(|o| o.switch_off = None),
-    O::flag("show-on-off-events", "print those two events as well", |o, on| o.shows_switching_events = on),
 ];
 
 impl Options {
@@ -322,6 +313,7 @@ pub static COMMAND: Command<Options> = Command {
         STACKS,
         &Filter::options(),
         EVENTS,
+        &Switch::options(),
         &Input::trace_options(),
         TRACES,
         LIBRARIES,

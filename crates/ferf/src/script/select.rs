@@ -14,7 +14,7 @@ use super::plan::Plan;
 use super::source::SourceCode;
 use super::start::shown_stamp;
 use super::stat::StatTable;
-use crate::filter::Filter;
+use crate::filter::{Filter, Switch};
 use crate::text::{event, memory};
 use crate::{Failure, diagnostics};
 
@@ -60,26 +60,6 @@ pub struct Rare {
     pub preface: Vec<u8>,
 }
 
-/// `--switch-on` and `--switch-off`.
-struct Switch {
-    on: Option<Vec<u8>>,
-    off: Option<Vec<u8>>,
-    shows_both: bool,
-    is_off: bool,
-}
-
-impl Switch {
-    fn passes(&mut self, item: &Item, index: usize) -> bool {
-        let awaited = if self.is_off { &self.on } else { &self.off };
-        if awaited.as_ref().is_some_and(|awaited| *awaited == event_name(item, index)) {
-            self.is_off = !self.is_off;
-            return self.shows_both;
-        }
-        // Without an event to turn it on again, perf never really turns it off.
-        !self.is_off || self.on.is_none()
-    }
-}
-
 enum Clock {
     Absolute,
     FromFirst(u64),
@@ -90,7 +70,7 @@ pub struct Selector {
     plan: Plan,
     filter: Filter,
     sideband: Sideband,
-    switch: Option<Switch>,
+    switch: Switch,
     clock: Clock,
     stitcher: Option<Stitcher>,
     source_code: SourceCode,
@@ -121,13 +101,6 @@ impl Selector {
             (_, true) => Clock::FromPrevious(0),
             _ => Clock::Absolute,
         };
-        let (on, off) = (options.switch_on, options.switch_off);
-        let switch = (on.is_some() || off.is_some()).then(|| Switch {
-            is_off: on.is_some(),
-            on,
-            off,
-            shows_both: options.shows_switching_events,
-        });
         Selector {
             is_plain: !options.filter.needs_sample()
                 && matches!(clock, Clock::Absolute)
@@ -137,7 +110,7 @@ impl Selector {
             plan,
             filter: options.filter,
             sideband: options.sideband,
-            switch,
+            switch: options.switch,
             clock,
             stitcher: options.stitches_lbr.then(Stitcher::default),
             source_code: SourceCode::default(),
@@ -155,7 +128,7 @@ impl Selector {
     }
 
     #[inline]
-    fn sample(&mut self, item: &Item, index: usize, note: &mut Note) -> Result<Outcome, Failure> {
+    fn sample(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Failure> {
         let fields = note.layout.fields;
         let sample = if self.is_plain && !fields.has(Field::DataSource) && !fields.has(Field::SourceCode) {
             None
@@ -171,7 +144,7 @@ impl Selector {
         if !self.filter.passes_thread(item)
             || sample.as_ref().is_some_and(|sample| !self.filter.passes_code(item, sample.ip))
             || self.graph.as_mut().is_some_and(|graph| !graph.passes(item))
-            || self.switch.as_mut().is_some_and(|switch| !switch.passes(item, index))
+            || !self.switch.passes(item)
             || !sample.as_ref().map_or(Ok(true), |sample| self.ask_library(Stage::Late, item, sample))?
             || fields.is_empty()
         {
@@ -304,7 +277,7 @@ impl Select for Selector {
         note.outcome = if item.is_sample()
             || (item.record.kind == kind::CALLCHAIN_DEFERRED && self.shows_deferred_frames)
         {
-            self.sample(item, index, &mut note)?
+            self.sample(item, &mut note)?
         } else {
             self.sideband(item, &mut note)?
         };

@@ -117,6 +117,20 @@ fn latency_where_threads_run_side_by_side() {
 }
 
 #[test]
+fn hierarchies() {
+    compare(
+        false,
+        &[
+            "-H --no-children",
+            "-H --no-children -g none -n -s pid,sym --percent-limit 3",
+            "-H --no-children -g none --group -c app",
+        ],
+    );
+    let Some((scratch, _)) = busy_machine(false) else { return };
+    assert_eq!(scratch.ferf("report -H").ok(), scratch.ferf("report -H --no-children").ok());
+}
+
+#[test]
 fn a_dump() {
     let (Some(perf), Some((scratch, _))) = (ferf_testkit::perf(), busy_machine(false)) else { return };
     same(&scratch, &perf, "report -D --kallsyms kallsyms");

@@ -186,7 +186,7 @@ fn what_a_recording_lacks_is_a_failure_with_a_way_out() {
         ("-g branch", "`branch` is not supported"),
         ("-t .", "other than `.`"),
         ("-p (", "option `-p`"),
-        ("-H", "(--hierarchy) is not supported"),
+        ("-T", "(--threads) is not supported"),
     ] {
         scratch.ferf(&format!("report {options}")).assert_failed(129, &[cause]);
     }
