@@ -3,11 +3,17 @@
 
 use ferf_hwtrace::pt::{Blocks, Bounds, Config, Decoder, Haste, Interest, Memory, Pause, Period, Segments};
 
-/// The same code at the start of every page, and nothing after it.
-struct Code<'a>(&'a [u8]);
+/// The same code at the start of the first few pages that are asked for. A real program is finite too.
+struct Code<'a>(&'a [u8], Vec<u64>);
 
 impl Memory for Code<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> (usize, bool) {
+        if !self.1.contains(&(address >> 12)) {
+            if self.1.len() == 16 {
+                return (0, true);
+            }
+            self.1.push(address >> 12);
+        }
         let code = self.0.get(address as usize & 0xfff..).unwrap_or_default();
         let length = code.len().min(into.len());
         into[..length].copy_from_slice(&code[..length]);
@@ -38,9 +44,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for (number, buffer) in (0..).zip(trace.chunks([4096, 4096, 100, 33][choice(6)])) {
         segments.push(buffer.to_vec(), number, number);
     }
-    let (mut blocks, mut entries) = (Blocks::default(), Vec::new());
+    let (mut blocks, mut code, mut entries) = (Blocks::default(), Code(code, Vec::new()), Vec::new());
     let bounds = Bounds { entries: 1000, ..Bounds::NONE };
-    while decoder.run(&segments, bounds, (&mut blocks, &mut Code(code)), &mut entries) != Pause::OutOfData {
+    while decoder.run(&segments, bounds, (&mut blocks, &mut code), &mut entries) != Pause::OutOfData {
         entries.clear();
     }
 });

@@ -71,6 +71,15 @@ impl<'a> Grid<'a> {
         grid
     }
 
+    /// `other` must have the same columns.
+    pub fn as_wide_as(mut self, other: &Grid) -> Grid<'a> {
+        self.slots
+            .iter_mut()
+            .zip(&other.slots)
+            .for_each(|(slot, other)| slot.width = slot.width.max(other.width));
+        self
+    }
+
     fn measure(&mut self) {
         let Grid { profile, sheet, options, .. } = *self;
         let leaves_room =

@@ -68,7 +68,8 @@ impl Report<'_> {
                 let row = level.profile.row(measures.sheet.table.lead(line));
                 lines.entry(&row[1..=level.inherited]).or_default().push(line);
             }
-            Tier { measures, key: grid(&level.key), lines }
+            let whole = Grid::new(self.profile, &self.sheets[sheet], &level.key, self.options);
+            Tier { measures, key: grid(&level.key).as_wide_as(&whole), lines }
         }));
         let mut out = if self.options.quiet { Vec::new() } else { self.hierarchy_headers(&tiers) };
         let leaves = &tiers[tiers.len() - 1].measures;
