@@ -5,7 +5,7 @@ use foldhash::HashMap;
 
 use super::grid::Grid;
 use super::keys::Column;
-use super::layout::Layout;
+use super::layout::{Field, Layout};
 use super::sheet::{self, Sheet};
 use super::stdio::Trees;
 use super::{Page, Report};
@@ -38,22 +38,17 @@ impl Report<'_> {
         let (measures, keys): (Vec<_>, Vec<_>) =
             self.layout.fields.iter().cloned().partition(|field| matches!(field.column, Column::Measure(_)));
         let (mut levels, mut parts) = (Vec::new(), 0);
-        let mut keys = keys.into_iter().filter(|key| !key.is_elided).peekable();
-        while let Some(key) = keys.next() {
+        for key in keys {
             let last = key.column.parts().into_iter().filter_map(|part| self.profile.position(part)).max();
             let inherited = parts;
-            // The last level has the report's own entries, under the same numbers.
-            parts = if keys.peek().is_some() {
-                parts.max(last.unwrap_or(0))
-            } else {
-                self.profile.plan().parts.len()
-            };
+            // The last level has every part, and so the report's own entries under the same numbers.
+            parts = parts.max(last.unwrap_or(0));
             let profile = self.profile.with_first_parts(parts);
             levels.push(Level {
                 sheets: sheet::sheets(&profile, header, names, self.layout, self.options),
                 profile,
                 measures: Layout { fields: measures.clone(), ..self.layout.clone() },
-                key: Layout { fields: vec![key], ..self.layout.clone() },
+                key: Layout { fields: vec![Field { is_elided: false, ..key }], ..self.layout.clone() },
                 inherited,
             });
         }

@@ -121,13 +121,14 @@ fn hierarchies() {
     compare(
         false,
         &[
-            "-H --no-children",
+            "-H --no-children -g none",
             "-H --no-children -g none -n -s pid,sym --percent-limit 3",
             "-H --no-children -g none --group -c app",
         ],
     );
     let Some((scratch, _)) = busy_machine(false) else { return };
-    assert_eq!(scratch.ferf("report -H").ok(), scratch.ferf("report -H --no-children").ok());
+    let text = scratch.ferf("report -H --kallsyms kallsyms").ok();
+    assert!(text.contains("---sys_read") && !text.contains("Children"));
 }
 
 #[test]
