@@ -98,6 +98,10 @@ fn check(options: &Options) -> Result<()> {
         (has_threads && options.per_thread, "--threads reads CPUs' buffers, so it excludes --per-thread"),
         (has_threads && options.aux_trace.is_some(), "--threads cannot record a hardware trace"),
         (
+            options.overwrite && options.aux_trace.is_some(),
+            "--overwrite cannot record a hardware trace; for Intel PT, see --snapshot",
+        ),
+        (
             options.snapshot.is_some()
                 && options.aux_trace.as_ref().is_none_or(|trace| trace.format != trace_kind::INTEL_PT),
             "--snapshot needs -e intel_pt//; for samples, see --overwrite",

@@ -8,6 +8,7 @@ mod corpus;
 mod database;
 mod dlfilter;
 mod outputs;
+mod record;
 #[allow(dead_code)]
 #[path = "../script/run.rs"]
 mod run;
