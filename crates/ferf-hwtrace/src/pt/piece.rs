@@ -36,7 +36,7 @@ impl Piece {
                 pause => break (pause == Pause::Sync(sync)).then_some(()),
             }
         };
-        decoder.move_to(segments, run_up);
+        decoder.leap_to(segments, run_up);
         run_to(decoder, span.start, &mut entries)?;
         let start = decoder.clone();
         entries.clear();

@@ -29,6 +29,15 @@ fn slot_of(time: u64, period: u64) -> (u64, u64) {
 }
 
 impl Sampler {
+    const ANY_SLOT: u64 = u64::MAX;
+
+    /// Takes the next time that it sees for one that came in due course, rather than by a jump.
+    pub fn overlook_jump(&mut self, period: Option<Period>) {
+        if let Some(Period::Ticks(_)) = period {
+            self.last = Sampler::ANY_SLOT;
+        }
+    }
+
     /// Which instruction from here is the next to be sampled, counting from 1.
     #[inline]
     pub fn distance(&mut self, period: Option<Period>, now: Moment) -> u64 {
@@ -39,6 +48,9 @@ impl Sampler {
         };
         let time = now.ticks.wrapping_add((!self.is_running).into());
         let (slot, length) = slot_of(time, ticks);
+        if self.last == Sampler::ANY_SLOT {
+            self.last = slot;
+        }
         if slot > self.last {
             if self.is_running {
                 return 1;

@@ -271,6 +271,12 @@ impl Decoder {
         after_gap?.gap
     }
 
+    /// As [`Decoder::move_to`], but towards the state that decoding what lies between would most likely leave.
+    pub(super) fn leap_to(&mut self, segments: &Segments, offset: u64) {
+        self.move_to(segments, offset);
+        self.sampler.overlook_jump(self.config.period);
+    }
+
     pub(super) fn instructions(&self) -> u64 {
         self.step.instructions
     }

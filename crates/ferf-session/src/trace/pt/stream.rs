@@ -100,7 +100,10 @@ impl Stream {
         }
 
         self.segments.drop_before(self.decoder.offset());
-        self.plan(self.decoder.offset() + workshop.piece_size, task, workshop);
+        // The search for the first time comes before anything is mapped.
+        if bounds.time != 0 {
+            self.plan(self.decoder.offset() + workshop.piece_size, task, workshop);
+        }
         let bounds = Bounds { sync: self.ahead.front().map_or(u64::MAX, |(span, _)| span.start), ..bounds };
         let mut code = lock(&workshop.shelf).take(task);
         match self.decoder.run(&self.segments, bounds, code.parts(), &mut self.entries) {
