@@ -20,8 +20,11 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         };
         let ferf = |arguments: &[&str]| command(&ferf, &[arguments, &["-i", &path]].concat());
 
-        let folded = fingerprint(&mut ferf(&["export", "--no-inline", "--format", "folded", "-"]))?;
-        bench.check(&format!("{name}: inferno's folded stacks"), fingerprint(&mut peers(""))? == folded);
+        // inferno misreads some lines of `build`: those of threads with the id -1, and of paths with spaces.
+        if name == "stacks" {
+            let folded = fingerprint(&mut ferf(&["export", "--no-inline", "--format", "folded", "-"]))?;
+            bench.check(&format!("{name}: inferno's folded stacks"), fingerprint(&mut peers(""))? == folded);
+        }
 
         let [theirs] = medians(1, [&|| seconds(&mut peers("| inferno-flamegraph"))])?;
         for (what, output) in [("picture", &picture), ("page", &page)] {

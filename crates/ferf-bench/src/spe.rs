@@ -22,7 +22,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         ("script", true),
         ("script -F +addr,+data_src,+weight,+phys_addr", true),
         ("mem report -D", true),
-        // A report ends with a tip that perf picks at random.
+        // perf merges some entries of a report that ferf keeps apart; see docs/differences.md.
         ("mem report --stdio --sort mem,sym", false),
         ("mem report --stdio", false),
     ] {

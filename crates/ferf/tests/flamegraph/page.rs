@@ -80,6 +80,7 @@ fn the_page_works_in_a_browser() {
         page.open(&scratch, "");
         part(&mut page);
     }
+    crowds_narrow_frames(&mut page);
     compares(&mut page);
     keeps_names_as_text(&mut page);
     assert_eq!(page.0.complaints, [""; 0]);
@@ -143,6 +144,15 @@ fn filters(page: &mut Page) {
     assert!(page.text("summary").contains("from 448.79 ms to 553.65 ms"), "{}", page.text("summary"));
     page.click(&by_id("strip"));
     assert_eq!(page.text("summary"), "1 s · 1,000 samples");
+}
+
+fn crowds_narrow_frames(page: &mut Page) {
+    let mut script = Script::new(&[clock()]);
+    for time in 0..1000 {
+        script.sample(thread(0, time), &format!("main|small{time}"));
+    }
+    page.open(&script.run(0, 1000..2000, "main|wide").scratch(), "");
+    assert_eq!(page.frames(".frame, .crowd"), "1000 more 50, all 100, app 100, main 100, wide 50");
 }
 
 fn compares(page: &mut Page) {

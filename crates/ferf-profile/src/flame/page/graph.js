@@ -40,22 +40,33 @@ function follow(root, path) {
 }
 
 // The last of `trunk` fills the width, and those before it are the outer frames that lead to it.
+// Neighbours that are too narrow to draw make a crowd; a gap would pass for the time of their caller itself.
 function layOut(trunk, width) {
   const frames = [];
+  const crowds = [];
   trunk.forEach((branch, depth) => {
     frames.push({ branch, depth, left: 0, width, parent: frames.at(-1), isOuter: depth < trunk.length - 1 });
   });
   const scale = width / trunk.at(-1).weight;
   for (let index = trunk.length - 1; index < frames.length; index++) {
     const parent = frames[index];
+    const depth = parent.depth + 1;
     let left = parent.left;
+    let crowd = null;
     for (const branch of parent.branch.children()) {
       const width = branch.weight * scale;
-      if (width >= NARROWEST) frames.push({ branch, depth: parent.depth + 1, left, width, parent });
+      if (width >= NARROWEST) {
+        frames.push({ branch, depth, left, width, parent });
+        crowd = null;
+      } else {
+        if (!crowd) crowds.push((crowd = { depth, left, width: 0, count: 0 }));
+        crowd.width += width;
+        crowd.count++;
+      }
       left += width;
     }
   }
-  return frames;
+  return { frames, crowds: crowds.filter((crowd) => crowd.width >= NARROWEST) };
 }
 
 function pathOf(frame) {
@@ -65,20 +76,27 @@ function pathOf(frame) {
 }
 
 // Each element of `graph` gets the frame that it shows as its property `frame`.
-function drawFrames(graph, profile, frames, { isInverted, colour }) {
+function drawFrames(graph, profile, { frames, crowds }, { isInverted, colour }) {
   const drawn = document.createDocumentFragment();
+  const place = ({ depth, left, width }) =>
+    `${isInverted ? "top" : "bottom"}:${depth * ROW}px;left:${left}px;width:${width > 3 ? width - 1 : width}px`;
+  for (const crowd of crowds) {
+    const box = element("div", crowd.width >= 4 * NARROWEST_WITH_TEXT ? `${crowd.count} more` : "");
+    Object.assign(box, { className: "crowd", title: `${crowd.count} frames that are too narrow to draw` });
+    box.style.cssText = place(crowd);
+    drawn.append(box);
+  }
   for (const frame of frames) {
-    const { branch, depth, left, width } = frame;
+    const { branch, width } = frame;
     const kind = profile.kinds[branch.fn];
     const box = element("div", width >= NARROWEST_WITH_TEXT ? profile.names[branch.fn] : "");
     const classes = ["frame", isInlined(kind) && "inlined", kind === Kind.cut && "cut", frame.isOuter && "outer"];
     box.className = classes.filter(Boolean).join(" ");
-    box.style.cssText = `${isInverted ? "top" : "bottom"}:${depth * ROW}px;left:${left}px;
-      width:${width > 3 ? width - 1 : width}px;background-color:${colour(branch)}`;
+    box.style.cssText = `${place(frame)};background-color:${colour(branch)}`;
     box.frame = frame;
     drawn.append(box);
   }
-  graph.style.height = `${(frames.at(-1).depth + 1) * ROW}px`;
+  graph.style.height = `${(Math.max(frames.at(-1).depth, crowds.at(-1)?.depth ?? 0) + 1) * ROW}px`;
   graph.replaceChildren(drawn);
 }
 
