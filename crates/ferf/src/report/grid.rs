@@ -72,7 +72,7 @@ impl<'a> Grid<'a> {
     }
 
     /// `other` must have the same columns.
-    pub fn as_wide_as(mut self, other: &Grid) -> Grid<'a> {
+    pub fn widen_to(mut self, other: &Grid) -> Grid<'a> {
         self.slots
             .iter_mut()
             .zip(&other.slots)

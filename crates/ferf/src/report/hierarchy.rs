@@ -64,7 +64,7 @@ impl Report<'_> {
                 lines.entry(&row[1..=level.inherited]).or_default().push(line);
             }
             let whole = Grid::new(self.profile, &self.sheets[sheet], &level.key, self.options);
-            Tier { measures, key: grid(&level.key).as_wide_as(&whole), lines }
+            Tier { measures, key: grid(&level.key).widen_to(&whole), lines }
         }));
         let mut out = if self.options.quiet { Vec::new() } else { self.hierarchy_headers(&tiers) };
         let leaves = &tiers[tiers.len() - 1].measures;
