@@ -80,7 +80,7 @@ impl<'a, J, E> Intake<'a, J, E> {
             all.len() as u32 - 1
         });
         let thread = &mut all[number as usize];
-        if *thread.name != *task.comm {
+        if !thread.name.iter().eq(task.comm) {
             if let Some(text) = thread.text.take()
                 && *thread.name == *format!(":{}", task.tid).as_bytes()
             {

@@ -48,12 +48,12 @@ impl<T: Copy + Eq + Hash> Slices<T> {
     /// The slice's number, and whether it is new.
     #[inline]
     pub fn insert(&mut self, slice: &[T]) -> (u32, bool) {
-        self.insert_hashed(slice, self.hasher.hash_one(slice) as u32)
+        self.insert_hashed(slice, self.hasher.hash_one(slice) as u32, |one, other| one == other)
     }
 
-    #[inline]
-    fn insert_hashed(&mut self, slice: &[T], hash: u32) -> (u32, bool) {
-        let is_it = |entry: &(u32, u32)| entry.1 == hash && self.get(entry.0) == slice;
+    #[inline(always)]
+    fn insert_hashed(&mut self, slice: &[T], hash: u32, same: impl Fn(&[T], &[T]) -> bool) -> (u32, bool) {
+        let is_it = |entry: &(u32, u32)| entry.1 == hash && same(self.get(entry.0), slice);
         if let Some(&(number, _)) = self.index.find(widened(hash), is_it) {
             return (number, false);
         }
@@ -70,6 +70,16 @@ impl Slices<u64> {
     /// index. Arm SPE gives each operation to four events in a row. A set must use only one of the two.
     #[inline]
     pub fn insert_row(&mut self, row: &[u64]) -> (u32, bool) {
-        self.insert_hashed(row, (self.hasher.hash_one(&row[1..]) as u32).wrapping_add(row[0] as u32))
+        self.insert_hashed(
+            row,
+            (self.hasher.hash_one(&row[1..]) as u32).wrapping_add(row[0] as u32),
+            same_words,
+        )
     }
+}
+
+/// For a few words, this is faster than the call of `memcmp` that `==` makes.
+#[inline(always)]
+pub(crate) fn same_words(one: &[u64], other: &[u64]) -> bool {
+    one.len() == other.len() && one.iter().zip(other).all(|(one, other)| one == other)
 }

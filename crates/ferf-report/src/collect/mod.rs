@@ -12,7 +12,7 @@ use crate::entries::{Entries, FILTERED, Origin};
 use crate::intake::Note;
 use crate::names::{NONE, SharedNames};
 use crate::sites::{Role, Site, Sites};
-use crate::slices::Slices;
+use crate::slices::{Slices, same_words};
 use crate::{Counts, Mode, Part, Plan, Sum};
 use values::{Facts, Valuer};
 
@@ -178,7 +178,11 @@ impl<'a> Collector<'a> {
             parent,
             branch: None,
             period: if plan.mode == Mode::Memory { sample.weight.max(1) } else { sample.period },
-            latency: sample.period.wrapping_mul(1000) / u64::from(note.parallelism),
+            latency: match (sample.period.wrapping_mul(1000), note.parallelism) {
+                // A division is slow, and most recordings do not follow context switches.
+                (whole, ..=1) => whole,
+                (whole, parallelism) => whole / u64::from(parallelism),
+            },
             weight: sample.weight,
             is_filtered: note.is_filtered || (plan.stacks.needs_parent && parent == NONE),
         };
@@ -266,7 +270,7 @@ impl<'a> Collector<'a> {
         let is_filtered = facts.is_filtered || sites[0].is_filtered;
         // One record of Arm SPE makes a sample for each of several events, and all have the same parts.
         let traced = facts.of_trace();
-        if traced.is_none() || traced != self.traced {
+        if !traced.as_ref().zip(self.traced.as_ref()).is_some_and(|(now, before)| same_words(now, before)) {
             self.row.clear();
             self.row.push(0);
             self.row.extend(self.plan.parts.iter().map(|&part| self.valuer.value(part, facts, &sites)));

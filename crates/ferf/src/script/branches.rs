@@ -9,6 +9,7 @@ use super::calls::IndentWriter;
 use super::columns::{Column, samples_every_branch};
 use super::fields::{Field, Fields};
 use super::frames::FrameWriter;
+use super::operations::put_label;
 use super::options::Style;
 use super::select::Note;
 use super::start::put_start;
@@ -94,14 +95,7 @@ impl BranchWriter {
         item.task.comm.clone_into(&mut self.comm);
         text.clear();
         put_start(text, item, &Stamp { pid, tid, time, cpu: cpu as u32, ..Stamp::default() }, note, style);
-        for column in &self.leading {
-            if let Column::Text(label) = column {
-                text.put(label);
-            } else {
-                text.put_unsigned(period, 10, b' ');
-                text.push(b' ');
-            }
-        }
+        put_label(text, &self.leading, period);
         *length = text.len();
         text.put(&[0; STRIDE]);
     }

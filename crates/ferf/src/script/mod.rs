@@ -10,6 +10,7 @@ mod fields;
 mod frames;
 mod instructions;
 mod memo;
+mod operations;
 mod options;
 mod plan;
 mod python;

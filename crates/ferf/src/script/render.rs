@@ -12,6 +12,7 @@ use super::dump;
 use super::fields::{Field, Fields};
 use super::frames::FrameWriter;
 use super::instructions::InstructionWriter;
+use super::operations::{Label, OperationWriters};
 use super::options::Style;
 use super::select::{Layout, Note, Outcome, Selector, event_name};
 use super::start::{put_start, shown_stamp};
@@ -26,15 +27,17 @@ struct Compiled {
     recorded_name: Option<Vec<u8>>,
     columns: Vec<Column>,
     branches: Option<Box<BranchWriter>>,
+    label: Option<Label>,
 }
 
 impl Compiled {
     #[cold]
-    fn new(item: &Item, index: usize, layout: Layout) -> Compiled {
+    fn new(item: &Item, index: usize, layout: Layout, operations: &mut OperationWriters) -> Compiled {
         let event = &item.header().events[index];
         let columns = columns::compile(event, &event_name(item, index), layout);
         let branches = BranchWriter::new(event, &columns, layout.fields).map(Box::new);
-        Compiled { layout, recorded_name: event.name.clone(), columns, branches }
+        let label = item.traced().and_then(|_| operations.label(event, &columns, layout.fields));
+        Compiled { layout, recorded_name: event.name.clone(), columns, branches, label }
     }
 }
 
@@ -42,6 +45,7 @@ pub struct Renderer<'a> {
     /// By event index.
     compiled: Vec<Option<Compiled>>,
     writer: SampleWriter<'a>,
+    operations: OperationWriters,
     joins_deferred_frames: bool,
 }
 
@@ -68,7 +72,12 @@ impl<'a> Renderer<'a> {
             walker: Walker::new(stacks),
             stack: Vec::new(),
         };
-        Renderer { compiled: Vec::new(), writer, joins_deferred_frames }
+        Renderer {
+            compiled: Vec::new(),
+            writer,
+            operations: OperationWriters::default(),
+            joins_deferred_frames,
+        }
     }
 
     #[inline]
@@ -79,13 +88,19 @@ impl<'a> Renderer<'a> {
             self.compiled.resize_with(index + 1, || None);
         }
         let compiled = match &mut self.compiled[index] {
-            Some(compiled) if compiled.layout == note.layout && compiled.recorded_name == event.name => {
+            // The events that a decoder makes up are never renamed.
+            Some(compiled)
+                if compiled.layout == note.layout
+                    && (compiled.label.is_some() || compiled.recorded_name == event.name) =>
+            {
                 compiled
             }
-            stale => stale.insert(Compiled::new(item, index, note.layout)),
+            stale => stale.insert(Compiled::new(item, index, note.layout, &mut self.operations)),
         };
         if let Some((writer, traced)) = compiled.branches.as_mut().zip(item.traced()) {
             writer.put(out, (item, traced, note), &mut self.writer.frames, self.writer.style);
+        } else if let Some((label, traced)) = compiled.label.as_mut().zip(item.traced()) {
+            self.operations.put(out, label, (item, traced, note), &mut self.writer.frames, self.writer.style);
         } else {
             let sample = item.sample()?;
             put_start(out, item, &sample.stamp, note, self.writer.style);

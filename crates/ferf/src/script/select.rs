@@ -82,6 +82,7 @@ pub struct Selector {
     name_width: Option<u16>,
     data_source_width: u8,
     data_sources: memory::DataSourceTexts,
+    fitted_source: Option<Option<u64>>,
     /// Whether nothing here needs more of a sample than its thread.
     is_plain: bool,
     shows_features: bool,
@@ -119,6 +120,7 @@ impl Selector {
             stat: StatTable::default(),
             name_width: None,
             data_source_width: 0,
+            fitted_source: None,
             data_sources: Default::default(),
             shows_features: options.header || options.style.full_header,
             shows_deferred_frames: !options.input.session.joins_deferred_frames,
@@ -130,7 +132,8 @@ impl Selector {
     #[inline]
     fn sample(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Failure> {
         let fields = note.layout.fields;
-        let sample = if self.is_plain && !fields.has(Field::DataSource) && !fields.has(Field::SourceCode) {
+        let lacks_source = fields.has(Field::DataSource) && item.traced().is_none();
+        let sample = if self.is_plain && !lacks_source && !fields.has(Field::SourceCode) {
             None
         } else {
             Some(self.parse(item)?)
@@ -158,6 +161,11 @@ impl Selector {
         }
         if fields.has(Field::CallIndent) {
             note.indent_width = self.indents.after(item);
+        }
+        if fields.has(Field::DataSource) {
+            let traced = item.traced().map(|traced| traced.data_source);
+            self.fit_source(sample.as_ref().map_or(traced, |sample| sample.data_source));
+            note.data_source_width = self.data_source_width;
         }
         if let Some(sample) = &sample {
             self.follow(item, sample, note);
@@ -190,14 +198,17 @@ impl Selector {
         Ok(sample)
     }
 
+    /// The column of data sources is as wide as the widest so far.
+    #[inline]
+    fn fit_source(&mut self, source: Option<u64>) {
+        if self.fitted_source.replace(source) != Some(source) {
+            self.data_source_width = self.data_source_width.max(self.data_sources.get(source).len() as u8);
+        }
+    }
+
     /// Updates what later samples depend on.
     fn follow(&mut self, item: &Item, sample: &Sample, note: &mut Note) {
         self.tick(sample.stamp.time, note);
-        if note.layout.fields.has(Field::DataSource) {
-            let text = self.data_sources.get(sample.data_source);
-            self.data_source_width = self.data_source_width.max(text.len() as u8);
-            note.data_source_width = self.data_source_width;
-        }
         if let Some(stitcher) = &mut self.stitcher {
             note.rare = Some(Box::new(Rare { stitched: stitcher.stitch(item, sample), ..Rare::default() }));
         }
