@@ -17,9 +17,6 @@ pub fn file(name: &str, bytes: &[u8]) -> PathBuf {
 
 /// Finds nothing but what [`file`] wrote, whatever an input names.
 pub fn search() -> Search {
-    let mut search = Search::default();
-    search.symfs = Some(FOLDER.path().to_owned());
-    search.kallsyms = Some(Path::new("/dev/null").to_owned());
-    search.debuginfod = None;
-    search
+    let (symfs, kallsyms) = (Some(FOLDER.path().to_owned()), Some(Path::new("/dev/null").to_owned()));
+    Search { symfs, kallsyms, debuginfod: None, ..Search::default() }
 }
