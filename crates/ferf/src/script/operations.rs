@@ -46,6 +46,19 @@ pub struct Label {
     writer: usize,
 }
 
+/// What a line depends on after its label.
+#[derive(Default, PartialEq)]
+struct Operation {
+    space: SpaceVersion,
+    ip: u64,
+    addr: u64,
+    physical_addr: u64,
+    data_source: u64,
+    weight: u32,
+    width: u8,
+    mode: u8,
+}
+
 /// What the events with the same fields share.
 #[derive(Default)]
 struct Writer {
@@ -54,7 +67,7 @@ struct Writer {
     columns: Vec<Column>,
     comm: Vec<u8>,
     start: Latest<(u64, u64, i32, i32, i32, u8)>,
-    rest: Latest<(SpaceVersion, u64, u64, u64, u64, u32, u8, u8)>,
+    rest: Latest<Operation>,
     addresses: Texts,
     sources: DataSourceTexts,
 }
@@ -107,7 +120,8 @@ impl OperationWriters {
 
         let addr = if fields.has(Field::Addr) { traced.addr } else { 0 };
         let (&Traced { physical_addr, data_source, weight, .. }, width) = (traced, note.data_source_width);
-        let key = (task.space_version(), ip, addr, physical_addr, data_source, weight, width, mode as u8);
+        let space = task.space_version();
+        let key = Operation { space, ip, addr, physical_addr, data_source, weight, width, mode: mode as u8 };
         rest.put(out, key, |text| {
             for column in &*columns {
                 match column {
