@@ -6,7 +6,7 @@ use ferf_symbols::{Binary, Kernel, KernelWanted, Wanted};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut search = ferf_fuzz::search();
     (search.kallsyms, search.symfs_is_flat) = (Some(ferf_fuzz::file("perf-1.map", bytes)), true);
-    let anchor = (bytes.len() % 2 == 0).then_some((&b"_text"[..], 0xffff_ffff_8100_0000));
+    let anchor = bytes.len().is_multiple_of(2).then_some((&b"_text"[..], 0xffff_ffff_8100_0000));
     let kernel = Kernel::load(&search, &KernelWanted { anchor, ..KernelWanted::default() });
     let map = Binary::load(&search, &Wanted { path: b"/tmp/perf-1.map", ..Wanted::default() });
 
