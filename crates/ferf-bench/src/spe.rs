@@ -21,7 +21,8 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     for (line, is_whole) in [
         ("script", true),
         ("script -F +addr,+data_src,+weight,+phys_addr", true),
-        ("mem report -D", true),
+        // This takes no `--kallsyms`, so perf names the AArch64 kernel's addresses from this machine's kernel.
+        ("mem report -D", false),
         // perf merges some entries of a report that ferf keeps apart; see docs/differences.md.
         ("mem report --stdio --sort mem,sym", false),
         ("mem report --stdio", false),
