@@ -6,7 +6,8 @@ use crate::Failure;
 use crate::args::{Command, Opt};
 use crate::filter::Filter;
 use crate::input::Input;
-use crate::profile::{Choice, name_event};
+use crate::profile::Choice;
+use crate::text::event::event_name;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -131,7 +132,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
     let mut options = Options {
         input: Input::default(),
         filter: Filter::default(),
-        model: ferf_export::Options::new(name_event),
+        model: ferf_export::Options::new(event_name),
         format: Format::Tables(Store::Sqlite),
         target: OsString::new(),
         replaces: false,

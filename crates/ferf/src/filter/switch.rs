@@ -4,7 +4,7 @@ use ferf_session::{Item, Session};
 
 use crate::Failure;
 use crate::args::Opt;
-use crate::text::event;
+use crate::text::event::{self, event_name};
 
 #[derive(Default)]
 pub struct Switch {
@@ -52,9 +52,7 @@ impl Switch {
     #[inline]
     pub fn passes(&mut self, item: &Item) -> bool {
         let awaited = if self.is_off { &self.on } else { &self.off };
-        let name = || {
-            item.event_index().zip(item.event()).map(|(index, it)| event::name(it, item.tracepoint(index)))
-        };
+        let name = || item.event_index().map(|index| event_name(item, index));
         if awaited.is_some() && *awaited == name() {
             self.is_off = !self.is_off;
             return self.shows_both;

@@ -12,7 +12,7 @@ pub use destination::Destination;
 use crate::args::Opt;
 use crate::filter::Filter;
 use crate::input::Input;
-use crate::text::event;
+use crate::text::event::{self, event_name};
 use crate::{Failure, diagnostics, gaps, output};
 
 /// Which samples make up a profile, and in how much detail.
@@ -44,10 +44,6 @@ impl Choice {
     }
 }
 
-pub fn name_event(item: &Item, index: usize) -> Vec<u8> {
-    event::name(&item.header().events[index], item.tracepoint(index))
-}
-
 /// A profile, and the command line of its recorder.
 pub struct Read {
     pub profile: Profile,
@@ -64,7 +60,7 @@ pub fn read(
 ) -> Result<Read, Failure> {
     let session = input.start(input.open()?)?;
     filter.prepare(session.header(), false)?;
-    let mut options = ferf_profile::Options::new(needs, name_event);
+    let mut options = ferf_profile::Options::new(needs, event_name);
     (options.event, options.wall) = (choice.event.clone(), choice.wall);
     (options.inlines, options.max_stack) = (choice.inlines, choice.max_stack);
 

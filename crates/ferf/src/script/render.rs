@@ -14,10 +14,11 @@ use super::frames::FrameWriter;
 use super::instructions::InstructionWriter;
 use super::operations::{Label, OperationWriters};
 use super::options::Style;
-use super::select::{Layout, Note, Outcome, Selector, event_name};
+use super::select::{Layout, Note, Outcome, Selector};
 use super::start::{put_start, shown_stamp};
 use super::values::{put_bpf_output, put_branches, put_registers};
 use crate::Failure;
+use crate::text::event::event_name;
 use crate::text::header::{Described, has_text};
 use crate::text::{Put, memory, padded_hex, page_size, put, sideband, trace};
 

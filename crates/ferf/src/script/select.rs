@@ -15,7 +15,8 @@ use super::source::SourceCode;
 use super::start::shown_stamp;
 use super::stat::StatTable;
 use crate::filter::{Filter, Switch};
-use crate::text::{event, memory};
+use crate::text::event::event_name;
+use crate::text::memory;
 use crate::{Failure, diagnostics};
 
 /// What the renderer needs to know of an item beyond the item itself.
@@ -89,10 +90,6 @@ pub struct Selector {
     shows_deferred_frames: bool,
     dumps: bool,
     verbose: bool,
-}
-
-pub fn event_name(item: &Item, index: usize) -> Vec<u8> {
-    event::name(&item.header().events[index], item.tracepoint(index))
 }
 
 impl Selector {

@@ -5,7 +5,7 @@ use ferf_data::sideband::{Body, EventUpdate};
 use ferf_session::Item;
 use foldhash::HashMap;
 
-use super::select::event_name;
+use crate::text::event::event_name;
 use crate::text::{Put, put};
 
 #[derive(Default)]

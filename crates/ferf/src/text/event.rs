@@ -2,6 +2,7 @@
 
 use ferf_data::attr::{event_type, flag};
 use ferf_data::{Attr, Event};
+use ferf_session::Item;
 use ferf_tracepoint::Tracepoint;
 
 const HARDWARE: [&str; 10] = [
@@ -28,6 +29,11 @@ const SOFTWARE: [&str; 10] = [
     "emulation-faults",
     "dummy",
 ];
+
+/// The name of the event at `index` in the item's header.
+pub fn event_name(item: &Item, index: usize) -> Vec<u8> {
+    name(&item.header().events[index], item.tracepoint(index))
+}
 
 pub fn name(event: &Event, tracepoint: Option<&Tracepoint>) -> Vec<u8> {
     match (&event.name, tracepoint) {

@@ -1,9 +1,8 @@
 //! `perf_mem_data_src`: where a load or store was served from.
 
-use super::{Put, padded_hex, put};
+pub use ferf_report::source::UNKNOWN as UNKNOWN_SOURCE;
 
-/// What a sample without the field stands for: every part "not available".
-pub const UNKNOWN_SOURCE: u64 = 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 26 | 0xf << 33;
+use super::{Put, padded_hex, put};
 
 /// perf cuts the text here.
 const LONGEST: usize = 99;

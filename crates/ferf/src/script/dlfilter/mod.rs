@@ -16,8 +16,8 @@ use self::capture::Capture;
 pub use self::services::Subject;
 use self::services::{Context, SERVICES, Store, has_named_addr};
 use super::python::exec_path;
-use super::select::event_name;
 use crate::Failure;
+use crate::text::event::event_name;
 use crate::text::{Put, memory, put};
 
 /// It is never unloaded.

@@ -14,7 +14,8 @@ use ferf_data::{Counters, CpuMode, Error, Stamp, kind, misc};
 use ferf_session::Item;
 
 use super::options::Style;
-use super::select::{Outcome, event_name};
+use super::select::Outcome;
+use crate::text::event::event_name;
 use crate::text::header::{Described, has_text, is_lengthy};
 use crate::text::{Hex, Put, attr, put, put_dump_line, sideband};
 

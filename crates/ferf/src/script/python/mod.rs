@@ -21,8 +21,9 @@ use ferf_session::{Session, Summary};
 
 use super::options::Style;
 use super::render::Renderer;
-use super::select::{Selector, event_name};
+use super::select::Selector;
 use crate::Failure;
+use crate::text::event::event_name;
 use calls::{CallWriter, Calls, Chooser, Messages};
 use process::Python;
 pub use process::exec_path;

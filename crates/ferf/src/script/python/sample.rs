@@ -10,7 +10,7 @@ use super::pickle::Pickle;
 use crate::script::columns::names_its_addr;
 use crate::script::frames::put_symbol;
 use crate::script::options::Style;
-use crate::script::select::event_name;
+use crate::text::event::event_name;
 use crate::text::{memory, registers, trace};
 
 /// The cache starts afresh beyond this many places, so that scattered addresses cannot fill memory.
