@@ -103,13 +103,7 @@ fn passes(filter: &Filter, item: &Item) -> Result<bool, Failure> {
         let is_switch = matches!(item.record.kind, kind::SWITCH | kind::SWITCH_CPU_WIDE);
         return Ok(is_switch && filter.passes_cpu(item.stamp()?.cpu));
     }
-    if !filter.needs_sample() {
-        return Ok(filter.passes_thread(item));
-    }
-    let sample = item.sample()?;
-    Ok(filter.passes_stamp(sample.stamp.time, sample.stamp.cpu)
-        && filter.passes_thread(item)
-        && filter.passes_code(item, sample.ip))
+    filter.passes(item)
 }
 
 fn warn_of_omissions(tracepoint_samples: u64) {

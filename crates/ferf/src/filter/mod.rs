@@ -130,6 +130,19 @@ impl Filter {
         self.cpus.as_ref()
     }
 
+    /// Applies every filter. A switch record has no address, so it fails one of binaries or symbols.
+    #[inline]
+    pub fn passes(&self, item: &Item) -> Result<bool, Failure> {
+        if !self.needs_sample() {
+            return Ok(self.passes_thread(item));
+        }
+        let (stamp, ip) = match item.is_sample() {
+            true => item.sample().map(|sample| (sample.stamp, sample.ip))?,
+            false => (item.stamp()?, 0),
+        };
+        Ok(self.passes_stamp(stamp.time, stamp.cpu) && self.passes_thread(item) && self.passes_code(item, ip))
+    }
+
     /// Whether [`Filter::passes_stamp`] or [`Filter::passes_code`] can fail, so that a sample must be parsed.
     pub fn needs_sample(&self) -> bool {
         self.time.is_some() || self.cpus.is_some() || self.dsos.is_some() || self.symbols.is_some()

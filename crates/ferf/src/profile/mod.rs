@@ -66,7 +66,7 @@ pub fn read(
 
     let (stacks, mut samples, mut passed) = (Tally::default(), 0u64, 0u64);
     let wants = |item: &Item| {
-        let is_wanted = passes(filter, item)?;
+        let is_wanted = filter.passes(item)?;
         samples += u64::from(item.is_sample());
         passed += u64::from(item.is_sample() && is_wanted);
         Ok::<bool, Failure>(is_wanted)
@@ -85,21 +85,6 @@ pub fn read(
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget(summary);
     Ok(Read { profile, command })
-}
-
-/// A switch record has no address, so it fails a filter of binaries or symbols.
-#[inline]
-fn passes(filter: &Filter, item: &Item) -> Result<bool, Failure> {
-    if !filter.needs_sample() {
-        return Ok(filter.passes_thread(item));
-    }
-    let (stamp, ip) = match item.is_sample() {
-        true => item.sample().map(|sample| (sample.stamp, sample.ip))?,
-        false => (item.stamp()?, 0),
-    };
-    Ok(filter.passes_stamp(stamp.time, stamp.cpu)
-        && filter.passes_thread(item)
-        && filter.passes_code(item, ip))
 }
 
 fn why_empty(summary: &Summary, choice: &Choice, samples: u64, passed: u64) -> String {
