@@ -4,13 +4,10 @@ mod criteria;
 mod keys;
 mod ranks;
 
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use crate::entries::FILTERED;
 use crate::names::NONE;
 use crate::slices::Slices;
-use crate::{Part, Profile, Sum, search_tree};
+use crate::{Part, Profile, Sum, in_parallel, search_tree};
 use criteria::{Criterion, Ranker};
 use keys::Keys;
 use ranks::Ranks;
@@ -94,22 +91,7 @@ impl Profile {
             }
         };
         // A profile of Arm SPE has ten tables of a million lines each.
-        let (tables, next) = (Vec::from_iter(groups.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
-        let work = || {
-            while let index = next.fetch_add(1, Ordering::Relaxed)
-                && let Some(events) = groups.get(index)
-            {
-                tables[index].get_or_init(|| table(events));
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 1..jobs.min(groups.len()) {
-                // With fewer threads than were asked for, the result is the same.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
-        tables.into_iter().filter_map(OnceLock::into_inner).collect()
+        in_parallel(groups.len(), jobs, |index| table(&groups[index]))
     }
 
     /// One line for the entries that differ in nothing but their event.

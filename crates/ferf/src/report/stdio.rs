@@ -1,10 +1,8 @@
 //! The report as text, formatted on every core.
 
 use std::io::IsTerminal;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ferf_report::{BranchKinds, Chains, Mode, Sum, Threshold};
+use ferf_report::{BranchKinds, Chains, Mode, Sum, Threshold, in_parallel};
 
 use super::Report;
 use super::grid::{Grid, percent};
@@ -151,23 +149,8 @@ fn in_order<T: Send + Sync>(
 ) -> Result<(), Failure> {
     let wave = 32 * jobs;
     for first in (0..count).step_by(wave) {
-        let texts = Vec::from_iter((0..wave.min(count - first)).map(|_| OnceLock::new()));
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let index = next.fetch_add(1, Ordering::Relaxed)
-                && let Some(text) = texts.get(index)
-            {
-                text.get_or_init(|| format(first + index));
-            }
-        };
-        std::thread::scope(|scope| {
-            for _ in 1..jobs.min(texts.len()) {
-                // With fewer threads than were asked for, the result is the same.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
-        texts.iter().filter_map(OnceLock::get).try_for_each(&mut write)?;
+        let texts = in_parallel(wave.min(count - first), jobs, |index| format(first + index));
+        texts.iter().try_for_each(&mut write)?;
     }
     Ok(())
 }
