@@ -12,8 +12,6 @@ pub mod event {
     pub const LAST_LEVEL_MISS: u64 = 1 << 9;
     pub const REMOTE_ACCESS: u64 = 1 << 10;
     pub const TRANSACTIONAL: u64 = 1 << 16;
-    pub const PARTIAL_PREDICATE: u64 = 1 << 17;
-    pub const EMPTY_PREDICATE: u64 = 1 << 18;
     pub const L2_ACCESS: u64 = 1 << 19;
     pub const L2_MISS: u64 = 1 << 20;
     pub const DATA_MODIFIED: u64 = 1 << 21;

@@ -61,8 +61,6 @@ pub struct Traced {
     pub mode: CpuMode,
     /// Of the instruction at `ip`; 0 if the decoder does not say.
     pub length: u8,
-    /// Arm SPE's vector extension and predicate bits, as perf packs them.
-    pub simd: u8,
 }
 
 impl Traced {
@@ -90,7 +88,6 @@ impl Traced {
             kind: kind::SAMPLE as u8,
             mode: CpuMode::Unknown,
             length: 0,
-            simd: 0,
         }
     }
 

@@ -4,7 +4,7 @@ use ferf_data::attr::{branch_type, sample_type};
 use ferf_data::sideband::TimeConversion;
 use ferf_data::{Attr, CpuMode, Event, Malformed};
 use ferf_hwtrace::spe::event::*;
-use ferf_hwtrace::spe::{Access, Class, Link, Record};
+use ferf_hwtrace::spe::{Class, Link, Record};
 
 use super::source::Sources;
 use crate::trace::{Decoded, Setup, Tail, Traced, Wanted, branch_flag as flag};
@@ -45,7 +45,6 @@ pub struct Prepared {
     flags: u32,
     latency: u16,
     events: u16,
-    simd: u8,
     /// As a branch stack numbers them.
     branch_kind: u8,
 }
@@ -54,9 +53,11 @@ impl Prepared {
     #[inline]
     pub fn of(record: &Record, sources: &Sources, clock: Option<&TimeConversion>) -> Prepared {
         let class = record.operation.map_or(Class::Reserved, |operation| operation.class());
-        let (has, extension) = (|bits: u64| record.events & bits != 0, extension(class));
+        let has = |bits: u64| record.events & bits != 0;
         let is_store = if let Class::Memory { is_store, .. } = class { Some(is_store) } else { None };
-        let is_memory = is_store.is_some() || extension != 0;
+        let is_vector =
+            matches!(class, Class::Sve { .. } | Class::Sme { .. } | Class::Other { is_simd: true, .. });
+        let is_memory = is_store.is_some() || is_vector;
         let (flags, branch_kind) = branch(class, record.events);
         let counts_for = [
             has(L1_REFILL),
@@ -87,7 +88,6 @@ impl Prepared {
             flags,
             latency: record.latency,
             events: set_of(counts_for),
-            simd: extension | predicate(class, record.events) << 2,
             branch_kind,
         }
     }
@@ -105,35 +105,6 @@ impl Prepared {
         let facts = facts | u64::from(self.latency) << 4 | u64::from(self.branch_kind) << 20;
         let own = (self.flags != 0).then_some([self.pc, self.target, facts]);
         own.into_iter().chain((self.previous_target != 0).then_some([0, self.previous_target, 0]))
-    }
-}
-
-/// 1 for SVE, 2 for SME, 3 for Advanced SIMD.
-#[inline]
-fn extension(class: Class) -> u8 {
-    match class {
-        Class::Sve { .. } | Class::Memory { access: Access::Scalable { .. }, .. } => 1,
-        Class::Sme { .. } => 2,
-        Class::Other { is_simd: true, .. } | Class::Memory { access: Access::SimdRegisters, .. } => 3,
-        _ => 0,
-    }
-}
-
-/// 1 for partial, 2 for empty, 3 for full, 4 for an SVE operation that has none.
-#[inline]
-fn predicate(class: Class, events: u64) -> u8 {
-    let is_predicated = match class {
-        Class::Sve { vector, .. } | Class::Memory { access: Access::Scalable { vector, .. }, .. } => {
-            Some(vector.is_predicated)
-        }
-        _ => None,
-    };
-    match is_predicated {
-        Some(false) => 4,
-        _ if events & PARTIAL_PREDICATE != 0 => 1,
-        _ if events & EMPTY_PREDICATE != 0 => 2,
-        Some(true) => 3,
-        None => 0,
     }
 }
 
@@ -219,7 +190,6 @@ impl Sampler {
             data_source: record.data_source,
             weight: record.latency.into(),
             mode: if record.pc >> 63 == 1 { CpuMode::Kernel } else { CpuMode::User },
-            simd: record.simd,
             pid,
             tid,
             cpu,
