@@ -1,5 +1,7 @@
 //! `script` and `mem report` on a generated Arm SPE trace, beside perf's.
 
+use std::path::Path;
+
 use ferf_testkit::spe::{Program, Workload};
 
 use crate::measure::{anonymous_megabytes, command, fingerprint, medians, seconds};
@@ -7,6 +9,10 @@ use crate::{Bench, Target};
 
 /// They come to a little over 200 MB.
 const OPERATIONS: usize = 3_300_000;
+
+/// Runs its arguments, and drops the names of the kernel's functions. `mem report -D` takes no `--kallsyms`, so
+/// there perf names the AArch64 kernel's addresses from this machine's kernel.
+const MASKED: &str = r#""$0" "$@" | sed '/\[kernel\.kallsyms\]:/s/\]:.*/]/'"#;
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
@@ -21,21 +27,23 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     for (line, is_whole) in [
         ("script", true),
         ("script -F +addr,+data_src,+weight,+phys_addr", true),
-        // This takes no `--kallsyms`, so perf names the AArch64 kernel's addresses from this machine's kernel.
-        ("mem report -D", false),
+        ("mem report -D", true),
         // perf merges some entries of a report that ferf keeps apart; see docs/differences.md.
         ("mem report --stdio --sort mem,sym", false),
         ("mem report --stdio", false),
     ] {
         let mut arguments = Vec::from_iter(line.split(' ').chain(["-i", &path]));
         arguments.extend(["--kallsyms", "/dev/null"].iter().filter(|_| !line.ends_with("-D")));
-        let (perf, ferf) = (|| command(&perf, &arguments), || command(&ferf, &arguments));
+        let printed = |tool: &Path| match line.ends_with("-D") {
+            true => fingerprint(
+                command(Path::new("bash"), &["-o", "pipefail", "-c", MASKED]).arg(tool).args(&arguments),
+            ),
+            false => fingerprint(&mut command(tool, &arguments)),
+        };
         if is_whole {
-            bench.check(
-                &format!("spe: perf's bytes from {line}"),
-                fingerprint(&mut perf())? == fingerprint(&mut ferf())?,
-            );
+            bench.check(&format!("spe: perf's bytes from {line}"), printed(&perf)? == printed(&ferf)?);
         }
+        let (perf, ferf) = (|| command(&perf, &arguments), || command(&ferf, &arguments));
         let [theirs] = medians(1, [&|| seconds(&mut perf())])?;
         let [ours] = medians(3, [&|| seconds(&mut ferf())])?;
         let memory = anonymous_megabytes(&mut ferf())?;
