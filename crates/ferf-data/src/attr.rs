@@ -177,6 +177,24 @@ impl Attr {
         self.kind == event_type::SOFTWARE && self.config == config
     }
 
+    /// Whether its periods are nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        self.is_software(software::CPU_CLOCK) || self.is_software(software::TASK_CLOCK)
+    }
+
+    /// The nanoseconds of CPU time that a sample stands for. Only a clock, or a counter that is sampled at a
+    /// frequency, has them.
+    pub fn interval(&self) -> Option<u64> {
+        let is_counter =
+            !matches!(self.kind, event_type::SOFTWARE | event_type::TRACEPOINT | event_type::BREAKPOINT);
+        let nanoseconds = match self.has(flag::FREQ) {
+            true if self.is_clock() || is_counter => 1_000_000_000u64.checked_div(self.sample_period)?,
+            false if self.is_clock() => self.sample_period,
+            _ => return None,
+        };
+        Some(nanoseconds).filter(|&nanoseconds| nanoseconds != 0)
+    }
+
     /// Whether branch stacks hold the user's call stack (`--call-graph lbr`).
     pub fn has_branch_call_stack(&self) -> bool {
         self.branch_sample_type & branch_type::CALL_STACK != 0

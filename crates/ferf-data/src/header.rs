@@ -1,9 +1,10 @@
 //! What a recording says about itself: its events and features.
 
 use crate::bytes::Cursor;
-use crate::feature::{Feature, Features, id};
+use crate::feature::{EventDescription, Feature, Features, id};
 use crate::sideband::{Body, EventUpdate};
-use crate::{Attr, Cause, Endian, Error, Event, Events, Malformed, Record, Warning, kind};
+use crate::{Attr, Cause, Endian, Error, Event, Events, Loss, Malformed, Record, Warning, kind};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 /// A recording's events and features. In a pipe they arrive as records: see [`Header::absorb`].
@@ -16,6 +17,8 @@ pub struct Header {
     pub is_legacy: bool,
     /// `None` for the pipe form.
     pub file: Option<FileLayout>,
+    /// In a recording that was made of another, what that one lost.
+    pub inherited_loss: Option<Loss>,
 }
 
 /// Where a file's records lie, as its header states it.
@@ -32,6 +35,17 @@ const FILE_HEADER_SIZE: u64 = 104;
 const FILE_HEADER_SIZE_WITHOUT_FEATURES: u64 = 72;
 
 impl Header {
+    /// For records that come straight from a recorder on this machine.
+    pub fn of(events: &[EventDescription], features: BTreeMap<u32, Feature>) -> Result<Header, Malformed> {
+        let mut header = Header { endian: Endian::HOST, features: features.into(), ..Header::default() };
+        for description in events {
+            let mut event = Event::new(description.attr.clone(), description.ids.clone())?;
+            event.name = Some(description.name.clone());
+            header.events.push(event)?;
+        }
+        Ok(header)
+    }
+
     /// Reads the first 16 bytes. The flag says whether the rest of a file's header follows.
     pub(crate) fn begin(bytes: &[u8]) -> Result<(Header, bool), Cause> {
         let Some((magic, rest)) = bytes.split_first_chunk::<8>() else {

@@ -1,8 +1,9 @@
 //! The state of the recorded machine, as side-band records change it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ferf_data::attr::event_type;
+use ferf_data::attr::{event_type, flag};
 use ferf_data::feature::{Feature, FileBuildId, id};
 use ferf_data::sideband::{Body, Mmap};
 use ferf_data::{CpuMode, Event, Header, Malformed, Record, kind, misc};
@@ -21,6 +22,8 @@ pub struct Machine {
     pub cgroups: HashMap<u64, Arc<[u8]>>,
     /// The processes that have called `exec` and mapped no code since. The first that they map is their program.
     starting: HashSet<i32>,
+    /// By pid, the names of those whose exit was reported before that: see [`Machine::privileged_programs`].
+    ended_at_start: HashMap<i32, Arc<[u8]>>,
 }
 
 impl Machine {
@@ -41,6 +44,7 @@ impl Machine {
             jit: JitSchedule::default(),
             cgroups: HashMap::default(),
             starting: HashSet::default(),
+            ended_at_start: HashMap::default(),
         };
         machine.dsos.search = Arc::new(search);
         header.features.build_ids().iter().for_each(|entry| machine.list_build_id(entry));
@@ -126,6 +130,11 @@ impl Machine {
             }
             // A hardware trace without times is decoded at the end, when every thread has exited.
             Body::Exit(task) if !self.world.header.features.has(id::AUXTRACE) => {
+                if self.starting.contains(&task.tid)
+                    && let Some((thread, _)) = self.threads.get(task.tid)
+                {
+                    self.ended_at_start.insert(task.tid, thread.comm.clone());
+                }
                 self.threads.exit(task.tid, task.time)
             }
             Body::Namespaces { pid, tid, .. } => {
@@ -145,6 +154,17 @@ impl Machine {
             Body::BuildId(entry) => self.list_build_id(entry),
             _ => {}
         }
+    }
+
+    /// The names of the programs that the kernel stopped showing as they started, each once.
+    ///
+    /// It takes the events of a thread away when that runs a setuid or setgid program, or one with file capabilities.
+    /// It reports that as an exit, before the program is mapped. Events of whole CPUs go on, and see the mapping.
+    pub fn privileged_programs(&self) -> Vec<Vec<u8>> {
+        let sees_mappings = self.world.header.events.iter().any(|event| event.attr.has(flag::MMAP));
+        let unseen =
+            self.ended_at_start.iter().filter(|(pid, _)| sees_mappings && self.starting.contains(pid));
+        Vec::from_iter(BTreeSet::from_iter(unseen.map(|(_, name)| name.to_vec())))
     }
 
     /// `None` for a record without a time, such as one that the recorder made up for what already existed.

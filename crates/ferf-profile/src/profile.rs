@@ -158,8 +158,8 @@ pub struct Profile {
     pub(crate) duration: u64,
     /// The first sample's time since 1970, if the recording has a reference for its clock.
     pub(crate) began: Option<u64>,
-    /// How many samples the recording lost, of any event.
-    pub(crate) lost: u64,
+    /// The samples that the recording lost, of any event.
+    pub(crate) loss: ferf_data::Loss,
     pub(crate) is_comparison: bool,
     /// In a comparison of many runs, the functions whose change exceeds the noise.
     pub(crate) changed: Option<Vec<String>>,
@@ -181,7 +181,7 @@ impl Profile {
             first: 0,
             duration: 0,
             began: None,
-            lost: 0,
+            loss: ferf_data::Loss::default(),
             is_comparison: false,
             changed: None,
         }
@@ -255,9 +255,7 @@ impl Profile {
 
     /// A sentence about the samples that were lost, if any were.
     pub(crate) fn loss(&self) -> Option<String> {
-        let kept: u64 = self.cells.iter().map(|(_, cost)| cost.count).sum();
-        let share = 100.0 * self.lost as f64 / (self.lost as f64 + kept as f64);
-        (self.lost != 0).then(|| format!("{} samples ({share:.1}%) were lost while recording", self.lost))
+        (self.loss.lost != 0).then(|| format!("{} while recording", self.loss))
     }
 
     pub(crate) fn function(&self, node: u32) -> &Function {

@@ -6,7 +6,7 @@ use ferf_data::attr::{
 };
 
 use crate::error::Result;
-use crate::event::{self, Catalog, Dropped, Event, TRACKING, set, set_precision};
+use crate::event::{self, Catalog, Dropped, Event, Role, TRACKING, set, set_precision};
 use crate::short_lived::Method;
 use crate::target::{Scope, Target};
 use crate::values::{self, CallGraph};
@@ -29,6 +29,9 @@ fn wake_after(attr: &mut Attr, bytes: usize) {
 /// The events to open, in order.
 pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Notify) -> Result<Vec<Event>> {
     let mut events = requested(options, catalog)?;
+    if options.wall {
+        events.extend(crate::wall::events(options, target, catalog)?);
+    }
     let method = Method::choose(options, target);
     for event in &mut events {
         event.is_everywhere |= method == Some(Method::SampleCpus);
@@ -46,12 +49,12 @@ pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Not
             sample_on_leader_only(group);
         }
     }
-    for event in events.iter_mut().filter(|event| !event.is_side_band) {
+    for event in events.iter_mut().filter(|event| !event.is_side_band()) {
         event.attr.flags |= if method == Some(Method::CountThreads) { flag::INHERIT_STAT } else { 0 };
     }
     let data_for_unwinding = matches!(events[tracker].terms.call_graph, Some(Some(CallGraph::Dwarf { .. })));
     events[tracker].attr.flags |= plan.tracking() | if data_for_unwinding { flag::MMAP_DATA } else { 0 };
-    for event in events.iter_mut().filter(|event| options.wall && event.name == ferf_data::snapshot::EVENT) {
+    for event in events.iter_mut().filter(|event| event.role == Role::WaitStacks) {
         // The recorder makes these samples up, and has no more than this to put in them.
         event.attr.sample_type &= field::IP | field::TID | field::TIME | field::CPU | field::CALLCHAIN;
         (event.attr.sample_regs_user, event.attr.sample_regs_intr, event.attr.sample_stack_user) = (0, 0, 0);
@@ -126,7 +129,7 @@ fn add_side_band(events: &mut Vec<Event>, options: &Options, target: &Target, ca
             flags: flags | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV | flag::EXCLUDE_GUEST,
             ..Attr::default()
         },
-        is_side_band: true,
+        role: Role::SideBand,
         is_everywhere,
         ..Event::default()
     };
@@ -147,7 +150,8 @@ fn add_side_band(events: &mut Vec<Event>, options: &Options, target: &Target, ca
     // A task that is sampled on one CPU may have mapped its code on another.
     let is_everywhere = target.scope == Scope::Cpus && options.cpus.is_some() && samples_something;
     if events[0].is_dummy() {
-        (events[0].is_side_band, events[0].is_everywhere) = (true, is_everywhere);
+        events[0].role = Role::SideBand;
+        events[0].is_everywhere = is_everywhere;
         return 0;
     }
     events.push(dummy(0, is_everywhere));
@@ -222,7 +226,7 @@ impl Plan<'_> {
         let (options, scope) = (self.options, self.target.scope);
         let is_delayed = options.delay != Delay::None;
         let waits_for_exec = scope == Scope::Command && !event.is_everywhere;
-        let (disabled, on_exec) = match event.is_side_band {
+        let (disabled, on_exec) = match event.is_side_band() {
             true => (waits_for_exec && is_delayed, waits_for_exec && is_delayed),
             false => (!event.is_member, !event.is_member && waits_for_exec && !is_delayed),
         };
@@ -251,7 +255,7 @@ impl Plan<'_> {
 
     fn sample_fields(&self, event: &mut Event, group_size: usize) {
         let options = self.options;
-        let (is_full, has_registers) = (!event.is_side_band, !event.is_dummy());
+        let (is_full, has_registers) = (!event.is_side_band(), !event.is_dummy());
         let attr = &mut event.attr;
         // One thread's own buffer is in order without times.
         let has_time = options.sample_time.unwrap_or(!self.target.is_per_thread());
@@ -311,11 +315,14 @@ impl Plan<'_> {
     }
 
     fn call_graph(&self, event: &mut Event) -> Result<()> {
-        let is_user_only = self.options.wall && crate::wall::needs_only_user_frames(event);
+        if event.is_side_band() {
+            return Ok(());
+        }
+        let is_user_only = event.role == Role::UserSideOfWaits;
         let (options, terms, attr) = (self.options, &event.terms, &mut event.attr);
         let implied = terms.max_stack.map(|_| Some(CallGraph::DEFAULT));
         let mode = terms.call_graph.or(implied).unwrap_or(options.call_graph);
-        let Some(mode) = mode.filter(|_| !event.is_side_band) else { return Ok(()) };
+        let Some(mode) = mode else { return Ok(()) };
         attr.sample_type |= field::CALLCHAIN;
         // The function tracer cannot touch user memory.
         let is_function_tracer = event.name == "ftrace:function";

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ferf_data::sideband::{Body, TraceLosses};
-use ferf_data::{BuildId, Header, Record, Warning, kind, misc};
+use ferf_data::{Attr, BuildId, Header, Loss, Losses, Record, Warning, kind, misc};
 use ferf_machine::{Dso, Image, Machine};
 use ferf_symbols::{Kernel, Notice};
 use ferf_tracepoint::Tracepoint;
@@ -42,8 +42,8 @@ pub struct Summary {
     pub late_records: u64,
     /// Records and counters of events that the header lacks. They were skipped.
     pub unknown_ids: u64,
-    /// Samples that the kernel reported as lost.
-    pub lost_samples: u64,
+    /// The programs that the kernel stopped showing as they started, because they run with other privileges.
+    pub privileged_programs: Vec<Vec<u8>>,
     /// Processes whose mappings the recorder gave up reading.
     pub map_timeouts: u64,
     /// What the kernel reported as missing from a hardware trace.
@@ -56,7 +56,7 @@ pub struct Summary {
     pub dsos: Vec<Arc<Dso>>,
     /// How long each part of the run took.
     pub stages: Vec<Stage>,
-    lost_records: u64,
+    losses: Losses,
     pub(crate) tracepoints: Arc<Vec<Option<Arc<Tracepoint>>>>,
     pub(crate) jit_notices: Vec<Notice>,
     pub(crate) kernel: Option<Arc<Image>>,
@@ -73,14 +73,14 @@ impl Summary {
             warnings: Vec::new(),
             late_records: 0,
             unknown_ids: 0,
-            lost_samples: 0,
+            privileged_programs: Vec::new(),
             map_timeouts: 0,
             trace_losses: TraceLosses::default(),
             trace_errors: 0,
             trace_warnings: Vec::new(),
             dsos: Vec::new(),
             stages: Vec::new(),
-            lost_records: 0,
+            losses: Losses::default(),
             tracepoints: Arc::default(),
             jit_notices: Vec::new(),
             kernel: None,
@@ -88,14 +88,12 @@ impl Summary {
         }
     }
 
-    pub(crate) fn note(&mut self, record: &Record, body: &Body) {
+    /// `attr` is that of the event that wrote the record.
+    pub(crate) fn note(&mut self, record: &Record, body: &Body, attr: Option<&Attr>) {
+        self.losses.note(record, body, attr);
         match body {
-            Body::LostSamples { count } if record.misc & misc::LOST_SAMPLES_BPF == 0 => {
-                self.lost_samples = self.lost_samples.saturating_add(*count);
-            }
             Body::Mmap(_) if record.misc & misc::PROC_MAP_PARSE_TIMEOUT != 0 => self.map_timeouts += 1,
             Body::Aux { flags, .. } => self.trace_losses.note(*flags),
-            Body::Lost { count, .. } => self.lost_records = self.lost_records.saturating_add(*count),
             Body::TraceError(_) => self.trace_errors += 1,
             _ => {}
         }
@@ -106,14 +104,22 @@ impl Summary {
         self.header = machine.world.header.clone();
         self.tracepoints = machine.world.tracepoints.clone();
         self.kernel = machine.world.kernel.image.clone();
+        // A lost record of a mapping would look the same.
+        if self.count(kind::LOST) == 0 {
+            self.privileged_programs = machine.privileged_programs();
+        }
         self.jit_notices = machine.jit.notices;
         self.dsos = machine.dsos.all;
     }
 
-    /// How many samples are missing from the recording. Older recorders count only the records that did not fit in
-    /// a ring buffer, nearly all of which are samples.
+    /// How many samples are missing from the recording, throttled ones included.
     pub fn lost(&self) -> u64 {
-        if self.lost_samples != 0 { self.lost_samples } else { self.lost_records }
+        self.loss().lost
+    }
+
+    /// The same, with their share and their cause.
+    pub fn loss(&self) -> Loss {
+        self.header.inherited_loss.unwrap_or_else(|| self.losses.total(self.count(kind::SAMPLE)))
     }
 
     /// How many records of this [`kind`] were read.

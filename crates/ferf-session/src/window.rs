@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferf_data::sideband::Body;
-use ferf_data::{CpuMode, Endian, Header, Malformed, Record, kind, misc};
+use ferf_data::{CpuMode, Endian, Header, Losses, Malformed, Record, kind, misc};
 use ferf_machine::{Dso, Dsos, Machine, Threads, World};
 use ferf_symbols::{FirstMapping, JitDump, Search};
 
@@ -28,7 +28,7 @@ pub struct Traffic {
     pub in_kernel: u64,
     /// Those whose address has no skid.
     pub exact: u64,
-    /// Those that the kernel had no room for.
+    /// Those that the kernel had no room for, or did not take because it throttled the event.
     pub lost: u64,
 }
 
@@ -71,6 +71,7 @@ pub struct Window {
     has_begun: bool,
     closed: VecDeque<Slice>,
     open: Option<Slice>,
+    losses: Losses,
     pub traffic: Traffic,
 }
 
@@ -83,6 +84,7 @@ impl Window {
             has_begun: false,
             closed: VecDeque::new(),
             open: None,
+            losses: Losses::default(),
             traffic: Traffic::default(),
         })
     }
@@ -140,11 +142,15 @@ impl Window {
     /// Returns the binary, if the record maps one.
     fn apply(&mut self, record: &Record) -> Result<Option<Arc<Dso>>, Malformed> {
         let machine = &mut self.machine;
-        let body = record.sideband(machine.world.header.events.first().map(|event| &event.attr))?;
+        let events = &machine.world.header.events;
+        let index = if record.is_from_kernel() { events.index_of(record)? } else { None };
+        let attr = index.map(|index| &events[index].attr);
+        let body = record.sideband(attr)?;
+        self.losses.note(record, &body, attr);
+        self.traffic.lost = self.losses.total(self.traffic.samples).lost;
         machine.apply(record, &body);
         match &body {
             Body::Exit(task) => machine.threads.exit_now(task.tid),
-            Body::Lost { count, .. } => self.traffic.lost += count,
             Body::Mmap(mmap) if record.cpu_mode() == CpuMode::User => {
                 let first = FirstMapping { pid: mmap.pid, ..FirstMapping::default() };
                 return Ok(Some(machine.dsos.mapped(mmap, first).0));

@@ -210,11 +210,7 @@ impl Model {
         let attr = Attr {
             kind: event_type::SOFTWARE,
             config: software::TASK_CLOCK,
-            sample_period: header
-                .events
-                .iter()
-                .find_map(|event| crate::intake::interval(&event.attr))
-                .unwrap_or(1_000_000),
+            sample_period: header.events.iter().find_map(|event| event.attr.interval()).unwrap_or(1_000_000),
             sample_type: field::IDENTIFIER
                 | field::IP
                 | field::TID
@@ -252,9 +248,6 @@ impl Model {
             .concat();
             body.resize((body.len() + 1).next_multiple_of(8), 0);
             out.sideband(kind::KSYMBOL, 0, &body, [0, 0], 0)?;
-        }
-        if self.lost != 0 {
-            out.sideband(kind::LOST_SAMPLES, 0, &self.lost.to_ne_bytes(), [0, 0], 0)?;
         }
 
         // Each sample, and each waker's, by its time.

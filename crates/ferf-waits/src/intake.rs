@@ -1,8 +1,8 @@
 //! From a recording's items to what happened to its threads. This step runs on every core.
 
-use ferf_data::attr::{event_type, flag, software};
+use ferf_data::attr::{event_type, flag};
 use ferf_data::sideband::Body;
-use ferf_data::{Attr, CpuMode, Error, Sample, context, kind, misc, snapshot};
+use ferf_data::{CpuMode, Error, Sample, context, kind, misc, snapshot};
 use ferf_session::stack::{AddressKind, Frame, Interner, Resolver};
 use ferf_session::tracepoint::Field;
 use ferf_session::{Item, Render, Select};
@@ -85,23 +85,6 @@ enum Role {
     Snapshot,
 }
 
-/// The CPU time that a sample stands for. Only a clock, or a counter that is sampled at a frequency, has one.
-pub fn interval(attr: &Attr) -> Option<u64> {
-    let is_counter =
-        !matches!(attr.kind, event_type::SOFTWARE | event_type::TRACEPOINT | event_type::BREAKPOINT);
-    let nanoseconds = match attr.has(flag::FREQ) {
-        true if is_clock(attr) || is_counter => 1_000_000_000u64.checked_div(attr.sample_period)?,
-        false if is_clock(attr) => attr.sample_period,
-        _ => return None,
-    };
-    Some(nanoseconds).filter(|&nanoseconds| nanoseconds != 0)
-}
-
-/// Whether an event's periods are nanoseconds.
-pub fn is_clock(attr: &Attr) -> bool {
-    attr.is_software(software::CPU_CLOCK) || attr.is_software(software::TASK_CLOCK)
-}
-
 fn role(item: &Item, index: usize, clock: Option<&str>) -> Role {
     let events = &item.header().events;
     let attr = &events[index].attr;
@@ -130,15 +113,15 @@ fn role(item: &Item, index: usize, clock: Option<&str>) -> Role {
     // Two events that both tick with the CPU would count its time twice. A hybrid CPU has one for each kind of core.
     let is_meant = |name: &[u8]| clock.is_none_or(|clock| String::from_utf8_lossy(name).contains(clock));
     let chosen = events.iter().filter(|event| is_meant(event.name.as_deref().unwrap_or_default()));
-    let timer = chosen.map(|event| &event.attr).find(|attr| interval(attr).is_some());
+    let timer = chosen.map(|event| &event.attr).find(|attr| attr.interval().is_some());
     let is_timer =
         timer.is_some_and(|timer| (timer.kind, timer.config as u32) == (attr.kind, attr.config as u32));
-    match interval(attr) {
-        _ if events[index].name.as_deref() == Some(snapshot::EVENT.as_bytes()) => Role::Snapshot,
+    match attr.interval() {
+        _ if snapshot::is_its_event(attr) => Role::Snapshot,
         _ if attr.is_software(CONTEXT_SWITCHES) && !has("sched_switch") => {
             Role::Switch { own: None, state: None, next: None }
         }
-        Some(interval) if is_timer => Role::Clock((!is_clock(attr)).then_some(interval)),
+        Some(interval) if is_timer => Role::Clock((!attr.is_clock()).then_some(interval)),
         _ => Role::Ignored,
     }
 }

@@ -13,7 +13,6 @@ mod states;
 mod unseen;
 
 pub use derive::{Detail, WAKER_EVENT, WALL_EVENT};
-pub use intake::{interval, is_clock};
 pub use marker::Marker;
 pub use model::{Contents, Model, Read, Span, Split, State, Thread, Waker};
 pub use path::{End, PathError, Piece};

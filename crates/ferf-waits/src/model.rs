@@ -118,7 +118,6 @@ pub struct Model {
     pub contents: Contents,
     /// The first thread of the command that the recorder started.
     pub command: Option<u32>,
-    pub(crate) lost: u64,
     pub(crate) chains: Chains,
     pub(crate) sideband: Vec<Sideband>,
 }
@@ -151,11 +150,7 @@ impl Model {
             .iter()
             .filter_map(|event| event.name.as_deref())
             .any(|name| name.starts_with(b"sched:sched_wak"));
-        Read {
-            model: Model { chains, lost: summary.lost(), ..tracker.finish(has_records, knows_wakes) },
-            summary,
-            result,
-        }
+        Read { model: Model { chains, ..tracker.finish(has_records, knows_wakes) }, summary, result }
     }
 
     /// The time from the first event to the last, split up. It is running while any thread runs.

@@ -2,7 +2,7 @@
 
 use ferf_data::attr::flag;
 use ferf_data::feature::{FileBuildId, id};
-use ferf_data::{Header, kind};
+use ferf_data::{Header, Loss, kind};
 use ferf_session::Summary;
 use ferf_session::stack::Tally;
 
@@ -99,18 +99,32 @@ fn describe_sources(summary: &Summary) {
     }
 }
 
+/// The one sentence about lost samples.
+pub fn lost(loss: Loss) -> String {
+    format!("{loss}; {}", loss.remedy())
+}
+
+/// The sentence about the programs that the kernel would not show, if there are any.
+pub fn privileged(programs: &[Vec<u8>]) -> Option<String> {
+    let names = Vec::from_iter(programs.iter().map(|name| format!("`{}`", String::from_utf8_lossy(name))));
+    (!names.is_empty()).then(|| {
+        format!(
+            "the kernel shows nothing of {} or of what it starts, since it is setuid, setgid or has file \
+             capabilities; to see it, run ferf as root with -a",
+            names.join(", ")
+        )
+    })
+}
+
 fn warn_of_losses(summary: &Summary) {
-    const MORE_ROOM: &str = "record with a larger buffer (-m) or a lower frequency (-F)";
-    let (chunks, lost) = (summary.count(kind::LOST), summary.lost_samples);
-    if chunks != 0 {
+    let loss = summary.loss();
+    if loss.lost != 0 {
+        warn(lost(loss));
+    } else if let chunks @ 1.. = summary.count(kind::LOST) {
         warn(format_args!(
-            "the recorder fell behind {chunks} time(s) in {} events; {MORE_ROOM}",
-            summary.total()
+            "the recorder fell behind {chunks} time(s). No sample was lost, but some names or switches may be \
+             missing; record with a larger buffer (-m)"
         ));
-    }
-    let share = lost as f64 / (lost as f64 + summary.count(kind::SAMPLE) as f64);
-    if share > 0.05 {
-        warn(format_args!("{lost} samples ({:.2}%) were lost; {MORE_ROOM}", 100.0 * share));
     }
     summary.trace_losses.warnings().for_each(warn);
     for (kind, count) in summary.unknown_kinds() {

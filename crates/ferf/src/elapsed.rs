@@ -136,9 +136,9 @@ impl<'a> Waits<'a> {
         let file = file.map_err(|error| {
             Failure::new(format_args!("cannot write a temporary file: {error}; set TMPDIR"))
         })?;
-        Ok(self
-            .original
-            .with_contents_of(Recording::open(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())?))
+        let mut derived = Recording::open(format!("/proc/self/fd/{}", file.as_raw_fd()).as_ref())?;
+        derived.header.inherited_loss = Some(self.summary.loss());
+        Ok(self.original.with_contents_of(derived))
     }
 }
 

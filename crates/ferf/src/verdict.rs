@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ferf_annotate::{Costs, Needs};
+use ferf_data::Loss;
 use ferf_session::Summary;
 use ferf_session::stack::Tally;
 use ferf_text::{duration, shortened};
@@ -13,7 +14,7 @@ use crate::cmd::annotate::{Annotated, Showing};
 use crate::cmd::report;
 use crate::elapsed::Waits;
 use crate::input::Input;
-use crate::{Failure, gaps};
+use crate::{Failure, diagnostics, gaps};
 use ferf_text::percent;
 
 /// How many functions, lines and waits it names.
@@ -40,7 +41,7 @@ pub struct Verdict {
     /// The indices of that event on each kind of core.
     pub events: Vec<usize>,
     samples: u64,
-    lost: u64,
+    loss: Loss,
     functions: Vec<Entry>,
     lines: Vec<Entry>,
     waits: Vec<Entry>,
@@ -128,7 +129,7 @@ impl Verdict {
             event: events.first().map(|&event| text(&names[event])).unwrap_or_default(),
             events: events.clone(),
             samples: all.samples,
-            lost: annotated.summary.lost(),
+            loss: annotated.summary.loss(),
             functions: top(&mut { functions }),
             lines: top(&mut { lines }),
             waits: top(&mut { pairs }),
@@ -154,13 +155,10 @@ impl Verdict {
 
     fn doubts(&self, (summary, tally): (&Summary, &Tally), unnamed: f64) -> Vec<String> {
         let mut doubts = Vec::from_iter(summary.warnings.iter().map(ToString::to_string));
-        if self.lost != 0 {
-            let share = percent(self.lost, self.lost + summary.count(ferf_data::kind::SAMPLE));
-            doubts.push(format!(
-                "{} samples ({share:.1}%) were lost; record at a lower frequency (-F)",
-                self.lost
-            ));
+        if self.loss.lost != 0 {
+            doubts.push(diagnostics::lost(self.loss));
         }
+        doubts.extend(diagnostics::privileged(&summary.privileged_programs));
         if self.samples < 100 {
             doubts.push(format!(
                 "{} samples make shares rough; record for longer, or at a higher frequency (-F)",
@@ -259,7 +257,7 @@ impl Verdict {
         });
         json!({
             "elapsed_ns": self.elapsed, "split": split, "event": self.event, "samples": self.samples,
-            "lost_samples": self.lost, "functions": list(&self.functions, "name", "binary"),
+            "lost_samples": self.loss.lost, "functions": list(&self.functions, "name", "binary"),
             "lines": list(&self.lines, "line", "function"), "waits": list(&self.waits, "stack", "waker"),
             "doubts": self.doubts,
         })

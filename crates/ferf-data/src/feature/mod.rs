@@ -122,6 +122,12 @@ pub struct Clock {
 #[derive(Debug, Clone, Default)]
 pub struct Features(BTreeMap<u32, Arc<Feature>>);
 
+impl From<BTreeMap<u32, Feature>> for Features {
+    fn from(features: BTreeMap<u32, Feature>) -> Features {
+        Features(features.into_iter().map(|(id, feature)| (id, Arc::new(feature))).collect())
+    }
+}
+
 impl Features {
     /// Parses a feature and keeps it, in place of any earlier one of its number.
     pub(crate) fn read(&mut self, id: u32, bytes: &[u8], endian: Endian) -> Result<(), Malformed> {

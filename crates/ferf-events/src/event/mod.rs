@@ -70,6 +70,20 @@ impl Dropped {
     }
 }
 
+/// What an event is for. The recorder knows its own events by this, since a fallback may rename any of them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    /// Its samples or its count.
+    #[default]
+    Measure,
+    /// Side-band records alone. It is never disabled before the end.
+    SideBand,
+    /// The switches and wake-ups of `--wall` about which the kernel's frames would tell nothing.
+    UserSideOfWaits,
+    /// It stands for the samples that the recorder makes of blocked threads.
+    WaitStacks,
+}
+
 /// One event to open.
 #[derive(Debug, Clone, Default)]
 pub struct Event {
@@ -95,8 +109,7 @@ pub struct Event {
     pub reads_counters: bool,
     /// `:W`: the group may be split if it cannot be opened.
     pub is_weak: bool,
-    /// Added by the recorder for side-band records alone, and never disabled before the end.
-    pub is_side_band: bool,
+    pub role: Role,
     /// Opened on every CPU for every task, whatever the target.
     pub is_everywhere: bool,
     /// Its output is a hardware trace, for which it needs an AUX area.
@@ -132,6 +145,10 @@ impl Event {
         }
         self.unwound.inspect(|dropped| dropped.apply(&mut attr));
         attr
+    }
+
+    pub fn is_side_band(&self) -> bool {
+        self.role == Role::SideBand
     }
 
     pub fn is_dummy(&self) -> bool {

@@ -64,7 +64,7 @@ impl Opened {
                     instances.truncate(leader);
                     dissolve(&mut events[leader..]);
                 }
-                Err(error) if event.is_side_band || error.raw_os_error() == Some(libc::EMFILE) => {
+                Err(error) if event.is_side_band() || error.raw_os_error() == Some(libc::EMFILE) => {
                     let refusal = refusals.pop().filter(|_| instances.is_empty());
                     return Err(Error::new(
                         refusal.unwrap_or_else(|| refusal::of_event(&event, records_cpus, &error)),

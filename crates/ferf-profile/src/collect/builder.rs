@@ -243,7 +243,8 @@ pub fn build(mut costs: Costs, tables: &Tables, summary: &Summary) -> Profile {
     let cells = cells.collect();
     profile.set_cells(cells);
     (profile.slice_bits, profile.duration) = (bits, last - first);
-    (profile.first, profile.lost) = (first, summary.lost());
+    profile.first = first;
+    profile.loss = summary.loss();
     profile.processes = std::mem::take(&mut costs.processes);
     let clock = summary.header.features.clock().filter(|_| span.is_some());
     profile.began = clock.map(|clock| clock.wall_time.wrapping_add(first).wrapping_sub(clock.clock_time));

@@ -1,7 +1,6 @@
 //! What each event's samples mean for a profile.
 
 use ferf_session::Item;
-use ferf_waits::{interval, is_clock};
 
 use super::Options;
 use crate::text::printable;
@@ -18,7 +17,7 @@ pub fn measure(item: &Item, index: usize, options: &Options) -> Option<Measure> 
     let (attr, name) = (&item.header().events[index].attr, (options.name_event)(item, index));
     let name = printable(&name);
     let measure =
-        Measure { name: without_core_type(&name), is_time: is_clock(attr), interval: interval(attr) };
+        Measure { name: without_core_type(&name), is_time: attr.is_clock(), interval: attr.interval() };
     options.event.as_ref().is_none_or(|word| is_meant(word, &name)).then_some(measure)
 }
 

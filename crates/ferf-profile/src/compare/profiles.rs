@@ -14,7 +14,7 @@ impl Profile {
     pub fn comparison(old: &[Profile], new: &[Profile], changed: Option<Vec<String>>) -> Profile {
         let (mut both, all) = (Profile::new(), || new.iter().chain(old));
         (both.is_comparison, both.changed) = (true, changed);
-        both.lost = all().fold(0, |lost, side| side.lost.saturating_add(lost));
+        all().for_each(|side| both.loss += side.loss);
         both.duration = all().map(|side| side.duration).max().unwrap_or(0);
         both.slice_bits = all().map(|side| side.slice_bits).max().unwrap_or(0);
         both.series = new[0].series.clone();

@@ -59,7 +59,7 @@ pub fn record(options: &Options, notify: Notify) -> Result<Ending> {
     }
     let mut target = crate::target::choose(options, notify)?;
     let options = &crate::pt::complete(crate::spe::complete(options, &target, &catalog)?, &target, &catalog)?;
-    let options = &crate::wall::complete(options.clone(), &target, &catalog);
+    let options = &crate::wall::complete(options.clone());
     check(options)?;
     let events = configure::events(options, &target, &catalog, notify)?;
     if options.dry_run {
@@ -233,7 +233,7 @@ impl<'a> Recorder<'a> {
         match options.delay {
             Delay::None if self.setup.target.scope == Scope::Command => {
                 // The others start at the command's `exec`.
-                self.setup.opened.set_enabled(true, |event| event.is_everywhere && !event.is_side_band)?;
+                self.setup.opened.set_enabled(true, |event| event.is_everywhere && !event.is_side_band())?;
             }
             Delay::None => _ = self.setup.opened.set_enabled(true, |_| true)?,
             _ => {
@@ -374,7 +374,8 @@ impl<'a> Recorder<'a> {
 
     /// Switches the event called `name`, or with no name all but those that follow the tasks.
     fn set_enabled(&mut self, enabled: bool, name: &str) -> Result<()> {
-        let is_meant = |event: &Event| if name.is_empty() { !event.is_side_band } else { event.name == name };
+        let is_meant =
+            |event: &Event| if name.is_empty() { !event.is_side_band() } else { event.name == name };
         let found = self.setup.opened.set_enabled(enabled, is_meant)?;
         if self.setup.opened.events.iter().any(|event| event.writes_trace && is_meant(event)) {
             self.drain.resumes_traces = enabled;
@@ -435,7 +436,7 @@ impl<'a> Recorder<'a> {
         disabled?;
         let ledger = self.setup.stacks.as_ref().and_then(|stacks| stacks.borrow_mut().ledger.take());
         if let Some(ledger) = ledger.filter(|ledger| ledger.method == Method::CountThreads) {
-            let total = self.setup.opened.total_count(|event| !event.is_side_band);
+            let total = self.setup.opened.total_count(|event| !event.is_side_band());
             (self.setup.notify)(Notice::Unsampled(ledger.finish(total)));
         }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ferf_data::attr::flag;
 use ferf_data::feature::{Feature, id};
 use ferf_data::write::{Batch, Stream, Writer};
-use ferf_data::{Stamp, kind, snapshot};
+use ferf_data::{Stamp, kind};
 
 use super::Setup;
 use crate::bundle::{Gatherer, Store, Touched};
@@ -156,8 +156,8 @@ impl Part {
         setup: &Setup,
         threads: impl IntoIterator<Item = (i32, i32)>,
     ) -> Result<bool> {
-        let event =
-            setup.opened.descriptions().into_iter().find(|event| event.name == snapshot::EVENT.as_bytes());
+        let index = setup.opened.events.iter().position(|event| event.role == crate::event::Role::WaitStacks);
+        let event = index.map(|index| setup.opened.descriptions().swap_remove(index));
         let (Some(event), Some(stacks)) = (event, &setup.stacks) else { return Ok(false) };
         let (mut batch, mut is_forbidden) = (Batch::default(), false);
         for (tid, pid) in threads {

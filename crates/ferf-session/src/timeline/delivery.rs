@@ -247,7 +247,7 @@ impl<S: Select> Delivery<S> {
         let event = at.origin.event.map(|index| &self.machine.world.header.events[usize::from(index)]);
         let body = at.record.sideband(event.map(|event| &event.attr)).map_err(fail)?;
         let (pid, tid) = subject(&at.record, &body, event).map_err(fail)?;
-        self.summary.note(&at.record, &body);
+        self.summary.note(&at.record, &body, event.map(|event| &event.attr));
         self.repeats.epoch += 1;
         self.machine.apply(&at.record, &body);
         self.offer_sideband(at, pid, tid, batch)?;

@@ -166,7 +166,7 @@ fn apply(
     let event = index.map(|index| &events[index]);
     let body = record.sideband(event.map(|event| &event.attr)).map_err(fail)?;
     let (pid, tid) = subject(&record, &body, event).map_err(fail)?;
-    summary.note(&record, &body);
+    summary.note(&record, &body, event.map(|event| &event.attr));
     machine.apply(&record, &body);
     if matches!(body, Body::Comm { .. } | Body::Fork(_)) {
         let (task, origin) =

@@ -113,7 +113,7 @@ impl Scan {
         }
         event.stamp(record).ok()?;
         match record.sideband(Some(&event.attr)).ok()? {
-            Body::Switch { .. } | Body::Throttle { .. } => return Some(()),
+            Body::Switch { .. } => return Some(()),
             Body::Mmap(mmap) if JitDump::is_announced_by(mmap.path) => return None,
             Body::Mmap(mmap) if record.cpu_mode() != CpuMode::Kernel => self.mapping_pids.push(mmap.pid),
             _ => {}

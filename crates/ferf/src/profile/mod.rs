@@ -86,10 +86,15 @@ fn add_unsampled(profile: &mut Profile, unsampled: &[(Vec<u8>, u64)]) {
 }
 
 fn why_empty(summary: &Summary, choice: &Choice, samples: u64, passed: u64) -> String {
+    if samples == 0
+        && let Some(unseen) = crate::diagnostics::privileged(&summary.privileged_programs)
+    {
+        return format!("there are no samples: {unseen}");
+    }
     let names = summary.header.events.iter().map(|one| event::name(one, None).escape_ascii().to_string());
     let names = Vec::from_iter(names).join(", ");
     match &choice.event {
-        _ if samples == 0 && summary.lost_samples + summary.count(kind::LOST) != 0 => {
+        _ if samples == 0 && summary.lost() != 0 => {
             "there are no samples, because all were lost; record with a larger buffer (-m)".into()
         }
         _ if samples == 0 => format!(

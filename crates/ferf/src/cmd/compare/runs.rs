@@ -4,7 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use ferf_data::kind;
 use ferf_profile::Profile;
 use ferf_profile::compare::{NEEDS, Run};
 use ferf_record::{Catalog, Ending, EventList, Frequency};
@@ -115,7 +114,7 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
         .unwrap_or_default();
     let running = input.for_running_time();
     let waits = Waits::read(&running)?;
-    if waits.summary.lost() * 100 > waits.summary.count(kind::SAMPLE) {
+    if waits.summary.loss().percent() > 1.0 {
         return Err(
             waits.failure("more than 1% of its samples were lost, which would pass for a change; lower -F")
         );

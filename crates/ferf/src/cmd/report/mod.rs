@@ -117,7 +117,7 @@ pub fn run_with(mut options: Options) -> Result<(), Failure> {
         (false, true) => browser::browse(&report, &summary, &tally, modified)?,
         (false, false) => {
             let began = Instant::now();
-            report.print(&mut page, summary.lost_samples)?;
+            report.print(&mut page, summary.lost())?;
             summary.stages.push(Stage::parallel("printing", began.elapsed()));
         }
     }
@@ -192,7 +192,9 @@ impl Report<'_> {
 }
 
 pub fn explain_emptiness(summary: &Summary, options: &Options) {
-    let why = match (summary.count(kind::SAMPLE), summary.lost_samples + summary.count(kind::LOST)) {
+    let unseen = crate::diagnostics::privileged(&summary.privileged_programs);
+    let why = match (summary.count(kind::SAMPLE), summary.lost()) {
+        (0, 0) if unseen.is_some() => unseen.as_deref().unwrap_or_default(),
         (0, 0) => {
             "the program may have ended too soon or only waited, or the event never happened; \
                    record for longer, with a higher -F, or with -a"
