@@ -109,6 +109,16 @@ impl Events {
         self.list.iter_mut().for_each(|event| event.added_fields |= fields & !event.attr.sample_type);
     }
 
+    /// Makes the records of the event at `other` belong to the one at `kept`, which gets `name`. The other keeps its
+    /// place, without ids. The two must have samples of the same layout.
+    pub fn join(&mut self, kept: usize, other: usize, name: &[u8]) {
+        let ids = std::mem::take(&mut self.list[other].ids);
+        self.by_id.extend(ids.iter().map(|&id| (id, kept as u32)));
+        self.by_low_bits.iter_mut().filter(|it| it.1 == other as u32).for_each(|it| it.1 = kept as u32);
+        self.list[kept].ids.extend(ids);
+        self.list[kept].name = Some(name.to_vec());
+    }
+
     /// Keeps the first `count`.
     pub fn truncate(&mut self, count: usize) {
         self.list.truncate(count);

@@ -12,5 +12,5 @@ mod profile;
 mod text;
 pub mod wakers;
 
-pub use collect::{Collected, Needs, Options, collect, main_events};
+pub use collect::{Collected, Needs, Options, collect, join_kinds_of_core, main_events};
 pub use profile::{Profile, Series};

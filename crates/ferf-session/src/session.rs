@@ -46,6 +46,12 @@ impl Session {
         checkpoint.restore(&mut self.machine);
     }
 
+    /// Reads two of the header's events as one: see [`Events::join`](ferf_data::Events::join).
+    pub fn join_events(&mut self, kept: usize, other: usize, name: &[u8]) {
+        let world = Arc::make_mut(&mut self.machine.world);
+        Arc::make_mut(&mut world.header).events.join(kept, other, name);
+    }
+
     /// The events and features. For a pipe it is empty, and it lacks the events that are made of a hardware trace:
     /// see [`Item::header`](crate::Item::header).
     pub fn header(&self) -> &Header {

@@ -275,6 +275,7 @@ impl Input {
         let mut session = Session::new(recording, options)?;
         if let Some(checkpoint) = &self.checkpoint {
             session.resume(checkpoint);
+            ferf_profile::join_kinds_of_core(&mut session);
         } else if self.is_verbose() {
             diagnostics::describe_header(session.header());
         }

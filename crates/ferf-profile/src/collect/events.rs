@@ -1,6 +1,7 @@
 //! What each event's samples mean for a profile.
 
-use ferf_session::Item;
+use ferf_data::Attr;
+use ferf_session::{Item, Session};
 
 use super::Options;
 use crate::text::printable;
@@ -26,6 +27,29 @@ pub fn main_events(names: &[Vec<u8>], has_samples: impl Fn(usize) -> bool) -> Ve
     let name = |event: usize| without_core_type(&printable(&names[event]));
     let first = (0..names.len()).find(|&event| has_samples(event)).map(name);
     (0..names.len()).filter(|&event| Some(name(event)) == first).collect()
+}
+
+/// Makes one event of those that are the same on several kinds of core, so that its shares are of the whole machine.
+pub fn join_kinds_of_core(session: &mut Session) {
+    let events = session.header().events.to_vec();
+    let names = Vec::from_iter(events.iter().map(|it| printable(it.name.as_deref().unwrap_or_default())));
+    for (other, name) in names.iter().enumerate() {
+        let common = without_core_type(name);
+        let Some(first) = names.iter().position(|name| without_core_type(name) == common) else { continue };
+        if names[first] != *name && have_like_samples(&events[first].attr, &events[other].attr) {
+            session.join_events(first, other, common.as_bytes());
+        }
+    }
+}
+
+/// Whether two events differ only in what they count, and in what has no effect on a sample's layout or weight.
+fn have_like_samples(one: &Attr, other: &Attr) -> bool {
+    let mut other = other.clone();
+    other.kind = one.kind;
+    other.config = one.config;
+    other.config1 = one.config1;
+    other.flags = one.flags;
+    *one == other
 }
 
 /// `cpu_core/cycles/P` and `cpu_atom/cycles/P` are both `cycles:P`.

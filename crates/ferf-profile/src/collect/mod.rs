@@ -16,7 +16,7 @@ use self::builder::Costs;
 pub(crate) use self::cells::Resolution;
 use self::cells::{Cells, Key, Thread};
 use self::events::Measure;
-pub use self::events::main_events;
+pub use self::events::{join_kinds_of_core, main_events};
 use crate::Profile;
 
 /// What a format needs collected.

@@ -34,9 +34,13 @@ impl Refresh {
     fn report<'a>(&'a self, options: &'a Options) -> Report<'a> {
         let (profile, layout, names) = (&self.profile, &self.layout, stats::event_names(&self.summary));
         let mut sheets = sheet::sheets(profile, &self.summary.header, &names, layout, options);
-        // The recorder adds a dummy event for the side-band records.
-        let events = &self.summary.header.events;
-        sheets.retain(|sheet| !events[sheet.members[0].event].attr.is_software(software::DUMMY));
+        sheets.retain(|sheet| {
+            let event = &self.summary.header.events[sheet.members[0].event];
+            // The recorder adds a dummy event for the side-band records.
+            let is_side_band = event.attr.is_software(software::DUMMY);
+            let is_joined_to_another = event.ids.is_empty();
+            !is_side_band && !is_joined_to_another
+        });
         Report { profile, layout, options, sheets, levels: Vec::new() }
     }
 
