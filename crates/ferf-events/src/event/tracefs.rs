@@ -38,6 +38,10 @@ impl Tracefs {
                 Err(_) => {}
             }
         }
+        // Under such a filter, tracepoints that could be read still could not be opened.
+        if let Some(why) = crate::kernel::refusal_by_filter() {
+            return Err(Error::new(format_args!("cannot use tracepoints: {why}")));
+        }
         Err(Error::new(match denied {
             Some(root) => format!(
                 "no permission to read the tracepoints in {0}; run as root, or `sudo mount -o remount,mode=755 {0}`",

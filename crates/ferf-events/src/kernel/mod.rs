@@ -4,10 +4,12 @@ mod fallback;
 mod open;
 mod refusal;
 mod ring;
+mod seccomp;
 mod sizing;
 
 pub use fallback::Fallbacks;
 pub use open::{Opened, open_cgroup};
 pub use refusal::of_event as refusal_of_event;
 pub use ring::{Ring, each_record};
+pub use seccomp::refusal as refusal_by_filter;
 pub use sizing::{RingOptions, open_with_rings};

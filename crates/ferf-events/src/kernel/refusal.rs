@@ -9,6 +9,9 @@ use crate::event::Event;
 use crate::{Error, sys};
 
 pub fn of_event(event: &Event, records_cpus: bool, error: &io::Error) -> String {
+    if let Some(why) = super::seccomp::refusal() {
+        return format!("cannot open {}: {why}", event.name);
+    }
     let attr = &event.attr;
     let why = match error.raw_os_error().unwrap_or(0) {
         libc::EACCES | libc::EPERM => permission(event, records_cpus),
@@ -68,7 +71,7 @@ fn permission(event: &Event, records_cpus: bool) -> String {
         ),
         level => format!(
             "permission denied, although kernel.perf_event_paranoid ({}) allows it. The process may be another \
-             user's (run as root), or a container or security module may forbid perf_event_open",
+             user's (run as root), or a security module may forbid perf_event_open",
             level.unwrap_or(0)
         ),
     }

@@ -65,12 +65,17 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 
     let catalog = Catalog::of_this_machine();
     catalog.table_fault.iter().for_each(output::warn);
+    let filter = ferf_events::kernel::refusal_by_filter();
+    if let Some(why) = filter {
+        output::warn(format_args!("no event can be opened, and the list may be incomplete: {why}"));
+    }
     let mut events = catalog.events();
     if wanted.is_empty()
         || wanted.iter().any(|word| class(word).is_none_or(|class| class == Class::Tracepoint))
     {
         match catalog.tracepoints() {
             Ok(tracepoints) => events.extend(tracepoints),
+            Err(_) if filter.is_some() => {}
             Err(error) => output::warn(error),
         }
     }

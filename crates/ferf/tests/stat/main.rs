@@ -5,7 +5,9 @@ mod formats;
 #[allow(dead_code, reason = "it is shared with the tests of `script`")]
 #[path = "../script/run.rs"]
 mod run;
+mod seccomp;
 mod top;
+mod users;
 
 use std::process::Child;
 
