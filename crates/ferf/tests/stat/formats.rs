@@ -1,6 +1,6 @@
 //! The three formats, beside perf's.
 
-use crate::run::Scratch;
+use crate::run::{FERF, Ran, Scratch};
 
 /// Every figure becomes zeros that end where it did; outside text, one zero.
 fn shape(text: &str, keeps_columns: bool) -> String {
@@ -86,4 +86,31 @@ fn a_threads_name_stays_one_cell() {
     let line = format!("stat --log-fd 1 -x, --per-thread -e cs -p {pid} sleep 0.05");
     let text = [(); 2].map(|()| scratch.ferf(&line).ok());
     assert!(text[1].starts_with(&format!("'=a.b.c-{pid},")), "{text:?}");
+}
+
+#[test]
+fn no_name_reaches_the_terminal_as_an_escape_sequence() {
+    let Some(()) = ferf_testkit::root() else { return };
+    let scratch = Scratch::new();
+    let name = "a\x1b]0;b\x07\u{9b}c";
+    std::os::unix::fs::symlink("/bin/sh", scratch.path(name)).unwrap();
+    let mut shell = scratch.command(scratch.path(name), "-s");
+    let shell = crate::Running(shell.stdin(std::process::Stdio::piped()).spawn().unwrap());
+    scratch.write("script", "kill -TERM $$");
+    let sysfs = ferf_testkit::machines::sysfs(&[
+        ("odd/type", "1"),
+        ("odd/events/faulty", "config=2"),
+        ("odd/events/faulty.unit", name),
+    ]);
+    for format in ["", "-x,", "-j"] {
+        for target in [String::new(), format!("--per-thread -p {}", shell.0.id())] {
+            let line = format!(
+                "stat {format} -e odd/faulty/,odd/config=2,name='{name}'/ {target} ./{name} script {name}"
+            );
+            let ran =
+                Ran::from(scratch.command(FERF, &line).env("SYSFS_PATH", sysfs.path()).output().unwrap());
+            ran.assert_failed(143, &["]0;b"]);
+            assert!(ran.stderr.chars().all(|it| it == '\n' || !it.is_control()), "{:?}", ran.stderr);
+        }
+    }
 }

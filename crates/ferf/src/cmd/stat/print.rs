@@ -1,6 +1,9 @@
 //! perf's three formats for counts: text, separated fields and JSON.
 
+use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
+
+use ferf_text::harmless;
 
 use super::locale::Punctuation;
 use super::metrics::Metric;
@@ -38,7 +41,23 @@ pub struct Printer<'a> {
 }
 
 fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    let mut json = String::new();
+    // JSON's writer leaves DEL and the C1 controls as they are, and a terminal obeys those too.
+    for letter in serde_json::Value::from(text).to_string().chars() {
+        if letter.is_control() {
+            json += &format!("\\u{:04x}", u32::from(letter));
+        } else {
+            json.push(letter);
+        }
+    }
+    json
+}
+
+/// A name from outside, such as a cgroup's, as one field.
+fn field(name: &str, separator: &str) -> String {
+    let mut cell = name.into();
+    ferf_text::make_cell(&mut cell, 0, separator.as_bytes());
+    harmless(&cell)
 }
 
 fn figure((metric, value): &Figure, missing: &str) -> String {
@@ -74,7 +93,7 @@ impl<'a> Printer<'a> {
             _ if !counting.tids.is_empty() => format!("thread id '{}'", list(&counting.tids)),
             Some(cpus) => format!("'CPU(s) {cpus}'"),
             None if self.options.counts_cpus() => "'system wide'".into(),
-            None => format!("'{}'", counting.command.join(" ".as_ref()).display()),
+            None => format!("'{}'", harmless(counting.command.join(" ".as_ref()).as_bytes())),
         };
         let runs = if runs > 1 { format!(" ({runs} runs)") } else { String::new() };
         format!("\n Performance counter stats for {target}{runs}:\n\n")
@@ -159,9 +178,7 @@ impl<'a> Printer<'a> {
             (Grouping::Cpu, Format::Fields(separator)) => format!("{label}{separator}"),
             (Grouping::Thread, Format::Fields(separator)) => {
                 let (name, tid) = label.rsplit_once('-').unwrap_or_default();
-                let mut cell = name.into();
-                ferf_text::make_cell(&mut cell, 0, separator.as_bytes());
-                format!("{}-{tid}{separator}", String::from_utf8_lossy(&cell))
+                format!("{}-{tid}{separator}", field(name, separator))
             }
             (Grouping::Cpu, Format::Json) => format!("\"cpu\" : \"{}\", ", line.place.ids[0]),
             (Grouping::Thread, Format::Json) => format!("\"thread\" : {}, ", quoted(label)),
@@ -214,20 +231,27 @@ impl<'a> Printer<'a> {
         }
         let comment = |it: &Figure| format!(" # {:>8} {}", figure(it, "nan"), it.0.label());
         let first = metrics.first().map(comment).unwrap_or_default();
-        let mut text = format!("{prefix}{start}{first:METRIC_WIDTH$}{}", spread(&cell.mean));
+        let spread = if cell.value().is_some() { spread(&cell.mean) } else { String::new() };
+        let mut text = format!("{prefix}{start}{first:METRIC_WIDTH$}{spread}");
         if cell.running.value != cell.enabled.value {
             text += &format!("  ({:.2}%)", cell.running_percent());
         }
         for more in metrics.iter().skip(1) {
             text += &format!("\n{prefix}{:1$}{2}", "", start.chars().count(), comment(more));
         }
-        text + "\n"
+        harmless(text.as_bytes()) + "\n"
     }
 
     fn fields_line(&self, prefix: &str, line: &Line, separator: &str) -> String {
         let Line { counter, cell, metrics, .. } = line;
-        let mut fields = vec![self.count(line, None), counter.source.unit.clone(), counter.name.clone()];
-        fields.extend(self.has_cgroups().then(|| counter.cgroup.clone().unwrap_or_default()));
+        let mut fields = vec![
+            self.count(line, None),
+            harmless(counter.source.unit.as_bytes()),
+            harmless(counter.name.as_bytes()),
+        ];
+        fields.extend(
+            self.has_cgroups().then(|| field(counter.cgroup.as_deref().unwrap_or_default(), separator)),
+        );
         fields.extend((self.options.runs != 1).then(|| format!("{:.2}%", cell.mean.error_percent())));
         fields.extend([format!("{:.0}", cell.running.value), format!("{:.2}", cell.running_percent())]);
         let pair = |it: &Figure| format!("{}{separator}{}", figure(it, ""), it.0.label());
