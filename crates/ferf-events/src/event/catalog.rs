@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ferf_data::Attr;
 use ferf_data::attr::{event_type, flag};
+use ferf_data::{Attr, CpuSet};
 
 use super::tracefs::Tracefs;
 use super::{Event, Pmu, generic, names, vendor};
@@ -108,6 +108,20 @@ impl Catalog {
     /// Each core's PMU, with the names of the events that its driver offers.
     pub fn events_of_cores(&self) -> Vec<(String, Vec<String>)> {
         self.cores().map(|pmu| (pmu.name.clone(), pmu.event_names())).collect()
+    }
+
+    /// Whether a core's event of this name counts for all of the core's hardware threads at once.
+    pub fn counts_whole_cores(&self, event: &str) -> bool {
+        self.cores().filter_map(|pmu| pmu.event(event)).any(|terms| terms.split(',').any(|it| it == "any=1"))
+    }
+
+    /// Whether `cpus` has, with each CPU, the other hardware threads of its core.
+    pub fn are_whole_cores(&self, cpus: &CpuSet) -> bool {
+        cpus.iter().all(|cpu| {
+            let path = self.sysfs.join(format!("devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
+            let siblings = crate::files::text(path).and_then(|list| CpuSet::from_list(&list));
+            siblings.is_some_and(|siblings| siblings.iter().all(|sibling| cpus.contains(sibling)))
+        })
     }
 
     /// Whether there are several kinds of core, each with its own PMU.

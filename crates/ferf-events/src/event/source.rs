@@ -31,6 +31,10 @@ pub struct Source {
     pub is_core: bool,
     /// Whether its PMU is shared by several CPUs, and so cannot follow a thread.
     pub is_uncore: bool,
+    /// Whether it can follow a thread only by being opened on each of its PMU's CPUs.
+    pub is_opened_by_cpu: bool,
+    /// Whether it was added to measure, by its running time, how long threads are on the kind of core of `pmu`.
+    pub is_core_clock: bool,
     pub timer: Option<Timer>,
     /// What one count is worth, in `unit`.
     pub scale: Option<f64>,

@@ -82,10 +82,7 @@ impl Fallbacks {
             return Some("its PMU cannot sample the length of SVE's vectors".into());
         }
         // The CPU on which an event is opened chooses its PMU just as well.
-        if matches!(errno, libc::ENOENT | libc::EINVAL)
-            && !self.on_any_cpu
-            && lacks_extended_type(attr, opens)
-        {
+        if matches!(errno, libc::ENOENT | libc::EINVAL) && !self.on_any_cpu && refuses_extended_type(attr) {
             attr.config &= u64::from(u32::MAX);
             return Some("this kernel lacks extended event types".into());
         }
@@ -145,15 +142,21 @@ fn opens(attr: &Attr) -> bool {
     sys::open_event(attr, 0, -1, None, 0).is_ok()
 }
 
-/// Whether `attr` names its PMU in the upper half of `config`, and the kernel counts cycles only without that.
+/// The upper half of a generic event's `config`, which names its PMU. It is 0 for other events.
+pub fn extended_type(attr: &Attr) -> u64 {
+    if matches!(attr.kind, event_type::HARDWARE | event_type::HW_CACHE) { attr.config >> 32 << 32 } else { 0 }
+}
+
+/// Whether `attr` has an extended type, and the kernel counts cycles only without that.
+pub fn refuses_extended_type(attr: &Attr) -> bool {
+    lacks_extended_type(attr, opens)
+}
+
 fn lacks_extended_type(attr: &Attr, opens: impl Fn(&Attr) -> bool) -> bool {
     let flags = flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
     let cycles = |config| Attr { kind: event_type::HARDWARE, config, flags, ..Attr::default() };
-    let pmu = attr.config >> 32 << 32;
-    matches!(attr.kind, event_type::HARDWARE | event_type::HW_CACHE)
-        && pmu != 0
-        && !opens(&cycles(pmu))
-        && opens(&cycles(0))
+    let pmu = extended_type(attr);
+    pmu != 0 && !opens(&cycles(pmu)) && opens(&cycles(0))
 }
 
 /// A kernel calls bits that it does not know invalid. It has other words for what it merely cannot do.

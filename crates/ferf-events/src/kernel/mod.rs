@@ -7,7 +7,7 @@ mod ring;
 mod seccomp;
 mod sizing;
 
-pub use fallback::Fallbacks;
+pub use fallback::{Fallbacks, extended_type, refuses_extended_type};
 pub use open::{Opened, open_cgroup};
 pub use refusal::of_event as refusal_of_event;
 pub use ring::{Ring, each_record};

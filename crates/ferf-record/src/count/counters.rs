@@ -1,17 +1,20 @@
-//! Opens counters on their CPUs and threads, and reads them.
+//! The counters of one run: opened in their groups, switched on and off, and read.
 
-use std::fs::File;
+use std::collections::BTreeMap;
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
 
 use ferf_data::attr::{flag, read_format};
 
+use super::groups::Groups;
+use super::open::{Open, open_event};
+use super::switches::{SchedulerEvent, Switches};
 use crate::error::{Doing, Result};
 use crate::event::{Event, Source, set};
-use crate::kernel::{Fallbacks, open_cgroup, refusal_of_event};
-use crate::sys::{self, EventFile};
-use crate::target::{ANY, Scope, Target};
+use crate::sys::EventFile;
+use crate::target::{ANY, Target};
 use crate::{Error, Notice, Notify, Options};
+
+const NEEDS_KERNEL: &str = "To have the kernel count it, run as root or set kernel.perf_event_paranoid=1";
 
 /// One event's count on one CPU or thread.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -36,6 +39,10 @@ pub struct Counter {
     pub cgroup: Option<String>,
     /// Why this machine cannot count it, if it cannot. It then has no readings.
     pub refusal: Option<String>,
+    /// Why its readings' values are not known, if they are not.
+    pub gap: Option<String>,
+    /// The counters of one group have the same number. They count at the same moments.
+    pub group: usize,
     pub readings: Vec<Reading>,
 }
 
@@ -52,198 +59,186 @@ pub(super) fn configure(event: &mut Event, options: &Options) {
     }
 }
 
-struct Instance {
-    file: EventFile,
-    cpu: i32,
-    tid: i32,
-}
-
-struct Open {
-    event: Event,
-    /// Whether it is switched on and off itself, and not through a leader.
-    leads: bool,
-    refusal: Option<String>,
-    instances: Vec<Instance>,
+/// An open event in its group.
+struct Member {
+    open: Open,
+    /// The key of its group's leader, which may be its own.
+    leader: usize,
+    gap: Option<String>,
 }
 
 /// The counters of one run.
-pub(super) struct Counters(Vec<Open>);
+pub(super) struct Counters {
+    /// By the index in [`Groups::events`].
+    members: BTreeMap<usize, Member>,
+    /// They have a tally for each member that the kernel would not count for this user, under the member's key.
+    switches: Vec<Switches>,
+}
 
 impl Counters {
     /// An event that the machine lacks is kept, with the reason. One that is forbidden is an error.
-    pub fn open(
-        groups: &[Vec<Event>],
-        target: &Target,
-        starts_at_exec: bool,
-        notify: Notify,
-    ) -> Result<Self> {
-        let mut all: Vec<Open> = Vec::new();
-        for group in groups {
+    pub fn open(groups: &Groups, target: &Target, starts_at_exec: bool, notify: Notify) -> Result<Self> {
+        let mut members: BTreeMap<usize, Member> = BTreeMap::new();
+        for group in &groups.members {
             // If a leader is not supported, the next member takes its place.
             let mut leader = None;
-            for event in group {
+            for &index in group {
+                let event = &groups.events[index];
                 let attempt = |leader: Option<usize>| {
-                    let leaders = leader.map(|index| &all[index].instances[..]);
+                    let leaders = leader.map(|leader| &members[&leader].open.instances[..]);
                     open_event(event.clone(), target, leaders, starts_at_exec, notify)
                 };
-                let mut open = attempt(leader)?;
+                let mut open = match attempt(leader) {
+                    Err(error) if event.source.is_core_clock => {
+                        notify(Notice::Warning(format!(
+                            "{error}. Counts that are scaled up may be too large"
+                        )));
+                        continue;
+                    }
+                    result => result?,
+                };
                 if open.refusal.is_some() && event.is_weak && leader.is_some() {
                     open = attempt(None)?;
                 }
+                let own_leader = leader.filter(|_| !open.leads).unwrap_or(index);
                 if !open.instances.is_empty() {
-                    leader.get_or_insert(all.len());
+                    leader.get_or_insert(index);
                 }
-                all.push(open);
+                members.insert(index, Member { open, leader: own_leader, gap: None });
             }
         }
-        if !all.is_empty() && all.iter().all(|open| open.refusal.is_some()) {
-            let refusals = Vec::from_iter(all.into_iter().filter_map(|open| open.refusal).take(3));
+        let mut counters = Counters { members, switches: Vec::new() };
+        if counters.asked_for().next().is_some() && counters.asked_for().all(|open| open.refusal.is_some()) {
+            let refusals =
+                Vec::from_iter(counters.asked_for().filter_map(|it| it.refusal.as_deref()).take(3));
             return Err(Error::new(format_args!("No supported events found: {}", refusals.join("\n"))));
         }
-        Ok(Counters(all))
+        counters.tally_unseen_events(target, starts_at_exec);
+        Ok(counters)
+    }
+
+    /// Has switch records stand in for the events that this user may not count, or else notes the gap.
+    fn tally_unseen_events(&mut self, target: &Target, starts_at_exec: bool) {
+        for inherits in [true, false] {
+            let mut switches = None;
+            for (&key, member) in &mut self.members {
+                let Some(event) = member.open.unseen else { continue };
+                if member.open.event.attr.has(flag::INHERIT) != inherits {
+                    continue;
+                }
+                if event == SchedulerEvent::CgroupSwitch {
+                    member.gap = Some(format!("it happens only in the kernel. {NEEDS_KERNEL}"));
+                    continue;
+                }
+                match switches.get_or_insert_with(|| Switches::follow(target, inherits, starts_at_exec)) {
+                    Ok(switches) => switches.add_tally(key, event, starts_at_exec),
+                    Err(error) => {
+                        member.gap =
+                            Some(format!("the records of switches cannot be had: {error}. {NEEDS_KERNEL}"))
+                    }
+                }
+            }
+            self.switches.extend(switches.and_then(io::Result::ok));
+        }
+    }
+
+    fn asked_for(&self) -> impl Iterator<Item = &Open> {
+        self.members.values().map(|member| &member.open).filter(|open| !open.event.source.is_core_clock)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|open| open.event.name.as_str())
+        self.asked_for().map(|open| open.event.name.as_str())
     }
 
     /// Starts or stops the groups whose leaders pass `test`, and says whether any did.
     pub fn set_enabled(&self, enabled: bool, test: impl Fn(&Event) -> bool) -> Result<bool> {
         let mut found = false;
-        for Open { event, instances, .. } in self.0.iter().filter(|open| open.leads && test(&open.event)) {
-            for instance in instances {
-                instance.file.set_enabled(enabled).doing(format_args!("switch {} on or off", event.name))?;
+        for (&key, Member { open, leader, .. }) in &self.members {
+            let leader = &self.members[leader].open;
+            if !leader.leads || !test(&leader.event) {
+                continue;
             }
             found = true;
+            if open.leads {
+                let switched = open.instances.iter().try_for_each(|it| it.file.set_enabled(enabled));
+                switched.doing(format_args!("switch {} on or off", open.event.name))?;
+            }
+            if open.unseen.is_some() {
+                self.switches.iter().for_each(|switches| switches.set_enabled(key, enabled));
+            }
         }
         Ok(found)
     }
 
     /// The counts since the start. `timer` gives the nanoseconds of an event that the kernel does not count.
     pub fn read(&self, timer: impl Fn(crate::Timer) -> Option<u64>) -> Result<Vec<Counter>> {
-        let read = |Open { event, refusal, instances, .. }: &Open| {
-            let readings = instances.iter().map(Instance::read).collect::<io::Result<Vec<_>>>();
-            let mut readings = readings.doing(format_args!("read {}", event.name))?;
-            if let Some(value) = event.source.timer.and_then(&timer) {
-                readings.push(Reading {
-                    cpu: ANY,
-                    tid: ANY,
-                    value,
-                    enabled: value.max(1),
-                    running: value.max(1),
-                });
-            }
-            Ok(Counter {
+        let mut counters = Vec::new();
+        for (&key, Member { open, leader, gap }) in &self.members {
+            let event = &open.event;
+            let mut counter = Counter {
                 name: event.name.clone(),
                 source: event.source.clone(),
                 cgroup: event.cgroup.clone(),
-                refusal: refusal.clone(),
-                readings,
-            })
-        };
-        self.0.iter().map(read).collect()
-    }
-}
-
-impl Instance {
-    fn read(&self) -> io::Result<Reading> {
-        // A pinned event that lost its counter reads as empty, and so as not counted.
-        let mut words = [[0; 8]; 3];
-        let _size = (&self.file.0).read(words.as_flattened_mut())?;
-        let [value, enabled, running] = words.map(u64::from_ne_bytes);
-        Ok(Reading { cpu: self.cpu, tid: self.tid, value, enabled, running })
-    }
-}
-
-fn open_event(
-    mut event: Event,
-    target: &Target,
-    leaders: Option<&[Instance]>,
-    starts_at_exec: bool,
-    notify: Notify,
-) -> Result<Open> {
-    let leads = leaders.is_none();
-    if event.source.timer.is_some() {
-        return Ok(Open { event, leads: false, refusal: None, instances: Vec::new() });
-    }
-    let counts_cpus = target.scope == Scope::Cpus || event.source.is_uncore;
-    set(&mut event.attr.flags, flag::DISABLED, leads);
-    set(&mut event.attr.flags, flag::ENABLE_ON_EXEC, leads && starts_at_exec && !counts_cpus);
-    let cgroup = event.cgroup.as_deref().map(open_cgroup).transpose()?;
-    let fallbacks = Fallbacks::new(counts_cpus);
-    let mut has_raised_limit = false;
-    loop {
-        let error = match open_instances(&event, target, leaders, cgroup.as_ref()) {
-            Ok(instances) => {
-                set_filter(&event, &instances)?;
-                return Ok(Open { event, leads, refusal: None, instances });
+                refusal: open.refusal.clone(),
+                gap: gap.clone(),
+                group: *leader,
+                readings: read_instances(open).doing(format_args!("read {}", event.name))?,
+            };
+            if let Some(value) = event.source.timer.and_then(&timer) {
+                let time = value.max(1);
+                counter.readings.push(Reading { cpu: ANY, tid: ANY, value, enabled: time, running: time });
             }
-            Err(error) => error,
-        };
-        let errno = error.raw_os_error().unwrap_or(0);
-        if errno == libc::EMFILE && !std::mem::replace(&mut has_raised_limit, true) {
-            sys::raise_file_limit();
+            if open.unseen.is_some() {
+                self.fill_in_tally(key, &mut counter);
+            }
+            counters.push(counter);
+        }
+        Ok(counters)
+    }
+
+    fn fill_in_tally(&self, key: usize, counter: &mut Counter) {
+        let Some(tally) = self.switches.iter().find_map(|switches| switches.tally(key)) else { return };
+        for reading in &mut counter.readings {
+            reading.value = tally.counts.get(&reading.tid).copied().unwrap_or(0);
+            // The records come even while the event's group waits for counters.
+            reading.running = reading.enabled;
+        }
+        if tally.is_incomplete {
+            counter.gap =
+                Some(format!("the records of switches came faster than they were read. {NEEDS_KERNEL}"));
+        }
+    }
+}
+
+/// A thread that is followed on each CPU apart still gets one reading.
+fn read_instances(open: &Open) -> io::Result<Vec<Reading>> {
+    let mut readings = Vec::new();
+    let mut by_thread: BTreeMap<i32, Reading> = BTreeMap::new();
+    for instance in &open.instances {
+        let reading = Reading { cpu: instance.cpu, tid: instance.tid, ..read_file(&instance.file)? };
+        if reading.cpu == ANY || reading.tid == ANY {
+            readings.push(reading);
             continue;
         }
-        // No clock may stand in for cycles here, and a tracepoint without the kernel would count nothing.
-        let may_change = matches!(errno, libc::EACCES | libc::EOPNOTSUPP) && !event.is_tracepoint();
-        if may_change && let Some(change) = fallbacks.next(&mut event, errno) {
-            notify(Notice::Detail(format!("{}: {change}", event.name)));
-            continue;
-        }
-        let refusal = refusal_of_event(&event, counts_cpus, &error);
-        return match errno {
-            libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EINVAL | libc::EOPNOTSUPP | libc::EXDEV => {
-                notify(Notice::Detail(refusal.clone()));
-                Ok(Open { event, leads: false, refusal: Some(refusal), instances: Vec::new() })
-            }
-            _ => Err(Error::new(refusal)),
-        };
+        let sum = by_thread.entry(reading.tid).or_insert(Reading {
+            cpu: ANY,
+            tid: reading.tid,
+            ..Reading::default()
+        });
+        sum.value += reading.value;
+        sum.running += reading.running;
+        // Each is enabled wherever the thread runs.
+        sum.enabled = sum.enabled.max(reading.enabled);
     }
+    readings.extend(by_thread.into_values());
+    Ok(readings)
 }
 
-fn open_instances(
-    event: &Event,
-    target: &Target,
-    leaders: Option<&[Instance]>,
-    cgroup: Option<&File>,
-) -> io::Result<Vec<Instance>> {
-    let places: Vec<(i32, i32, Option<&EventFile>)> = match (leaders, &event.cpus) {
-        (Some(leaders), _) => {
-            leaders.iter().map(|leader| (leader.cpu, leader.tid, Some(&leader.file))).collect()
-        }
-        // An uncore PMU cannot follow a thread, so it counts the whole machine meanwhile.
-        (None, Some(own)) if event.source.is_uncore && target.cpus == [ANY] => {
-            own.iter().map(|cpu| (cpu, ANY, None)).collect()
-        }
-        (None, own) => {
-            let counts_on = |&&cpu: &&i32| cpu == ANY || own.as_ref().is_none_or(|own| own.contains(cpu));
-            let cpus = target.cpus.iter().filter(counts_on);
-            cpus.flat_map(|&cpu| target.threads.iter().map(move |&tid| (cpu, tid, None))).collect()
-        }
-    };
-    if places.is_empty() {
-        return Err(io::Error::from_raw_os_error(libc::EXDEV));
-    }
-    let mut instances = Vec::new();
-    for (cpu, tid, leader) in places {
-        let (pid, flags) = cgroup.map_or((tid, 0), |cgroup| (cgroup.as_raw_fd(), sys::PID_IS_CGROUP));
-        match sys::open_event(&event.attr, pid, cpu, leader, flags) {
-            Ok(file) => instances.push(Instance { file, cpu, tid }),
-            // A thread may end at any time.
-            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(instances)
-}
-
-fn set_filter(event: &Event, instances: &[Instance]) -> Result<()> {
-    let Some(filter) = &event.filter else { return Ok(()) };
-    let set = instances.iter().try_for_each(|instance| instance.file.set_filter(filter));
-    set.doing(format_args!(
-        "filter {} by \"{filter}\" (its fields are in /sys/kernel/tracing/events/{}/format)",
-        event.name,
-        event.name.replace(':', "/")
-    ))
+/// The value and times of an event that [`configure`] has set up.
+pub(super) fn read_file(file: &EventFile) -> io::Result<Reading> {
+    // A pinned event that lost its counter reads as empty, and so as not counted.
+    let mut words = [[0; 8]; 3];
+    let _size = (&file.0).read(words.as_flattened_mut())?;
+    let [value, enabled, running] = words.map(u64::from_ne_bytes);
+    Ok(Reading { cpu: ANY, tid: ANY, value, enabled, running })
 }

@@ -1,13 +1,18 @@
 //! Counting events instead of sampling them, as `perf stat` does.
 
+mod cores;
 mod counters;
+mod groups;
+mod open;
 mod run;
+mod switches;
 
 use std::ffi::OsString;
 use std::process::ExitStatus;
 use std::time::Duration;
 
 pub use self::counters::{Counter, Reading};
+use self::groups::Groups;
 pub use self::run::{Counts, Run, Timing};
 use crate::control::Control;
 use crate::error::{Doing, Result};
@@ -24,8 +29,7 @@ pub struct Counting<'a> {
     options: &'a Options,
     notify: Notify<'a>,
     target: Target,
-    /// Each with its leader first.
-    groups: Vec<Vec<Event>>,
+    groups: Groups,
     control: Control,
     signals: Signals,
     stopped_by: Option<i32>,
@@ -34,10 +38,12 @@ pub struct Counting<'a> {
 impl<'a> Counting<'a> {
     /// Of `options` it uses the target, the events, `delay` and `control`. With `per_thread`, counting every CPU
     /// means counting each thread that now exists. `only_pmu` leaves out the events of that PMU's alternatives.
+    /// Each of `together` names hardware events that are to be counted at the same moments, if they can be.
     pub fn new(
         options: &'a Options,
         mut catalog: Catalog,
         only_pmu: Option<&str>,
+        together: &[Vec<&str>],
         notify: Notify<'a>,
     ) -> Result<Counting<'a>> {
         catalog.has_timers = true;
@@ -47,10 +53,13 @@ impl<'a> Counting<'a> {
         }
         confine(&mut events, &options.cgroups)?;
         events.iter_mut().for_each(|event| counters::configure(event, options));
-        let mut groups = Vec::from_iter(event::groups(&events).map(<[Event]>::to_vec));
+        let mut groups = Groups::new(events);
         if let Some(name) = only_pmu {
             keep_pmu(&mut groups, &catalog, name)?;
         }
+        together.iter().for_each(|names| groups.join(names));
+        cores::do_without_extended_types(&mut groups);
+        groups.split_oversized(notify);
 
         let mut target = crate::target::choose(
             &Options { per_thread: false, pids: crate::processes::selected(options)?, ..options.clone() },
@@ -62,6 +71,9 @@ impl<'a> Counting<'a> {
         }
         if target.threads != [ANY] {
             target.cpus = vec![ANY];
+            if catalog.is_hybrid() {
+                cores::add_clocks(&mut groups, &catalog);
+            }
         }
         let control = Control::open(options.control.as_ref())?;
         let signals = Signals::hold().doing("take over signals")?;
@@ -106,7 +118,7 @@ fn confine(events: &mut [Event], cgroups: &[String]) -> Result<()> {
 }
 
 /// Drops the events of other cores if `name` is a core's PMU, and otherwise those of other uncore PMUs.
-fn keep_pmu(groups: &mut Vec<Vec<Event>>, catalog: &Catalog, name: &str) -> Result<()> {
+fn keep_pmu(groups: &mut Groups, catalog: &Catalog, name: &str) -> Result<()> {
     let is_meant = |pmu: &&event::Pmu| pmu.answers_to(name) || pmu.name.strip_prefix("cpu_") == Some(name);
     let meant = Vec::from_iter(catalog.pmus.iter().filter(is_meant));
     let Some(first) = meant.first() else {
@@ -117,8 +129,10 @@ fn keep_pmu(groups: &mut Vec<Vec<Event>>, catalog: &Catalog, name: &str) -> Resu
         let is_alike = if first.is_core { event.source.is_core } else { event.source.is_uncore };
         is_alike && meant.iter().all(|pmu| pmu.name != event.source.pmu)
     };
-    groups.iter_mut().for_each(|group| group.retain(|event| !is_alternative(event)));
-    groups.retain(|group| !group.is_empty());
+    for group in &mut groups.members {
+        group.retain(|&index| !is_alternative(&groups.events[index]));
+    }
+    groups.members.retain(|group| !group.is_empty());
     Ok(())
 }
 
@@ -133,9 +147,10 @@ mod tests {
         let folder = sysfs(ALDER_LAKE);
         let catalog = Catalog::at(folder.path());
         let events = catalog.resolve(&EventList { text: "cycles,cs".into(), filters: Vec::new() }).unwrap();
-        let mut groups = Vec::from_iter(event::groups(&events).map(<[Event]>::to_vec));
+        let mut groups = Groups::new(events);
         keep_pmu(&mut groups, &catalog, "atom").unwrap();
-        assert_eq!(Vec::from_iter(groups.iter().map(|group| &group[0].name)), ["cpu_atom/cycles/", "cs"]);
+        let leaders = groups.members.iter().map(|group| &groups.events[group[0]].name);
+        assert_eq!(Vec::from_iter(leaders), ["cpu_atom/cycles/", "cs"]);
         assert!(keep_pmu(&mut groups, &catalog, "big").unwrap_err().to_string().contains("cpu_core"));
     }
 }

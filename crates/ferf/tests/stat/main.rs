@@ -2,10 +2,12 @@
 
 mod counts;
 mod formats;
+mod hardware;
 #[allow(dead_code, reason = "it is shared with the tests of `script`")]
 #[path = "../script/run.rs"]
 mod run;
 mod seccomp;
+mod switches;
 mod top;
 mod users;
 

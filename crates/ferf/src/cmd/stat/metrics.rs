@@ -3,6 +3,7 @@
 use ferf_record::Catalog;
 
 use super::options::Options;
+use super::places::Grouping;
 use crate::Failure;
 
 /// The counts of one place, by the event's name. [`CLOCK`] is in milliseconds and [`ELAPSED`] in nanoseconds.
@@ -86,6 +87,9 @@ const ISSUED: &str = "topdown-slots-issued";
 const RETIRED: &str = "topdown-slots-retired";
 const UNFETCHED: &str = "topdown-fetch-bubbles";
 const RECOVERING: &str = "topdown-recovery-bubbles";
+const EARLY_EVENTS: [&str; 5] = [TOTAL, ISSUED, RETIRED, UNFETCHED, RECOVERING];
+/// By how many points a share of slots may fall outside 0% to 100% through skew between the counters.
+const SKEW: f64 = 1.0;
 #[rustfmt::skip]
 static EARLY_TOP_DOWN: &[Metric] = &[
     top_down("tma_retiring", RETIRED, Formula::Slots(|of| of(RETIRED))),
@@ -95,16 +99,39 @@ static EARLY_TOP_DOWN: &[Metric] = &[
 ];
 
 impl Metric {
-    /// `None` if a count that it needs is missing, or it would divide by zero.
+    /// `None` if a count that it needs is missing, or it would divide by zero, or the counts contradict each other.
     pub fn value(&self, of: Lookup) -> Option<f64> {
         let value = match self.formula {
             Formula::Ratio(count, over, factor) => factor * of(count)? / of(over)?,
             Formula::ShareOfSlots => {
                 100.0 * of(self.event)? / SLOT_KINDS.map(of).into_iter().sum::<Option<f64>>()?
             }
-            Formula::Slots(slots) => 100.0 * slots(of)? / of(TOTAL)?,
+            Formula::Slots(_) => {
+                // The four shares add up to all slots, so one that is impossible spoils the others.
+                let is_possible = |share: f64| (-SKEW..=100.0 + SKEW).contains(&share);
+                if !EARLY_TOP_DOWN.iter().all(|metric| metric.early_share(of).is_some_and(is_possible)) {
+                    return None;
+                }
+                self.early_share(of)?.clamp(0.0, 100.0)
+            }
         };
         value.is_finite().then_some(value)
+    }
+
+    fn early_share(&self, of: Lookup) -> Option<f64> {
+        let Formula::Slots(slots) = self.formula else { return None };
+        Some(100.0 * slots(of)? / of(TOTAL)?)
+    }
+
+    /// The events of its formula, less the clocks.
+    pub fn inputs(&self) -> Vec<&'static str> {
+        match self.formula {
+            Formula::Ratio(count, over, _) => {
+                [count, over].into_iter().filter(|name| ![CLOCK, ELAPSED].contains(name)).collect()
+            }
+            Formula::ShareOfSlots => SLOT_KINDS.to_vec(),
+            Formula::Slots(_) => EARLY_EVENTS.to_vec(),
+        }
     }
 
     /// Such as `GHz  cycles_frequency`.
@@ -128,14 +155,18 @@ pub struct Plan {
     pub hidden: Vec<&'static str>,
     /// Those of `events` that get no line if the machine lacks them.
     pub optional: Vec<&'static str>,
+    /// The events that are to be counted at the same moments. In each list, those that matter most come first.
+    pub together: Vec<Vec<&'static str>>,
     pub clock: &'static str,
+    /// Whether the CPU has several kinds of core.
+    pub is_hybrid: bool,
 }
 
 impl Plan {
     pub fn of(options: &Options, catalog: &Catalog) -> Result<Plan, Failure> {
         let clock =
             if options.counts_cpus() && !options.counting.per_thread { "cpu-clock" } else { "task-clock" };
-        let mut plan = Plan { clock, ..Plan::default() };
+        let mut plan = Plan { clock, is_hybrid: catalog.is_hybrid(), ..Plan::default() };
         if options.counts_nothing {
             return Ok(plan);
         }
@@ -158,8 +189,16 @@ impl Plan {
             plan.metrics[1..4].rotate_right(1);
         }
         plan.add_events(|metric| !is_named(metric) && metric.event != "cpu-cycles");
+        plan.group_inputs();
 
         if is_default || wants_top_down {
+            if wants_top_down && catalog.counts_whole_cores(TOTAL) && !sums_whole_cores(options, catalog) {
+                return Err(Failure::lacking(
+                    "with Hyper-Threading on, this CPU counts top-down slots only for both threads of a core \
+                     together, so no share of a thread, a cgroup or one CPU would be true; use -a, or -C with whole \
+                     cores, and --per-core to split them, or turn Hyper-Threading off",
+                ));
+            }
             let has_top_down = plan.add_top_down(&catalog.events_of_cores(), wants_top_down);
             if wants_top_down && !has_top_down {
                 return Err(Failure::lacking(
@@ -197,19 +236,32 @@ impl Plan {
         self.events.extend(names.into_iter().map(String::from));
     }
 
+    /// Puts the two counts of each ratio together. Ratios that share a count, such as cycles, share a list.
+    fn group_inputs(&mut self) {
+        for inputs in self.metrics.iter().map(|metric| metric.inputs()).filter(|inputs| inputs.len() > 1) {
+            let overlaps = |list: &mut Vec<&str>| list.iter().any(|name| inputs.contains(name));
+            let mut joined = Vec::from_iter(self.together.extract_if(.., overlaps).flatten());
+            for name in inputs {
+                if !joined.contains(&name) {
+                    joined.push(name);
+                }
+            }
+            self.together.push(joined);
+        }
+    }
+
     /// Returns whether any core has the events. The early ones take every counter, so they must be asked for.
     fn add_top_down(&mut self, cores: &[(String, Vec<String>)], is_asked_for: bool) -> bool {
         let mut metrics: &'static [Metric] = &[];
         for (pmu, offered) in cores {
             let offers = |name: &&str| offered.iter().any(|it| it == name);
-            let early = [TOTAL, ISSUED, RETIRED, UNFETCHED, RECOVERING];
             let names = if SLOT_KINDS.iter().all(offers) {
                 metrics = TOP_DOWN;
                 // Where there is a `slots` counter, the kernel wants it to lead the group.
                 Vec::from_iter(["slots"].into_iter().filter(offers).chain(SLOT_KINDS))
-            } else if is_asked_for && early.iter().all(offers) {
+            } else if is_asked_for && EARLY_EVENTS.iter().all(offers) {
                 metrics = EARLY_TOP_DOWN;
-                early.to_vec()
+                EARLY_EVENTS.to_vec()
             } else {
                 continue;
             };
@@ -220,6 +272,16 @@ impl Plan {
         self.metrics.extend(metrics);
         !metrics.is_empty()
     }
+}
+
+/// Whether each line will add up everything that runs on all hardware threads of its cores.
+fn sums_whole_cores(options: &Options, catalog: &Catalog) -> bool {
+    let counting = &options.counting;
+    options.counts_cpus()
+        && !matches!(options.grouping, Grouping::Cpu | Grouping::Thread)
+        && counting.cgroups.is_empty()
+        && options.each_cgroup.is_empty()
+        && counting.cpus.as_ref().is_none_or(|cpus| catalog.are_whole_cores(cpus))
 }
 
 #[cfg(test)]
@@ -258,5 +320,7 @@ mod tests {
         assert!(plan.add_top_down(&[core("cpu", &early)], true));
         let counts = Vec::from_iter(early.into_iter().zip([100.0, 46.0, 40.0, 20.0, 4.0]));
         assert_eq!(values(&plan.metrics, &counts), [40.0, 10.0, 20.0, 30.0].map(Some));
+        let impossible = Vec::from_iter(early.into_iter().zip([100.0, 130.0, 120.0, 17.0, 4.0]));
+        assert_eq!(values(&plan.metrics, &impossible), [None; 4]);
     }
 }

@@ -1,5 +1,6 @@
 //! `ferf stat`: count events, and print the counts.
 
+mod cores;
 mod locale;
 mod metrics;
 mod options;
@@ -41,8 +42,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         Notice::Detail(text) if options.verbose => output::tell(format_args!("ferf: {text}")),
         Notice::Detail(_) | Notice::Unsampled(_) | Notice::Attached(_) => {}
     };
-    let mut counting =
-        Counting::new(&counted, catalog, options.only_pmu.as_deref(), &notify).map_err(unusable)?;
+    let mut counting = Counting::new(&counted, catalog, options.only_pmu.as_deref(), &plan.together, &notify)
+        .map_err(unusable)?;
     let mut stat = Stat {
         options: &options,
         plan: &plan,
@@ -54,7 +55,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         stat.places.meet_threads(counted.pids.iter().chain(&counted.tids).copied());
     }
     let (sums, status) = stat.repeat(&mut counting)?;
-    explain_gaps(&sums, has_counters, &options);
+    explain_gaps(&sums, &plan, has_counters, &options);
 
     if let Some(signal) = counting.stopped_by() {
         drop(counting);
@@ -203,7 +204,7 @@ impl Stat<'_> {
             let name = unsafe { std::ffi::CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy();
             output::tell(format_args!("{}: {name}", options.counting.command[0].display()));
         }
-        for counter in run.counts.counters.iter().filter(|_| options.verbose) {
+        for counter in run.counts.counters.iter().filter(|it| options.verbose && it.gap.is_none()) {
             for it in &counter.readings {
                 output::tell(format_args!("{}: {} {} {}", counter.name, it.value, it.enabled, it.running));
             }
@@ -254,11 +255,25 @@ fn hook(counting: &mut Counting, option: &str, command: Option<&str>) -> Result<
 }
 
 /// Tells a person why counts are missing, and what to do.
-fn explain_gaps(sums: &Sums, has_counters: bool, options: &Options) {
-    if options.quiet
-        || has_counters
-        || !sums.counters.iter().any(|it| it.refusal.is_some() && it.source.is_core)
-    {
+fn explain_gaps(sums: &Sums, plan: &Plan, has_counters: bool, options: &Options) {
+    if options.quiet {
+        return;
+    }
+    // Text is for people wherever it goes. Programs parse the other formats, often from standard error.
+    let is_for_people = options.verbose || (options.separator.is_none() && !options.is_json);
+    for counter in &sums.counters {
+        if let Some(why) = &counter.gap {
+            output::advise(is_for_people, format_args!("{} was not counted: {why}", counter.name));
+        }
+    }
+    if sums.lines(plan, options).iter().any(|line| line.mixes_moments) {
+        output::advise(
+            is_for_people,
+            "the events behind a derived figure could not be counted together, so its counts are of different \
+             moments. Count fewer events, or free a counter with `sudo sysctl kernel.nmi_watchdog=0`",
+        );
+    }
+    if has_counters || !sums.counters.iter().any(|it| it.refusal.is_some() && it.source.is_core) {
         return;
     }
     output::advise(

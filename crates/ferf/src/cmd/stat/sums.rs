@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use ferf_record::count::{Counter, Counts, Reading};
-use foldhash::HashMap;
 
+use super::cores;
 use super::metrics::{CLOCK, ELAPSED, Metric, Plan};
 use super::options::Options;
 use super::places::{Grouping, Place, Places};
@@ -39,8 +39,12 @@ impl Mean {
 /// One event in one place.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Cell {
-    /// In the event's unit, over the runs in which it was counted.
+    /// In the event's unit, over the runs for which its count is known.
     pub mean: Mean,
+    /// Whether it had a counter in any run.
+    has_run: bool,
+    /// Whether the count of any run was lost. A mean of the other runs would leave out the busiest.
+    has_gap: bool,
     /// Nanoseconds in each run.
     pub enabled: Mean,
     pub running: Mean,
@@ -49,9 +53,9 @@ pub struct Cell {
 }
 
 impl Cell {
-    /// `None` if the event never had a counter.
+    /// `None` if the event never had a counter, or its count is not known.
     pub fn value(&self) -> Option<f64> {
-        (self.mean.count > 0).then_some(self.mean.value)
+        (self.has_run && !self.has_gap).then_some(self.mean.value)
     }
 
     /// For how much of the time it had a counter.
@@ -66,6 +70,8 @@ pub struct Line<'a> {
     pub place: &'a Place,
     pub cell: &'a Cell,
     pub metrics: Vec<(&'static Metric, Option<f64>)>,
+    /// Whether one of its figures is made of counts that took turns on the counters.
+    pub mixes_moments: bool,
 }
 
 /// The counts of one interval, or of one or more runs.
@@ -95,33 +101,6 @@ pub fn difference(later: &Counts, earlier: &Counts) -> Counts {
     counts
 }
 
-/// A hybrid CPU's counter is enabled while its thread runs on any core, but can count only on its own kind. The rest of
-/// that time is no gap to scale over, so it is divided among the kinds as their counters' running times are.
-fn divide_among_cores(counters: &mut [Counter]) {
-    let mut running = HashMap::<_, BTreeMap<String, u64>>::default();
-    let key = |counter: &Counter, tid: i32| (plain_name(counter).to_owned(), tid);
-    for counter in counters.iter().filter(|counter| counter.source.is_core) {
-        for reading in counter.readings.iter().filter(|reading| reading.cpu < 0) {
-            running
-                .entry(key(counter, reading.tid))
-                .or_default()
-                .insert(counter.source.pmu.clone(), reading.running);
-        }
-    }
-    for counter in counters.iter_mut().filter(|counter| counter.source.is_core) {
-        for index in 0..counter.readings.len() {
-            let Reading { tid, enabled, running: own, .. } = counter.readings[index];
-            let Some(by_kind) = running.get(&key(counter, tid)).filter(|by_kind| by_kind.len() > 1) else {
-                continue;
-            };
-            let share = by_kind[&counter.source.pmu] as f64 / by_kind.values().sum::<u64>() as f64;
-            if share.is_finite() {
-                counter.readings[index].enabled = own.max((enabled as f64 * share).round() as u64);
-            }
-        }
-    }
-}
-
 /// Joins the events that one name stands for on several PMUs.
 fn merged(counters: Vec<Counter>, options: &Options) -> Vec<Counter> {
     let mut merged: Vec<(Counter, Vec<String>)> = Vec::new();
@@ -132,6 +111,8 @@ fn merged(counters: Vec<Counter>, options: &Options) -> Vec<Counter> {
             other.source.written == source.written
                 && other.cgroup == counter.cgroup
                 && !pmus.contains(&source.pmu)
+                // A sum must not pass for that of a kind of core which lacks the event.
+                && (!source.is_core || other.refusal.is_some() == counter.refusal.is_some())
         };
         let sibling =
             if merges && !source.pmu.is_empty() { merged.iter_mut().find(is_sibling) } else { None };
@@ -141,6 +122,8 @@ fn merged(counters: Vec<Counter>, options: &Options) -> Vec<Counter> {
             continue;
         };
         pmus.push(source.pmu.clone());
+        // A figure is made only of counts from the same PMUs.
+        sibling.source.pmu = pmus.join(",");
         sibling.name.clone_from(&source.written);
         sibling.refusal = sibling.refusal.take().and(counter.refusal);
         sibling.readings.extend(counter.readings);
@@ -156,16 +139,20 @@ fn extrapolated(reading: &Reading) -> f64 {
     }
 }
 
-/// `cycles` for both `cycles` and `cpu_core/cycles/`.
+/// `cycles` for both `cycles` and `cpu_core/cycles/`. With modifiers, as in `cpu_core/cycles/u`, it is another count.
 fn plain_name(counter: &Counter) -> &str {
-    counter.source.written.split('/').nth(1).unwrap_or(&counter.source.written)
+    let written = &counter.source.written;
+    written.strip_suffix('/').and_then(|rest| rest.split_once('/')).map_or(written, |(_, name)| name)
 }
 
 impl Sums {
     pub fn add_run(&mut self, mut counts: Counts, options: &Options, places: &mut Places) {
         self.elapsed.add(counts.elapsed.as_secs_f64());
-        divide_among_cores(&mut counts.counters);
-        self.counters = merged(counts.counters, options);
+        cores::leave_out_other_kinds(&mut counts.counters);
+        let earlier = std::mem::replace(&mut self.counters, merged(counts.counters, options));
+        for (counter, earlier) in self.counters.iter_mut().zip(earlier) {
+            counter.gap = counter.gap.take().or(earlier.gap);
+        }
         let mut by_place: BTreeMap<(usize, Place), Vec<Reading>> = BTreeMap::new();
         for (index, counter) in self.counters.iter_mut().enumerate() {
             for reading in std::mem::take(&mut counter.readings) {
@@ -185,13 +172,19 @@ impl Sums {
         }
 
         for (key, readings) in by_place {
-            let scale = self.counters[key.0].source.scale.unwrap_or(1.0);
+            let counter = &self.counters[key.0];
+            let scale = counter.source.scale.unwrap_or(1.0);
             let sum = |part: fn(&Reading) -> f64| readings.iter().map(part).fold(0.0, |sum, more| sum + more);
             let cell = self.cells.entry(key).or_default();
             cell.counters = readings.len();
             cell.enabled.add(sum(|reading| reading.enabled as f64));
             cell.running.add(sum(|reading| reading.running as f64));
-            if readings.iter().any(|reading| reading.running > 0) {
+            cell.has_gap = counter.gap.is_some();
+            let has_run = readings.iter().any(|reading| reading.running > 0);
+            cell.has_run |= has_run;
+            // Nothing happens in a thread that does not run, or on a kind of core that it stays off.
+            let is_truly_zero = !readings.is_empty() && readings.iter().all(|reading| reading.enabled == 0);
+            if has_run || is_truly_zero {
                 cell.mean.add(scale * sum(if options.scales { extrapolated } else { |it| it.value as f64 }));
             }
         }
@@ -228,39 +221,49 @@ impl Sums {
         for ((index, place), cell) in cells {
             let counter = &self.counters[*index];
             let of = |name: &str| match name {
+                ELAPSED => Some(1e9 * self.elapsed.value),
                 // The clock also runs on the other kinds of core.
-                CLOCK if self.has_other_cores(counter) => Some(cell.enabled.value / 1e6),
-                _ => self.count_beside(counter, place, plan.event_name(name), name == CLOCK),
+                CLOCK if plan.is_hybrid && counter.source.is_core => Some(cell.enabled.value / 1e6),
+                CLOCK => self.cell_beside(counter, place, |other| plain_name(other) == plan.clock)?.1.value(),
+                _ => self.input(counter, place, name)?.1.value(),
             };
-            let own =
-                plan.metrics.iter().filter(|metric| plan.event_name(metric.event) == plain_name(counter));
-            lines.push(Line { counter, place, cell, metrics: own.map(|&it| (it, it.value(&of))).collect() });
+            let mut line = Line { counter, place, cell, metrics: Vec::new(), mixes_moments: false };
+            for &metric in plan.metrics.iter().filter(|it| plan.event_name(it.event) == plain_name(counter)) {
+                let value = metric.value(&of);
+                line.metrics.push((metric, value));
+                line.mixes_moments |= value.is_some() && self.took_turns(counter, place, metric);
+            }
+            lines.push(line);
         }
         lines
     }
 
-    fn has_other_cores(&self, Counter { source, .. }: &Counter) -> bool {
-        source.is_core
-            && self.counters.iter().any(|other| other.source.is_core && other.source.pmu != source.pmu)
+    /// Whether the hardware counts behind a figure on the line of `counter` cover different moments.
+    fn took_turns(&self, counter: &Counter, place: &Place, metric: &Metric) -> bool {
+        let inputs =
+            Vec::from_iter(metric.inputs().into_iter().filter_map(|it| self.input(counter, place, it)));
+        let is_split = inputs.iter().any(|(other, _)| other.group != counter.group);
+        is_split && inputs.iter().any(|(_, cell)| cell.running.value < cell.enabled.value)
     }
 
-    /// The count of the event `name` in the same place and cgroup as `counter`, and on the same kind of core.
-    fn count_beside(
+    /// The event `name` from the same PMUs as `counter`, for a figure on the line of that.
+    fn input(&self, counter: &Counter, place: &Place, name: &str) -> Option<(&Counter, &Cell)> {
+        self.cell_beside(counter, place, |other| {
+            plain_name(other) == name && other.source.pmu == counter.source.pmu
+        })
+    }
+
+    /// A counter that passes `test` in the same place and cgroup as `counter`, and if possible in the same group.
+    fn cell_beside(
         &self,
         counter: &Counter,
         place: &Place,
-        name: &str,
-        is_on_any_core: bool,
-    ) -> Option<f64> {
-        if name == ELAPSED {
-            return Some(1e9 * self.elapsed.value);
-        }
-        let index = self.counters.iter().position(|other| {
-            plain_name(other) == name
-                && other.cgroup == counter.cgroup
-                && (is_on_any_core || other.source.pmu == counter.source.pmu)
-        })?;
-        self.cells.get(&(index, place.clone()))?.value()
+        test: impl Fn(&Counter) -> bool,
+    ) -> Option<(&Counter, &Cell)> {
+        let candidates = self.counters.iter().enumerate();
+        let candidates = candidates.filter(|(_, other)| other.cgroup == counter.cgroup && test(other));
+        let (index, other) = candidates.min_by_key(|(_, other)| other.group != counter.group)?;
+        Some((other, self.cells.get(&(index, place.clone()))?))
     }
 }
 
@@ -317,7 +320,8 @@ mod tests {
         counters.iter_mut().for_each(|counter| counter.source.written = "cpu-cycles".into());
         let mut sums = Sums::default();
         sums.add_run(Counts { counters, ..Counts::default() }, &options, &mut Places::new(Grouping::Whole));
-        let plan = Plan::of(&options, &ferf_record::Catalog::of_this_machine()).unwrap();
+        let sysfs = ferf_testkit::machines::sysfs(ferf_testkit::machines::ALDER_LAKE);
+        let plan = Plan::of(&options, &ferf_record::Catalog::at(sysfs.path())).unwrap();
         let gigahertz =
             sums.lines(&plan, &options).into_iter().map(|line| line.metrics[0].1.unwrap().round());
         assert_eq!(Vec::from_iter(gigahertz), [2.0, 5.0]);
