@@ -90,10 +90,8 @@ pub enum Notice {
     Reply(String),
     /// Of interest with `-v`.
     Detail(String),
-    /// What the kernel counted and no sample stands for, in the event's unit, by the name of the threads.
-    Unsampled(Vec<(Vec<u8>, u64)>),
-    /// The running processes that were chosen.
-    Attached(Vec<i32>),
+    /// An output lacks some samples. Whoever reads it finds the same figure.
+    Lost(ferf_data::Loss),
 }
 
 /// Receives notices.

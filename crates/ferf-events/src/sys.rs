@@ -118,6 +118,25 @@ pub fn duplicate(descriptor: RawFd) -> io::Result<File> {
     unsafe { adopt(libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3)) }
 }
 
+/// Takes an advisory lock that lasts until the file is closed, or fails at once.
+pub fn lock(file: &File) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    check(unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) }).map(drop)
+}
+
+/// The same for a lock that others hold only for a moment. Returns whether it was had within a second.
+pub fn lock_briefly(file: &File) -> bool {
+    for _ in 0..200 {
+        match lock(file) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                std::thread::sleep(Duration::from_millis(5))
+            }
+            result => return result.is_ok(),
+        }
+    }
+    false
+}
+
 pub fn page_size() -> usize {
     // SAFETY: the call has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
@@ -171,6 +190,14 @@ pub fn locked_memory_limit() -> u64 {
     limit.rlim_cur
 }
 
+/// How far the limit on open files may be raised.
+pub fn hard_file_limit() -> u64 {
+    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call fills the structure.
+    unsafe { libc::getrlimit64(libc::RLIMIT_NOFILE, &raw mut limit) };
+    limit.rlim_max
+}
+
 /// Raises the limit on open files as far as is allowed, and returns it.
 pub fn raise_file_limit() -> u64 {
     let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
@@ -192,6 +219,40 @@ pub fn run_first(priority: i32) -> io::Result<()> {
         libc::sched_setscheduler(0, libc::SCHED_FIFO, &raw const parameters)
     })
     .map(drop)
+}
+
+/// The start of the kernel's `struct sched_attr`.
+#[repr(C)]
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scheduling {
+    size: u32,
+    policy: u32,
+    flags: u64,
+    pub nice: i32,
+    priority: u32,
+    /// For how many nanoseconds the thread asks to run at a time. From Linux 6.12 on, a shorter slice comes sooner.
+    pub slice: u64,
+    deadline: u64,
+    period: u64,
+}
+
+impl Scheduling {
+    /// That of the calling thread, if it has the ordinary policy.
+    pub fn of_this_thread() -> Option<Scheduling> {
+        let mut current = Scheduling::default();
+        // SAFETY: the kernel writes no more than the size that it is given.
+        check(unsafe {
+            libc::syscall(libc::SYS_sched_getattr, 0, &raw mut current, size_of::<Scheduling>(), 0)
+        })
+        .ok()?;
+        (current.policy == libc::SCHED_OTHER as u32).then_some(current)
+    }
+
+    /// Applies it to the calling thread.
+    pub fn apply(&self) -> io::Result<()> {
+        // SAFETY: the kernel reads no more than the size that it stated itself in `of_this_thread`.
+        check(unsafe { libc::syscall(libc::SYS_sched_setattr, 0, std::ptr::from_ref(self), 0) }).map(drop)
+    }
 }
 
 /// Keeps the calling thread on `cpus`.
@@ -278,7 +339,7 @@ pub fn sees_kernel() -> bool {
     setting("perf_event_paranoid").is_none_or(|level| level <= 1) || is_privileged()
 }
 
-/// What the children that have been waited for used, by the kernel's own count.
+/// What a process and the children that it waited for used, by the kernel's own count.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Usage {
     pub user: Duration,
@@ -287,14 +348,10 @@ pub struct Usage {
     pub peak_bytes: u64,
 }
 
-pub fn usage_of_children() -> Usage {
-    // SAFETY: all zeros is a valid `rusage`, which the call fills.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed::<libc::rusage>();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
-        usage
-    };
-    let [user, system] = [usage.ru_utime, usage.ru_stime]
-        .map(|time| Duration::new(time.tv_sec as u64, 1000 * time.tv_usec as u32));
-    Usage { user, system, peak_bytes: 1024 * usage.ru_maxrss as u64 }
+impl From<libc::rusage> for Usage {
+    fn from(usage: libc::rusage) -> Usage {
+        let [user, system] = [usage.ru_utime, usage.ru_stime]
+            .map(|time| Duration::new(time.tv_sec as u64, 1000 * time.tv_usec as u32));
+        Usage { user, system, peak_bytes: 1024 * usage.ru_maxrss as u64 }
+    }
 }

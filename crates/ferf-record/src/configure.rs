@@ -33,8 +33,10 @@ pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Not
         events.extend(crate::wall::events(options, target, catalog)?);
     }
     let method = Method::choose(options, target);
-    for event in &mut events {
-        event.is_everywhere |= method == Some(Method::SampleCpus);
+    for event in events.iter_mut().filter(|_| method == Some(Method::SampleCpus)) {
+        event.is_everywhere = true;
+        // The forks of other programs tell when they take over a pid of the command's.
+        event.attr.flags |= flag::TASK;
     }
     crate::spe::prepare(&mut events, options, target, catalog)?;
     crate::pt::prepare(&mut events, options, catalog);
@@ -61,6 +63,7 @@ pub fn events(options: &Options, target: &Target, catalog: &Catalog, notify: Not
         event.unwound = Some(Dropped::StackAndRegisters);
     }
     identify(&mut events, options);
+    add_spares(&mut events, options, target);
     let overwrites = events.iter().any(|event| event.attr.has(flag::WRITE_BACKWARD));
     if events.iter().any(|event| event.unwound.is_some()) && (overwrites || options.threads.is_some()) {
         return Err(Error::usage(
@@ -412,6 +415,29 @@ impl Plan<'_> {
             set(&mut flags, bit, wanted);
         }
         flags
+    }
+}
+
+/// Gives a spare to each event that ticks with the CPU and is unwound: see [`Event::spare_attr`]. The size of its copy
+/// is chosen with the rings.
+fn add_spares(events: &mut [Event], options: &Options, target: &Target) {
+    /// A pipe lists the ids of an event and its spare in one record.
+    const MOST_IDS_IN_A_PIPE: usize = 8000;
+    // The command has yet to join the target.
+    let places = target.threads.len().max(1) * target.cpus.len();
+    let files = 2 * events.len() * places;
+    let has_room = files as u64 <= sys::hard_file_limit() / 8 * 7
+        && (2 * places <= MOST_IDS_IN_A_PIPE || !crate::output::is_pipe(options));
+    if !has_room || options.aux_trace.is_some() {
+        return;
+    }
+    for group in events.chunk_by_mut(|_, next| next.is_member) {
+        let [event] = group else { continue };
+        // A second hardware counter is safe to take only if nothing else was asked of the PMU.
+        let is_free = event.attr.is_clock() || options.events.is_empty();
+        if is_free && event.unwound.is_some() && event.attr.interval().is_some() && !event.reads_counters {
+            event.spare_copy = Some(event.attr.sample_stack_user);
+        }
     }
 }
 

@@ -14,7 +14,7 @@ const LONGEST_LINE: usize = 4096;
 
 pub struct Control {
     /// `None` once the other side has closed it.
-    pub commands: Option<File>,
+    commands: Option<File>,
     acknowledgements: Option<File>,
     /// The start of a line.
     pending: Vec<u8>,
@@ -35,6 +35,11 @@ impl Control {
             }
         };
         Ok(Control { commands, acknowledgements, pending: Vec::new() })
+    }
+
+    /// What to wait on for the next command. `poll` passes over it if there can be none.
+    pub fn descriptor(&self) -> libc::pollfd {
+        self.commands.as_ref().map_or(libc::pollfd { fd: -1, events: 0, revents: 0 }, sys::readable)
     }
 
     /// Reads once, which does not block if `poll` said so, and returns the commands that are whole.

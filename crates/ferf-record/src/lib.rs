@@ -1,9 +1,9 @@
 //! From the kernel to a recording, and from a recording to a bundle.
 //!
-//! [`record`] is `perf record`, and [`count`] is the kernel's side of `perf stat`.
-//! [`Catalog`] knows a machine's events, and [`bundle`] gives a
-//! recording the binaries that it needs. Nothing here prints: what the user should hear is passed
-//! on as a [`Notice`].
+//! A [`Recorder`] opens what a [`Plan`] says, and is polled into a [`Sink`]. It owns no signals, no terminal and no
+//! command: whoever drives it can take [`Signals`], [`Control`] and [`Workload`] from here. [`count`] is the kernel's side
+//! of `perf stat`. [`Catalog`] knows a machine's events, and [`bundle`] gives a recording the binaries that it needs.
+//! Nothing here prints: what the user should hear is passed on as a [`Notice`].
 
 mod background;
 pub mod bundle;
@@ -12,13 +12,16 @@ mod control;
 pub mod count;
 mod describe;
 mod drain;
+mod family;
 mod kcore;
+mod notes;
 mod options;
 mod output;
+mod priority;
 mod processes;
 mod pt;
 mod recorder;
-mod runtimes;
+pub mod runtimes;
 mod short_lived;
 mod signals;
 mod spe;
@@ -32,13 +35,15 @@ mod workload;
 
 use ferf_events::{error, event, files, kernel, memory, sys};
 
+pub use control::Control;
 pub use error::{Error, Notice, Notify};
 pub use event::{Catalog, Class, EventList, Listed, Source, Timer, nearest};
 pub use memory::{MemoryEvent, MemoryRequest};
 pub use options::{AuxTrace, ControlPath, Delay, Frequency, Options, Snapshot, Switch, Synthesis, Threads};
-pub use output::make_way;
+pub use output::{OutputFile, is_stdout, make_way};
 pub use processes::program_name;
-pub use recorder::{Ending, record};
-pub use signals::die_of;
-pub use sys::{Usage, is_privileged, sees_kernel, usage_of_children};
+pub use recorder::{Finished, Live, Plan, Recorder, Sink};
+pub use signals::{Signal, Signals, die_of};
+pub use sys::{Usage, is_privileged, sees_kernel};
 pub use values::CallGraph;
+pub use workload::{Launcher, Program, Workload};

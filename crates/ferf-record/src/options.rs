@@ -111,11 +111,13 @@ impl Default for Synthesis {
     }
 }
 
-/// Everything that [`record`](crate::record) can be told. The default is `perf record`'s.
+/// Everything that a [`Recorder`](crate::Recorder) and its driver can be told. The default is `perf record`'s.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The program to run, and its arguments. Without it or a target, every CPU is recorded.
     pub command: Vec<OsString>,
+    /// Send the command's standard output to standard error, because something else is written there.
+    pub stdout_is_taken: bool,
     pub pids: Vec<i32>,
     pub tids: Vec<i32>,
     /// Also the running processes with one of these names. With `user`, a process must fit both.

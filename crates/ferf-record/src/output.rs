@@ -2,8 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -40,8 +40,65 @@ fn standard_output() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
-/// Opens the file that is to hold the header.
-pub fn create(path: &Path, options: &Options) -> Result<(Form, Stream)> {
+/// Whether `path` leads to what standard output is, as `-` and `/dev/stdout` do.
+pub fn is_stdout(path: &Path) -> bool {
+    let identity = |of: fs::Metadata| (of.dev(), of.ino());
+    let ours = standard_output().and_then(|file| file.metadata()).map(identity).ok();
+    let is_null = Path::new("/dev/null").metadata().map(identity).ok() == ours;
+    path == Path::new("-") || ours.is_some() && !is_null && path.metadata().map(identity).ok() == ours
+}
+
+/// A recording on a disk, as a file or a directory. Another recorder may rename it at any time, to take its name.
+#[derive(Debug)]
+pub struct OutputFile {
+    /// Locked while it is open, so that no other recorder deletes it.
+    handle: File,
+    /// The name that it was given.
+    path: PathBuf,
+}
+
+impl OutputFile {
+    fn hold(path: &Path) -> io::Result<OutputFile> {
+        let handle = File::open(path)?;
+        // A file system without locks is no reason not to record.
+        let _ = sys::lock(&handle);
+        Ok(OutputFile { handle, path: path.to_owned() })
+    }
+
+    /// A path that leads to it while this value lives, whatever happens to its name.
+    pub fn lasting_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
+    }
+
+    /// What it is called now.
+    pub fn name(&self) -> PathBuf {
+        let identity = |of: fs::Metadata| (of.dev(), of.ino());
+        if self.path.metadata().map(identity).ok() == self.handle.metadata().map(identity).ok() {
+            return self.path.clone();
+        }
+        fs::read_link(self.lasting_path()).unwrap_or_else(|_| self.path.clone())
+    }
+
+    /// Adds the time to its name.
+    pub(crate) fn stamp(&mut self) -> Result<()> {
+        let name = self.name();
+        loop {
+            let stamped = files::suffixed(&self.path, &format!(".{}", sys::timestamp()));
+            if stamped.symlink_metadata().is_err() {
+                fs::rename(followed(&name), &stamped).doing_to("rename", &name)?;
+                self.path = stamped;
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+/// Opens the file that is to hold the header. A pipe or a device has no [`OutputFile`].
+pub fn create(path: &Path, options: &Options) -> Result<(Form, Stream, Option<OutputFile>)> {
+    // Two recorders that start at once must not both find the name free.
+    let folder = followed(path).parent().map(|folder| folder.join("."));
+    let _turn = folder.and_then(|folder| File::open(folder).ok()).filter(|folder| sys::lock_briefly(folder));
     let file = if path == Path::new("-") {
         standard_output()
     } else if is_directory(options) {
@@ -54,13 +111,15 @@ pub fn create(path: &Path, options: &Options) -> Result<(Form, Stream)> {
     };
     let open = |file: File| {
         if is_pipe(options) {
-            return Ok((Form::Pipe, stream(file, options)?));
+            return Ok((Form::Pipe, stream(file, options)?, None));
         }
+        let mut held = None;
         if file.metadata()?.is_file() {
             // An empty file that was there keeps its mode, and may not be ours to change.
             let _ = file.set_permissions(fs::Permissions::from_mode(0o600));
+            held = Some(OutputFile::hold(path)?);
         }
-        Ok((Form::File(file.try_clone()?), stream(file, options)?))
+        Ok((Form::File(file.try_clone()?), stream(file, options)?, held))
     };
     file.and_then(open).doing_to("create", path)
 }
@@ -109,18 +168,37 @@ fn followed(path: &Path) -> PathBuf {
 pub fn make_way(path: &Path) -> Result<()> {
     let Ok(metadata) = path.metadata() else { return Ok(()) };
     let path = &followed(path);
+    let is_in_use = is_being_recorded(path);
     if metadata.is_dir() {
         // This succeeds only if it is empty.
         if fs::remove_dir(path).is_ok() {
             return Ok(());
         }
         expect_recording(path)?;
-    } else if !metadata.is_file() || metadata.len() == 0 {
+    } else if !metadata.is_file() || metadata.len() == 0 && !is_in_use {
         return Ok(());
     }
     let old = files::suffixed(path, ".old");
+    let obstacle = if old.is_symlink() {
+        Some("that is a symbolic link")
+    } else {
+        is_being_recorded(&old).then_some("another ferf is still using that")
+    };
+    if let Some(obstacle) = obstacle {
+        return Err(Error::new(format_args!(
+            "cannot move {} to {}: {obstacle}; choose another name with -o",
+            path.display(),
+            old.display()
+        )));
+    }
     remove(&old)?;
     fs::rename(path, &old).doing(format_args!("move {} to {}", path.display(), old.display()))
+}
+
+/// Whether a recorder holds it as its [`OutputFile`].
+fn is_being_recorded(path: &Path) -> bool {
+    let is_locked = |file| sys::lock(&file).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+    (path.is_file() || path.is_dir()) && File::open(path).is_ok_and(is_locked)
 }
 
 /// Deletes a file, or a directory that holds a recording and nothing else.
@@ -167,15 +245,4 @@ fn expect_recording(directory: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Adds the time to a finished output's name.
-pub fn stamp(path: &Path) -> Result<PathBuf> {
-    loop {
-        let stamped = files::suffixed(path, &format!(".{}", sys::timestamp()));
-        if stamped.symlink_metadata().is_err() {
-            return fs::rename(followed(path), &stamped).doing_to("rename", path).map(|()| stamped);
-        }
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }

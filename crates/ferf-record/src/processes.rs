@@ -61,6 +61,16 @@ fn is_called(pid: i32, name: &str) -> bool {
         || program_name(pid).is_some_and(|program| program == name)
 }
 
+/// Whether a process is there, and has not begun to exit.
+pub fn is_running(pid: i32) -> bool {
+    const PF_EXITING: u32 = 4;
+    let stat = files::text(format!("/proc/{pid}/stat")).unwrap_or_default();
+    // The name may hold anything. The flags are the seventh field after it.
+    let flags =
+        stat.rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(6)?.parse::<u32>().ok());
+    flags.is_some_and(|flags| flags & PF_EXITING == 0)
+}
+
 /// The effective user.
 pub fn owner(pid: i32) -> Option<u32> {
     let status = files::text(format!("/proc/{pid}/status"))?;

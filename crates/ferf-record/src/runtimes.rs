@@ -41,7 +41,7 @@ pub fn variables(current: impl Fn(&str) -> Option<OsString>) -> Vec<(&'static st
 }
 
 /// Has each JVM among `pids` write its map. One that is still running has not done so.
-pub fn ask_jvms_for_maps(pids: &[i32], notify: Notify) {
+pub(crate) fn ask_jvms_for_maps(pids: &[i32], notify: Notify) {
     let asked: Vec<_> =
         pids.iter().filter(|&&pid| is_listening_jvm(pid)).map(|&pid| (pid, start_jcmd(pid))).collect();
     let deadline = Instant::now() + JCMD_PATIENCE;

@@ -49,9 +49,8 @@ impl Method {
     }
 }
 
-/// What the command's threads cost, by their samples and by the kernel's count.
+/// For [`Method::CountThreads`]: what the command's threads cost, by their samples and by the kernel's count.
 pub struct Ledger {
-    pub method: Method,
     /// The names of the latest threads to exit, and of those before them. The kernel reports an exit first, and only then
     /// the thread's count and the samples that are taken while its memory is freed.
     exited: [HashMap<i32, Arc<[u8]>>; 2],
@@ -66,9 +65,8 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(method: Method, command: i32) -> Ledger {
+    pub fn new(command: i32) -> Ledger {
         Ledger {
-            method,
             exited: Default::default(),
             sampled: HashMap::default(),
             missing: BTreeMap::new(),
@@ -91,14 +89,12 @@ impl Ledger {
         self.exited[0].insert(tid, name);
     }
 
-    pub fn name_of_exited(&self, tid: i32) -> Option<&Arc<[u8]>> {
+    fn name_of_exited(&self, tid: i32) -> Option<&Arc<[u8]>> {
         self.exited.iter().find_map(|exited| exited.get(&tid))
     }
 
     pub fn sample(&mut self, tid: i32, weight: u64) {
-        if self.method == Method::CountThreads {
-            *self.sampled.entry(tid).or_default() += weight;
-        }
+        *self.sampled.entry(tid).or_default() += weight;
     }
 
     /// A thread has one count for each CPU.
@@ -124,7 +120,7 @@ mod tests {
 
     #[test]
     fn what_samples_lack_goes_to_the_name_that_used_it() {
-        let mut ledger = Ledger::new(Method::CountThreads, 1);
+        let mut ledger = Ledger::new(1);
         ledger.rename(1, b"make");
         ledger.sample(1, 1000);
         for tid in 2..5002 {

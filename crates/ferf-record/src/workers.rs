@@ -3,22 +3,27 @@
 use std::collections::BTreeMap;
 use std::io::{self, PipeWriter};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use ferf_data::CpuSet;
 use ferf_data::write::Stream;
 
-use crate::bundle::Keeper;
-use crate::drain::{Drain, Tally};
+use crate::drain::Drain;
 use crate::error::{Doing, Result};
 use crate::kernel::Ring;
+use crate::notes::{Notes, Tally};
+use crate::priority::Priority;
 use crate::{Error, Options, Threads, files, output, sys};
 
-/// What a thread wrote: its counts, and its file's size with and without compression.
-pub type Written = (Tally, u64, u64);
+/// What a thread wrote.
+pub struct Written {
+    pub tally: Tally,
+    pub size: u64,
+    pub uncompressed_size: u64,
+}
 
 pub struct Workers {
     threads: Vec<JoinHandle<Result<Written>>>,
@@ -66,25 +71,22 @@ pub fn divide(rings: Vec<Ring>, threads: &Threads) -> Result<Vec<Share>> {
 }
 
 impl Workers {
-    pub fn start(
-        shares: Vec<Share>,
-        directory: &Path,
-        options: &Options,
-        keeper: Option<&Arc<Mutex<Keeper>>>,
-    ) -> Result<Workers> {
+    pub fn start(shares: Vec<Share>, directory: &Path, options: &Options, notes: &Notes) -> Result<Workers> {
         let (stopped, stop) = io::pipe().doing("make a pipe")?;
         let (stopped, size) = (Arc::new(stopped), Arc::new(AtomicU64::new(0)));
+        let ends_with_threads = options.attaches();
         let mut threads = Vec::new();
         for (index, Share(rings, cpus)) in shares.into_iter().enumerate() {
             let path = directory.join(format!("data.{index}"));
             let file = files::create_private(&path).doing_to("create", &path)?;
             let stream = output::stream(file, options).doing_to("write", &path)?;
-            let drain = Drain::new(rings, keeper.cloned());
+            let drain = Drain::new(rings, notes.for_another_thread());
             let (stopped, size, least) = (stopped.clone(), size.clone(), options.least_drain);
             let thread = std::thread::Builder::new().name(format!("ferf-drain-{index}")).spawn(move || {
                 // A cpuset may forbid these CPUs, and the thread can do its work anywhere.
                 let _ = sys::run_on(&cpus);
-                work(drain, stream, sys::readable(&*stopped), least, &size)
+                let _priority = Priority::for_draining();
+                work(drain, stream, sys::readable(&*stopped), least, ends_with_threads, &size)
                     .map_err(|error| output::write_failed(&path, &error))
             });
             threads.push(thread.doing("start a thread")?);
@@ -115,10 +117,11 @@ fn work(
     mut stream: Stream,
     stop: libc::pollfd,
     least: usize,
+    ends_with_threads: bool,
     size: &AtomicU64,
 ) -> io::Result<Written> {
     let mut stop = [stop];
-    while stop[0].revents == 0 && !drain.has_outlived_target() {
+    while stop[0].revents == 0 && (!ends_with_threads || drain.follows_threads()) {
         drain.wait(&mut stop, Duration::MAX)?;
         let before = stream.size();
         drain.sweep(&mut stream, least)?;
@@ -127,5 +130,9 @@ fn work(
     drain.sweep(&mut stream, 0)?;
     drain.dump(&mut stream)?;
     stream.flush()?;
-    Ok((drain.tally, stream.size(), stream.uncompressed_size()))
+    Ok(Written {
+        tally: drain.notes.tally,
+        size: stream.size(),
+        uncompressed_size: stream.uncompressed_size(),
+    })
 }

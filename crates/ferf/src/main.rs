@@ -13,6 +13,7 @@ mod interrupt;
 mod manual;
 mod output;
 mod profile;
+mod recording;
 mod settings;
 mod shrinking;
 mod stand_in;

@@ -103,6 +103,8 @@ pub struct Event {
     pub terms: Terms,
     /// Set if the recorder unwinds its stacks.
     pub unwound: Option<Dropped>,
+    /// The bytes of stack that its spare copies, if it has one. See [`Event::spare_attr`].
+    pub spare_copy: Option<u32>,
     /// `:P`: as precise as the PMU can be.
     pub most_precise: bool,
     /// `:S`: samples hold counter values.
@@ -145,6 +147,20 @@ impl Event {
         }
         self.unwound.inspect(|dropped| dropped.apply(&mut attr));
         attr
+    }
+
+    /// The attributes of its spare: a twin that takes the same samples with a much shorter copy of the stack.
+    ///
+    /// A recorder among hundreds of busy threads may wait seconds for a CPU, and a ring of whole copies is full in
+    /// milliseconds. The spares write to a ring of their own, with the side-band records, which lasts that long.
+    pub fn spare_attr(&self) -> Option<Attr> {
+        self.spare_copy.map(|sample_stack_user| Attr { sample_stack_user, ..self.attr.clone() })
+    }
+
+    /// The attributes with which it is opened. If it has a spare, that writes the side-band records.
+    pub fn own_attr(&self) -> Attr {
+        let handed_on = if self.spare_copy.is_some() { TRACKING | flag::INHERIT_STAT } else { 0 };
+        Attr { flags: self.attr.flags & !handed_on, ..self.attr.clone() }
     }
 
     pub fn is_side_band(&self) -> bool {

@@ -8,7 +8,7 @@ mod seccomp;
 mod sizing;
 
 pub use fallback::{Fallbacks, extended_type, refuses_extended_type};
-pub use open::{Opened, open_cgroup};
+pub use open::{Opened, open_cgroup, ring_key};
 pub use refusal::of_event as refusal_of_event;
 pub use ring::{Ring, each_record};
 pub use seccomp::refusal as refusal_by_filter;

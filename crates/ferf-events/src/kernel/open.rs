@@ -6,11 +6,13 @@ use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use ferf_data::attr::{flag, read_format};
+use ferf_data::Attr;
+use ferf_data::attr::{flag, read_format, sample_type};
 use ferf_data::feature::EventDescription;
 use ferf_data::sideband::IdEntry;
 
 use super::fallback::Fallbacks;
+use super::sizing::Sizes;
 use super::{Ring, RingOptions, refusal};
 use crate::error::{Doing, Result};
 use crate::event::{Event, TRACKING};
@@ -22,6 +24,8 @@ use crate::{Error, Notice, Notify, files};
 struct Instance {
     file: Arc<EventFile>,
     place: IdEntry,
+    /// See [`Event::spare_attr`].
+    is_spare: bool,
     /// The count of lost samples that earlier outputs have stated.
     lost_so_far: u64,
 }
@@ -46,12 +50,13 @@ impl Opened {
             let cgroup = events[index].cgroup.as_deref().map(open_cgroup).transpose()?;
             let mut event = events[index].clone();
             let outcome = loop {
-                let error = match open_everywhere(&event, target, instances.get(leader), cgroup.as_ref()) {
+                let error = match open_with_spare(&event, target, instances.get(leader), cgroup.as_ref()) {
                     Ok(opened) => break Ok(opened),
                     Err(error) => error,
                 };
                 match fallbacks.next(&mut event, error.raw_os_error().unwrap_or(0)) {
                     Some(change) => notify(Notice::Detail(format!("{}: {change}", event.name))),
+                    None if event.spare_copy.take().is_some() => {}
                     None => break Err(error),
                 }
             };
@@ -109,9 +114,11 @@ impl Opened {
             .flat_map(|(event, all)| all.iter().map(move |one| (event, one)))
     }
 
-    /// Maps a ring buffer for each CPU, or else for each thread, and points the events at them.
-    pub(super) fn map_pages(&mut self, pages: usize, options: &RingOptions) -> Result<Vec<Ring>> {
+    /// Maps a ring buffer for each CPU, or else for each thread, and points the events at them. If there are spares,
+    /// each has two: one for whole copies of stacks, and one for all else.
+    pub(super) fn map_pages(&mut self, sizes: Sizes, options: &RingOptions) -> Result<Vec<Ring>> {
         let page = sys::page_size();
+        let has_spares = self.events.iter().any(|event| event.spare_copy.is_some());
         let mut rings: Vec<Ring> = Vec::new();
         let mut by_place = HashMap::new();
         // The AUX area belongs to the event that maps it, so a tracer must own the rings.
@@ -119,15 +126,19 @@ impl Opened {
         order.sort_by_key(|(event, _)| !event.writes_trace);
         for (event, instances) in order {
             let is_backward = event.attr.has(flag::WRITE_BACKWARD);
-            for Instance { file, place, .. } in instances {
-                let key = (is_backward, ring_key(place));
+            for Instance { file, place, is_spare, .. } in instances {
+                let holds_copies = has_spares && !*is_spare && event.attr.samples(sample_type::STACK_USER);
+                let key = (is_backward, holds_copies, ring_key(place));
                 let index = *by_place.entry(key).or_insert(rings.len());
                 place.index = index as u64;
                 if let Some(ring) = rings.get_mut(index) {
                     ring.share(file, place).doing(format_args!("give {} a ring buffer", event.name))?;
                 } else {
+                    let pages = if has_spares && !holds_copies { sizes.spare_pages } else { sizes.pages };
                     let refused = |pages| move |error| refusal::of_mapping(pages * page, options, &error);
-                    rings.push(Ring::map(file, *place, pages, is_backward).map_err(refused(pages))?);
+                    let mut ring = Ring::map(file, *place, pages, is_backward).map_err(refused(pages))?;
+                    ring.holds_copies = holds_copies;
+                    rings.push(ring);
                     if event.writes_trace {
                         let pages = options.aux_size.unwrap_or(0) / page;
                         rings[index].map_aux(pages, options.overwrites_aux).map_err(refused(pages))?;
@@ -141,16 +152,16 @@ impl Opened {
         Ok(rings)
     }
 
-    /// The sum of the counts of the events that pass `test`, with those of their children. None may lead a group.
-    pub fn total_count(&self, test: impl Fn(&Event) -> bool) -> u64 {
-        let count = |(_, instance): (&Event, &Instance)| {
+    /// The count of the event at `index`, with those of its children. It may not lead a group.
+    pub fn total_count(&self, index: usize) -> u64 {
+        let count = |instance: &Instance| {
             let mut buffer = [0; 64];
-            (&instance.file.0)
-                .read(&mut buffer)
-                .ok()
-                .and(buffer.first_chunk().copied().map(u64::from_ne_bytes))
+            (&instance.file.0).read(&mut buffer).ok()?;
+            buffer.first_chunk().copied().map(u64::from_ne_bytes)
         };
-        self.each().filter(|(event, _)| test(event)).filter_map(count).sum()
+        // A spare counts the same events, and is the one that reports each thread's count.
+        let has_spare = self.events[index].spare_copy.is_some();
+        self.instances[index].iter().filter(|instance| instance.is_spare == has_spare).filter_map(count).sum()
     }
 
     /// Starts or stops the groups whose leaders pass `test`, and says whether any did.
@@ -176,33 +187,35 @@ impl Opened {
         self.each().map(|(_, instance)| instance.place).collect()
     }
 
-    /// The event, id and count of each loss since the last call, by the kernel's own counters.
-    pub fn take_losses(&mut self) -> Vec<(&Event, u64, u64)> {
-        let mut losses = Vec::new();
-        let mut buffer = vec![0; 16 << 10];
-        for (event, instances) in self.events.iter().zip(&mut self.instances) {
-            for instance in instances.iter_mut().filter(|_| event.attr.read_format & read_format::LOST != 0) {
-                let size = (&instance.file.0).read(&mut buffer).unwrap_or(0);
-                let words: Vec<_> =
-                    buffer[..size].as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
-                // Alone or in a group, a counter ends with its id and its losses.
-                let own = words
-                    .rchunks_exact(3)
-                    .map(|counter| &counter[1..])
-                    .find(|pair| pair[0] == instance.place.id);
-                let total = own.map_or(0, |pair| pair[1]);
-                if total > instance.lost_so_far {
-                    losses.push((event, instance.place.id, total - instance.lost_so_far));
-                    instance.lost_so_far = total;
-                }
-            }
+    /// How many records of the event at `index` were lost since the last call, by the kernel's own counters, which
+    /// Linux has from 6.0 on. What its spare lost is left out.
+    pub fn take_losses(&mut self, index: usize) -> Option<u64> {
+        if self.events[index].attr.read_format & read_format::LOST == 0 {
+            return None;
         }
-        losses
+        let mut buffer = vec![0; 16 << 10];
+        let mut lost = 0;
+        for instance in self.instances[index].iter_mut().filter(|instance| !instance.is_spare) {
+            let size = (&instance.file.0).read(&mut buffer).unwrap_or(0);
+            let words: Vec<_> =
+                buffer[..size].as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+            // Alone or in a group, a counter ends with its id and its losses.
+            let own = words.rchunks_exact(3).find(|counter| counter[1] == instance.place.id);
+            let total = own.map_or(0, |counter| counter[2]).max(instance.lost_so_far);
+            lost += total - instance.lost_so_far;
+            instance.lost_so_far = total;
+        }
+        Some(lost)
+    }
+
+    /// An id by which records can name the event at `index`.
+    pub fn id_of(&self, index: usize) -> u64 {
+        self.instances[index][0].place.id
     }
 }
 
 /// Events share a ring if they are on one CPU, or else if they follow one thread.
-fn ring_key(place: &IdEntry) -> (i64, i64) {
+pub fn ring_key(place: &IdEntry) -> (i64, i64) {
     (place.cpu, if place.cpu == i64::from(ANY) { place.tid } else { 0 })
 }
 
@@ -212,21 +225,34 @@ pub fn open_cgroup(name: &str) -> Result<File> {
     File::open(&path).doing_to("open the cgroup", &path)
 }
 
+fn open_with_spare(
+    event: &Event,
+    target: &Target,
+    leaders: Option<&Vec<Instance>>,
+    cgroup: Option<&File>,
+) -> io::Result<Vec<Instance>> {
+    let mut instances = open_everywhere(event, &event.own_attr(), target, leaders, cgroup)?;
+    if let Some(attr) = event.spare_attr() {
+        let spares = open_everywhere(event, &attr, target, None, cgroup)?;
+        instances.extend(spares.into_iter().map(|spare| Instance { is_spare: true, ..spare }));
+    }
+    Ok(instances)
+}
+
 fn open_everywhere(
     event: &Event,
+    attr: &Attr,
     target: &Target,
     leaders: Option<&Vec<Instance>>,
     cgroup: Option<&File>,
 ) -> io::Result<Vec<Instance>> {
     let open = |cpu: i32, tid: i32, leader: Option<&EventFile>| {
         let file = match cgroup {
-            Some(cgroup) => {
-                sys::open_event(&event.attr, cgroup.as_raw_fd(), cpu, leader, sys::PID_IS_CGROUP)?
-            }
-            None => sys::open_event(&event.attr, tid, cpu, leader, 0)?,
+            Some(cgroup) => sys::open_event(attr, cgroup.as_raw_fd(), cpu, leader, sys::PID_IS_CGROUP)?,
+            None => sys::open_event(attr, tid, cpu, leader, 0)?,
         };
         let place = IdEntry { id: file.id()?, index: 0, cpu: cpu.into(), tid: tid.into(), guest: None };
-        Ok(Instance { file: Arc::new(file), place, lost_so_far: 0 })
+        Ok(Instance { file: Arc::new(file), place, is_spare: false, lost_so_far: 0 })
     };
     let (cpus, threads) =
         if event.is_everywhere { (&target.online, &vec![ANY]) } else { (&target.cpus, &target.threads) };

@@ -2,6 +2,7 @@
 //! perhaps an AUX area (see "MMAP layout" in `perf_event_open(2)`).
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
@@ -94,8 +95,10 @@ pub struct Ring {
     /// The event that mapped it.
     pub place: IdEntry,
     owner: Arc<EventFile>,
-    /// One event for each thread that writes here: it wakes the reader, and hangs up when the thread ends.
-    pub watched: Vec<(i64, Arc<EventFile>)>,
+    /// Whether it has only the whole copies of stacks, beside a ring for their spares and all other records.
+    pub holds_copies: bool,
+    /// One event for each thread that writes here, less those that have hung up.
+    watched: VecDeque<(i64, Arc<EventFile>)>,
     /// The events that write to the AUX area. A CPU's ring has one for each thread that is followed.
     tracers: Vec<Arc<EventFile>>,
     /// A backward ring is overwritten until it is asked for. This is its head when it last was.
@@ -107,7 +110,7 @@ impl Ring {
         let page_size = sys::page_size();
         // Without a tail that can be moved, the kernel overwrites old records.
         let region = Region::map(owner, 0, (1 + pages) * page_size, !is_backward)?;
-        let watched = vec![(place.tid, owner.clone())];
+        let watched = VecDeque::from([(place.tid, owner.clone())]);
         Ok(Ring {
             region,
             page_size,
@@ -115,6 +118,7 @@ impl Ring {
             overwrites_aux: false,
             place,
             owner: owner.clone(),
+            holds_copies: false,
             watched,
             tracers: Vec::new(),
             backward_from: is_backward.then_some(0),
@@ -124,10 +128,31 @@ impl Ring {
     /// Sends another event's records here.
     pub fn share(&mut self, event: &Arc<EventFile>, place: &IdEntry) -> io::Result<()> {
         // Threads come in rising order for each event, so only a new one exceeds the last.
-        if place.tid != i64::from(ANY) && self.watched.last().is_some_and(|last| last.0 < place.tid) {
-            self.watched.push((place.tid, event.clone()));
+        if place.tid != i64::from(ANY) && self.watched.back().is_some_and(|last| last.0 < place.tid) {
+            self.watched.push_back((place.tid, event.clone()));
         }
         event.redirect(&self.owner)
+    }
+
+    /// The event to wait on. Any will do, since the kernel wakes the readers of all that share a ring. It hangs up when
+    /// its thread and that thread's children have ended. `None` once all have.
+    pub fn watched(&self) -> Option<&EventFile> {
+        self.watched.front().map(|(_, event)| &**event)
+    }
+
+    /// Passes over the watched event, which has hung up.
+    pub fn watch_next(&mut self) {
+        self.watched.pop_front();
+    }
+
+    /// Whether any of its events follows a thread that is not known to have ended.
+    pub fn follows_threads(&self) -> bool {
+        self.watched.back().is_some_and(|(tid, _)| *tid != i64::from(ANY))
+    }
+
+    /// The bytes of records that it can hold.
+    pub fn capacity(&self) -> usize {
+        self.region.size - self.page_size
     }
 
     pub fn map_aux(&mut self, pages: usize, overwrites: bool) -> io::Result<()> {
@@ -150,7 +175,7 @@ impl Ring {
     pub fn pending(&self, least: usize) -> [&[u8]; 2] {
         let end = self.region.word(control::DATA_HEAD).load(Ordering::Acquire);
         let start = self.region.word(control::DATA_TAIL).load(Ordering::Relaxed);
-        let least = least.min((self.region.size - self.page_size) / 4);
+        let least = least.min(self.capacity() / 4);
         let length =
             Some(end.wrapping_sub(start)).filter(|&length| !self.is_backward() && length >= least as u64);
         // SAFETY: the kernel leaves alone what lies between the tail and the head, and moving the tail
@@ -158,9 +183,9 @@ impl Ring {
         unsafe { self.region.wrapped(self.page_size, start, length.unwrap_or(0)) }
     }
 
-    /// Whether an eighth of it waits to be read.
-    pub fn is_filling(&self) -> bool {
-        !self.pending((self.region.size - self.page_size) / 8)[0].is_empty()
+    /// How many bytes of records wait to be read.
+    pub fn waiting(&self) -> usize {
+        self.pending(0).iter().map(|part| part.len()).sum()
     }
 
     /// Gives the first `size` pending bytes back to the kernel.

@@ -6,10 +6,10 @@ mod groups;
 mod open;
 mod run;
 mod switches;
+mod unseen;
 
 use std::ffi::OsString;
 use std::process::ExitStatus;
-use std::time::Duration;
 
 pub use self::counters::{Counter, Reading};
 use self::groups::Groups;
@@ -17,10 +17,10 @@ pub use self::run::{Counts, Run, Timing};
 use crate::control::Control;
 use crate::error::{Doing, Result};
 use crate::event::{self, Catalog, Event};
-use crate::signals::{STOPPING, Signals};
+use crate::signals::{Signal, Signals};
 use crate::target::{ANY, Scope, Target};
-use crate::workload::Workload;
-use crate::{Error, Notify, Options, files, sys};
+use crate::workload::{Program, Workload};
+use crate::{Error, Notify, Options, files};
 
 /// Events and a target that have been checked, ready to be counted any number of times.
 ///
@@ -32,7 +32,7 @@ pub struct Counting<'a> {
     groups: Groups,
     control: Control,
     signals: Signals,
-    stopped_by: Option<i32>,
+    stopped_by: Option<Signal>,
 }
 
 impl<'a> Counting<'a> {
@@ -83,25 +83,21 @@ impl<'a> Counting<'a> {
     /// The signal, such as Ctrl-C's, that has asked the program to end.
     pub fn stopped_by(&mut self) -> Option<i32> {
         while let Some(signal) = self.signals.next() {
-            if STOPPING.contains(&signal) {
+            if signal.is_stopping() {
                 self.stopped_by.get_or_insert(signal);
             }
         }
-        self.stopped_by
+        self.stopped_by.map(|signal| signal.number)
     }
 
     /// Runs a shell command without counting it. `None` means that a signal stopped the wait.
     pub fn shell(&mut self, command: &str) -> Result<Option<ExitStatus>> {
         let words = ["/bin/sh", "-c", command].map(OsString::from);
-        let mut shell = Workload::fork(&words, &[], &self.signals, false)?;
+        let mut shell = Workload::fork(&Program::new(&words, &[], false)?, &self.signals)?;
+        self.signals.watch_group();
         shell.start()?;
-        while self.stopped_by().is_none() {
-            if let Some(status) = shell.status() {
-                return Ok(Some(status));
-            }
-            sys::poll(&mut [sys::readable(&self.signals.file)], Duration::MAX).doing("wait for the shell")?;
-        }
-        Ok(None)
+        shell.await_end(&mut self.signals, &mut self.stopped_by, "", &|_| {})?;
+        Ok(shell.status().filter(|_| self.stopped_by.is_none()))
     }
 }
 

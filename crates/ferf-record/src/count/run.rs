@@ -7,16 +7,23 @@ use std::time::{Duration, Instant};
 use ferf_data::attr::flag;
 
 use super::counters::Counters;
+use super::unseen::{self, Lifeline};
 use super::{Counter, Counting};
 use crate::error::{Doing, Result};
 use crate::target::Scope;
-use crate::workload::Workload;
+use crate::workload::{Program, Workload};
 use crate::{Delay, Notice, Timer, files, sys};
 
 /// How often to look whether the threads of `-p` and `-t` have ended.
 const TARGET_CHECK: Duration = Duration::from_millis(100);
 /// How long a command that was told to end is waited for.
 const GRACE: Duration = Duration::from_secs(1);
+
+/// How long a command runs before ferf can tell whether a signal has reached it too.
+const WITNESS_DELAY: Duration = Duration::from_millis(20);
+
+const LEFT_RUNNING: &str = "the command has left processes running, and what they do from now on is not counted; \
+                            have it wait for them, or attach with -p";
 
 /// When to read the counters, and when to give up.
 #[derive(Debug, Clone, Copy, Default)]
@@ -41,6 +48,8 @@ pub struct Run {
     pub status: Option<ExitStatus>,
     /// Whether the caller ended the run, after an interval.
     pub was_cut_short: bool,
+    /// What the counts leave out.
+    pub warnings: Vec<String>,
 }
 
 impl Counting<'_> {
@@ -51,7 +60,7 @@ impl Counting<'_> {
         mut on_interval: impl FnMut(Counts) -> ControlFlow<()>,
     ) -> Result<Run> {
         let options = self.options;
-        let fork = || Workload::fork(&options.command, &[], &self.signals, false);
+        let fork = || Workload::fork(&Program::new(&options.command, &[], false)?, &self.signals);
         let mut workload = (!options.command.is_empty()).then(fork).transpose()?;
         if self.target.scope == Scope::Command {
             self.target.threads = Vec::from_iter(workload.as_ref().map(|workload| workload.pid));
@@ -59,7 +68,11 @@ impl Counting<'_> {
         let starts_now = options.delay == Delay::None;
         let starts_at_exec = starts_now && self.target.scope == Scope::Command;
         let counters = Counters::open(&self.groups, &self.target, starts_at_exec, self.notify)?;
-        let usage_before = sys::usage_of_children();
+        let follows_children = self.target.scope == Scope::Command
+            && self.groups.events.iter().all(|event| event.attr.has(flag::INHERIT));
+        let lifeline = follows_children
+            .then(|| Lifeline::attach(self.target.threads[0], self.target.online[0]))
+            .flatten();
 
         if starts_now {
             counters.set_enabled(true, |event| !event.attr.has(flag::ENABLE_ON_EXEC))?;
@@ -71,7 +84,9 @@ impl Counting<'_> {
         let mut enable_at = if let Delay::For(delay) = options.delay { Some(start + delay) } else { None };
         let mut was_cut_short = false;
         let mut intervals = 1;
-        loop {
+        // Put off, so that a short command does not pay for it.
+        let mut witness_at = workload.is_some().then(|| Instant::now() + WITNESS_DELAY);
+        let ends_command = loop {
             // Times count from the end of the delay.
             let after_start =
                 |time: Option<Duration>| time.filter(|_| enable_at.is_none()).map(|it| start + it);
@@ -79,17 +94,23 @@ impl Counting<'_> {
             let stop_at = after_start(timing.timeout);
             let watches_target = workload.is_none() && self.target.scope == Scope::Threads;
             let check_at = watches_target.then(|| Instant::now() + TARGET_CHECK);
-            let is_told_to_stop = self.wait([enable_at, read_at, stop_at, check_at], &counters)?;
+            let is_told_to_stop =
+                self.wait([enable_at, read_at, stop_at, check_at, witness_at], &counters)?;
 
             let now = Instant::now();
             let is_due = |time: Option<Instant>| time.is_some_and(|time| time <= now);
-            if is_told_to_stop
-                || self.stopped_by().is_some()
+            if is_told_to_stop || is_due(stop_at) {
+                break true;
+            }
+            if self.stopped_by().is_some()
                 || workload.as_mut().and_then(Workload::status).is_some()
                 || (watches_target && !self.target_lives())
-                || is_due(stop_at)
             {
-                break;
+                break false;
+            }
+            if is_due(witness_at) {
+                self.signals.watch_group();
+                witness_at = None;
             }
             if is_due(enable_at) {
                 self.obey("enable", &counters)?;
@@ -100,24 +121,50 @@ impl Counting<'_> {
                 intervals = (now - start).div_duration_f64(interval) as u32 + 1;
                 was_cut_short = on_interval(read(&counters, start.elapsed(), None)?).is_break();
                 if was_cut_short {
-                    break;
+                    break true;
                 }
             }
+        };
+        // After Ctrl-C the command's clean-up is counted too, so that the counts and the times are of the same span.
+        if let Some((workload, signal)) = workload.as_mut().zip(self.stopped_by) {
+            if self.target.scope != Scope::Command && workload.is_sleep() {
+                workload.terminate();
+            } else {
+                workload.pass_on(signal, &mut self.signals);
+            }
+            workload.await_end(&mut self.signals, &mut self.stopped_by, "interrupted", self.notify)?;
         }
         let elapsed = start.elapsed();
         counters.set_enabled(false, |_| true)?;
 
-        let status = workload.as_mut().map(|workload| self.end(workload)).transpose()?.flatten();
-        let usage = sys::usage_of_children();
-        let cpu_times = status.map(|_| [usage.user - usage_before.user, usage.system - usage_before.system]);
-        Ok(Run { counts: read(&counters, elapsed, cpu_times)?, status, was_cut_short })
+        let mut warnings = Vec::new();
+        let Some(mut workload) = workload else {
+            return Ok(Run {
+                counts: read(&counters, elapsed, None)?,
+                status: None,
+                was_cut_short,
+                warnings,
+            });
+        };
+        if ends_command {
+            self.end(&mut workload)?;
+        }
+        let cpu_times = workload.usage().map(|usage| [usage.user, usage.system]);
+        let mut counts = read(&counters, elapsed, cpu_times)?;
+        if follows_children && !ends_command && cpu_times.is_some() {
+            if starts_at_exec && options.control.is_none() {
+                warnings.extend(unseen::check(&mut counts.counters, &workload));
+            }
+            if lifeline.is_some_and(|lifeline| lifeline.has_survivors()) {
+                warnings.push(LEFT_RUNNING.into());
+            }
+        }
+        Ok(Run { counts, status: workload.status(), was_cut_short, warnings })
     }
 
     /// Waits for a signal, a control command or the first of `deadlines`. Returns whether a command said to stop.
-    fn wait(&mut self, deadlines: [Option<Instant>; 4], counters: &Counters) -> Result<bool> {
-        let unused = libc::pollfd { fd: -1, events: 0, revents: 0 };
-        let mut sources =
-            [sys::readable(&self.signals.file), self.control.commands.as_ref().map_or(unused, sys::readable)];
+    fn wait(&mut self, deadlines: [Option<Instant>; 5], counters: &Counters) -> Result<bool> {
+        let mut sources = [self.signals.descriptor(), self.control.descriptor()];
         let first = deadlines.into_iter().flatten().min();
         let timeout = first.map_or(Duration::MAX, |time| time.saturating_duration_since(Instant::now()));
         sys::poll(&mut sources, timeout).doing("wait while counting")?;
@@ -165,15 +212,15 @@ impl Counting<'_> {
         self.options.pids.iter().flat_map(threads_of).chain(self.options.tids.iter().copied()).any(lives)
     }
 
-    /// Ends the command if it still runs. One that ignores SIGTERM is left running.
-    fn end(&mut self, workload: &mut Workload) -> Result<Option<ExitStatus>> {
+    /// Ends the command if it still runs, because the user has limited the run. One that ignores SIGTERM is left running.
+    fn end(&mut self, workload: &mut Workload) -> Result<()> {
         workload.terminate();
         let began = Instant::now();
         while workload.status().is_none() && began.elapsed() < GRACE {
-            sys::poll(&mut [sys::readable(&self.signals.file)], GRACE).doing("wait for the command")?;
+            self.signals.wait(GRACE).doing("wait for the command")?;
             self.stopped_by();
         }
-        Ok(workload.status())
+        Ok(())
     }
 }
 

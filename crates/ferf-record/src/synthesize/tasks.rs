@@ -49,6 +49,13 @@ impl Tasks {
         }
     }
 
+    /// The parentage of a thread whose fork was lost, and which was there at `time`.
+    pub fn birth(batch: &mut Batch, pid: i32, tid: i32, time: u64) {
+        let Some((_, parent)) = Tasks::family(tid) else { return };
+        let parent = if tid == pid { parent } else { pid };
+        batch.fork(&Task { pid, parent_pid: parent, tid, parent_tid: parent, time });
+    }
+
     /// A thread, and if it leads its process, the mappings.
     pub fn thread(&mut self, batch: &mut Batch, pid: i32, tid: i32) {
         self.name(batch, pid, tid);

@@ -5,8 +5,8 @@ use std::io;
 
 use ferf_symbols::{Ending, Mapped, Registers, StackFrame, Unwinder};
 
+use super::chain::{MACHINE, MOST_FRAMES};
 use super::spaces::Code;
-use super::{MACHINE, MOST_FRAMES};
 
 const COPY_SIZE: usize = 256 << 10;
 /// How many values are tried for the frame pointer.
@@ -22,8 +22,8 @@ pub struct Blocked {
 }
 
 impl Blocked {
-    /// `None` if the thread runs, has ended, or is the kernel's.
-    pub fn read(tid: i32) -> io::Result<Option<Blocked>> {
+    /// `None` if the thread runs, has ended, or is the kernel's. `buffer` is scratch space.
+    pub fn read(tid: i32, buffer: &mut Vec<u8>) -> io::Result<Option<Blocked>> {
         let status = || std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/syscall"));
         let before = status()?;
         let mut words = before
@@ -31,14 +31,19 @@ impl Blocked {
             .rev()
             .map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
         let (Some(Some(pc @ 1..)), Some(Some(sp))) = (words.next(), words.next()) else { return Ok(None) };
-        let mut stack = vec![0u8; COPY_SIZE];
-        let local = libc::iovec { iov_base: stack.as_mut_ptr().cast(), iov_len: stack.len() };
-        let remote = libc::iovec { iov_base: sp as *mut libc::c_void, iov_len: stack.len() };
+        buffer.resize(COPY_SIZE, 0);
+        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: COPY_SIZE };
+        let remote = libc::iovec { iov_base: sp as *mut libc::c_void, iov_len: COPY_SIZE };
         // SAFETY: `local` is a live buffer of that length. `remote` is only ever an address in the other process.
         let count = unsafe { libc::process_vm_readv(tid, &raw const local, 1, &raw const remote, 1, 0) };
-        stack.truncate(usize::try_from(count).map_err(|_| io::Error::last_os_error())?);
+        let stack = buffer[..usize::try_from(count).map_err(|_| io::Error::last_os_error())?].to_vec();
         // If it has moved on meanwhile, the copy is of no one moment.
         Ok((status()? == before).then_some(Blocked { sp, pc, stack }))
+    }
+
+    /// The bytes of its copy.
+    pub fn size(&self) -> usize {
+        self.stack.len()
     }
 
     fn word(&self, address: u64) -> Option<u64> {

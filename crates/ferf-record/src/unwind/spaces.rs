@@ -18,7 +18,7 @@ const RECENT_FILES: usize = 256;
 /// How long a file that was deleted, and that no process maps, may still take up its disk.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The readers' [`Machine`], made to forget what has ended: every sample is unwound before the records after it.
+/// The readers' [`Machine`], made to forget what has ended: each sample takes a copy of what it needs.
 pub struct Spaces {
     machine: Machine,
     /// By pid, for the processes that have announced a jitdump.
@@ -46,14 +46,15 @@ impl Spaces {
         })
     }
 
-    /// `now` is the time on the monotonic clock, if that is known.
-    pub fn code_of(&mut self, pid: i32, now: Option<u64>) -> Option<Code<'_>> {
+    /// The code of a process as it is now. `now` is the time on the monotonic clock, if that is known.
+    pub fn code_of(&mut self, pid: i32, now: Option<u64>) -> Option<ProcessCode> {
         let generated = self.generated.get_mut(&pid).map(|generated| {
             generated.advance(self.round, now, &mut self.machine.dsos);
             &generated.functions
         });
         let generated = generated.filter(|functions| functions.iter().next().is_some());
-        self.machine.threads.get(pid).map(|(_, space)| Code { space, generated })
+        let (_, space) = self.machine.threads.get(pid)?;
+        Some(ProcessCode { space: space.clone(), generated: generated.cloned() })
     }
 
     pub fn name_of(&self, tid: i32) -> Option<&std::sync::Arc<[u8]>> {
@@ -108,7 +109,19 @@ impl Spaces {
     }
 }
 
-/// The code of one process.
+/// The code of one process at one moment. Later mappings leave it as it is, so any thread can unwind with it.
+pub struct ProcessCode {
+    space: Space,
+    generated: Option<Space>,
+}
+
+impl ProcessCode {
+    pub fn view(&self) -> Code<'_> {
+        Code { space: &self.space, generated: self.generated.as_ref() }
+    }
+}
+
+/// A view of a [`ProcessCode`].
 #[derive(Clone, Copy)]
 pub struct Code<'a> {
     space: &'a Space,

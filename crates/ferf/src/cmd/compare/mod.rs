@@ -5,7 +5,7 @@ mod options;
 mod print;
 mod runs;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -21,7 +21,7 @@ use crate::profile::Destination;
 use judgement::{Judgement, LEVEL, Limit, Side};
 pub use options::COMMAND;
 use options::{Format, Options};
-use runs::Measured;
+use runs::{Measured, Runner};
 
 /// Fewer pairs tell nothing, however small the budget.
 const LEAST_PAIRS: usize = 4;
@@ -32,15 +32,14 @@ const BASELINE_RUNS: usize = 20;
 /// The runs so far.
 struct Comparison<'a> {
     options: &'a Options,
+    /// `None` if no side is a command.
+    runner: Option<Runner<'a>>,
     sides: [Side; 2],
     /// The first recording, its event, and whether that is a time.
     first: Option<(PathBuf, String, bool)>,
 }
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
-    if arguments.first().is_some_and(|first| first == runs::ONE_RUN) {
-        return runs::run_once(&arguments[1..]);
-    }
     let options = &options::parse(arguments)?;
     let sets = options.sides.iter().map(|side| runs::recordings_in(side)).collect::<Result<Vec<_>, _>>()?;
     let access = sets.iter().map(|set| {
@@ -50,12 +49,15 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     });
     let access = access.reduce(Access::and).unwrap_or_default();
     let page = options.page.as_ref().map(|path| Destination::new(path, access, true)).transpose()?;
-    let mut comparison = Comparison { options, sides: Default::default(), first: None };
+    if let [None] = sets[..] {
+        return keep_baseline(options);
+    }
+    let runner = sets.iter().any(Option::is_none).then(|| Runner::new(options)).transpose()?;
+    let mut comparison = Comparison { options, runner, sides: Default::default(), first: None };
     for (side, argument) in comparison.sides.iter_mut().zip(&options.sides) {
         side.name = argument.to_string_lossy().into_owned();
     }
     let judgement = match &sets[..] {
-        [None] => return keep_baseline(options),
         [None, None] => comparison.run_in_turn()?,
         [Some(_)] => {
             return Err(COMMAND.misuse("a baseline is made of a command; to compare recordings, name two"));
@@ -98,12 +100,13 @@ fn scratch() -> Result<TemporaryFolder, Failure> {
 fn keep_baseline(options: &Options) -> Result<(), Failure> {
     let (folder, scratch) = (fresh_folder(options.keep.as_deref().unwrap_or(Path::new("")))?, scratch()?);
     let (count, mut status) = (options.runs.unwrap_or(BASELINE_RUNS), StatusLine::default());
+    let mut runner = Runner::new(options)?;
     for run in 0..options.warm_ups {
-        runs::record(&options.sides[0], &scratch.path().join(format!("warm-{run}")), options)?;
+        runner.record(0, &scratch.path().join(format!("warm-{run}")))?;
     }
     for run in 0..count {
         status.show_bar(run as f64 / count as f64, &format!("run {} of {count}", run + 1));
-        runs::record(&options.sides[0], &folder.join(format!("{run:04}")), options)?;
+        runner.record(0, &folder.join(format!("{run:04}")))?;
     }
     drop(status);
     output::tell(format_args!("[ ferf compare: kept {count} runs in {} ]", folder.display()));
@@ -131,9 +134,9 @@ impl Comparison<'_> {
     }
 
     /// Runs a command once, and counts the run unless it only warms up.
-    fn run(&mut self, side: usize, command: &OsStr, folder: &Path, counts: bool) -> Result<(), Failure> {
+    fn run(&mut self, side: usize, folder: &Path, counts: bool) -> Result<(), Failure> {
         let place = folder.join(format!("{:04}", self.sides[side].runs.len()));
-        let usage = runs::record(command, &place, self.options)?;
+        let usage = self.runner.as_mut().expect("a side is a command").record(side, &place)?;
         if counts {
             self.add(side, &place, Some(usage))?;
         }
@@ -163,7 +166,7 @@ impl Comparison<'_> {
         let (folders, mut status) = ([folder("old")?, folder("new")?], StatusLine::default());
         status.show_bar(0.0, "warming up");
         for side in (0..2 * options.warm_ups).map(|run| run % 2) {
-            self.run(side, &options.sides[side], &folders[side], false)?;
+            self.run(side, &folders[side], false)?;
         }
         let (level, counted) =
             (if options.runs.is_some() { LEVEL } else { level_at(LEVEL, Design::Paired) }, Instant::now());
@@ -173,7 +176,7 @@ impl Comparison<'_> {
             });
             status.show_bar(done, &format!("pair {pairs}"));
             for side in [1 - pairs % 2, pairs % 2] {
-                self.run(side, &options.sides[side], &folders[side], true)?;
+                self.run(side, &folders[side], true)?;
             }
             let is_spent = began.elapsed() + 2 * counted.elapsed() / pairs as u32 > options.budget
                 || pairs == MOST_PAIRS;
@@ -201,7 +204,7 @@ impl Comparison<'_> {
             let folder = options.keep.as_deref().map_or(Ok(scratch.path().to_owned()), fresh_folder)?;
             for run in 0..options.warm_ups + count {
                 status.show_bar(run as f64 / (options.warm_ups + count) as f64, "running");
-                self.run(side, &options.sides[side], &folder, run >= options.warm_ups)?;
+                self.run(side, &folder, run >= options.warm_ups)?;
             }
         }
         Ok(self.judge(Design::Independent, LEVEL))

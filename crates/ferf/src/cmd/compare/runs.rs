@@ -1,23 +1,24 @@
 //! One run: making its recording, and reading what it cost.
 
+use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::time::Duration;
 
+use ferf_data::TemporaryFolder;
 use ferf_profile::Profile;
 use ferf_profile::compare::{NEEDS, Run};
-use ferf_record::{Catalog, Ending, EventList, Frequency};
+use ferf_record::{Catalog, EventList, Finished, Frequency, Launcher, Notice, Plan, Program, Usage};
 use serde_json::{Value, json};
 
 use super::options::Options;
-use crate::Failure;
 use crate::cmd::flamegraph;
 use crate::elapsed::Waits;
 use crate::input::Input;
 use crate::profile::{self, Choice};
+use crate::recording::{self, Ending};
+use crate::{Failure, output};
 
-/// The first argument with which ferf calls itself to make one run.
-pub const ONE_RUN: &str = "--one-run";
 /// Beside a kept recording's files, this one has what the kernel counted.
 const USAGE: &str = "usage.json";
 const COUNTERS: [&str; 2] = ["instructions", "cycles"];
@@ -33,38 +34,106 @@ pub struct Measured {
     pub figures: Vec<(&'static str, f64)>,
 }
 
-/// Records `command` in a fresh process: a child's peak memory starts at that of whatever forked it.
-pub fn record(command: &OsStr, place: &Path, options: &Options) -> Result<Value, Failure> {
-    let failed = |error| Failure::new(format_args!("cannot run `{}`: {error}", command.display()));
-    let output = tempfile::NamedTempFile::new_in(place.parent().unwrap_or(place)).map_err(failed)?;
-    let settings = json!({
-        "hertz": varied(options.hertz), "wall": options.input.elapsed.wall, "bundle": options.keep.is_some(),
-        "runtimes": options.prepares_runtimes,
-    });
-    let mut recorder = Command::new("/proc/self/exe");
-    recorder.args(["compare", ONE_RUN, &settings.to_string()]).args([place, output.path()]).arg(command);
-    let ran = recorder.stdin(Stdio::null()).output().map_err(failed)?;
-    let usage: Value = serde_json::from_slice(&ran.stdout).unwrap_or_default();
-    match usage["ending"].as_str() {
-        None => Err(Failure::new(String::from_utf8_lossy(&ran.stderr).trim().trim_start_matches("ferf: "))),
-        Some("") if place.is_dir() => {
-            std::fs::write(place.join(USAGE), usage.to_string()).map(|()| usage).map_err(failed)
-        }
-        Some("") => Ok(usage),
-        Some(ending) => {
-            let output = std::fs::read(output.path()).map_err(failed)?;
-            let tail = String::from_utf8_lossy(&output[output.len().saturating_sub(MOST_OUTPUT)..]);
-            let said = if tail.trim().is_empty() {
-                "It printed nothing.".to_owned()
-            } else {
-                format!("It printed:\n{}", tail.trim_end())
-            };
-            Err(Failure::new(format_args!(
-                "`{}` {ending}, so nothing is compared. {said}",
-                command.display()
-            )))
-        }
+/// Runs the sides that are commands.
+pub struct Runner<'a> {
+    options: &'a Options,
+    /// Its programs are the sides, in order.
+    launcher: Launcher,
+    /// Where the latest run has printed to.
+    printed: PathBuf,
+    /// Whether a run's warnings have been shown, which all others would repeat.
+    has_warned: bool,
+    _folder: TemporaryFolder,
+}
+
+impl<'a> Runner<'a> {
+    /// Make it before any recording is read: see [`Launcher`].
+    pub fn new(options: &'a Options) -> Result<Runner<'a>, Failure> {
+        let folder = super::scratch()?;
+        let printed = folder.path().join("output");
+        let variables = recording::variables(options.prepares_runtimes);
+        let program = |side: &OsString| Program::new(&shell_line(side, &printed), &variables, false);
+        let launcher = Launcher::new(options.sides.iter().map(program).collect::<Result<_, _>>()?)?;
+        Ok(Runner { options, launcher, printed, has_warned: false, _folder: folder })
     }
+
+    /// Records one run of a side at `place`, and returns what the kernel counted of it.
+    pub fn record(&mut self, side: usize, place: &Path) -> Result<Value, Failure> {
+        let command = &self.options.sides[side];
+        let failed = |error| Failure::new(format_args!("cannot run `{}`: {error}", command.display()));
+        let options = self.recorder_options(command, place);
+        let warnings = RefCell::new(Vec::new());
+        let notify = |notice| {
+            if let Notice::Warning(text) = notice {
+                warnings.borrow_mut().push(text);
+            }
+        };
+        let plan = Plan::new(&options, &notify)?;
+        let recorded =
+            recording::record_forked(plan, &options, &notify, |_| self.launcher.fork(side).map(Some))?;
+        if let Some(signal) = recorded.stopped_by {
+            ferf_record::die_of(signal);
+        }
+        let warnings = warnings.into_inner();
+        if !self.has_warned {
+            warnings.iter().for_each(output::warn);
+            self.has_warned = !warnings.is_empty();
+        }
+        let ending = match recorded.ending? {
+            Ending::Status(0) => {
+                let usage = usage(recorded.usage.unwrap_or_default(), recorded.elapsed, &recorded.finished);
+                if place.is_dir() {
+                    std::fs::write(place.join(USAGE), usage.to_string()).map_err(failed)?;
+                }
+                return Ok(usage);
+            }
+            Ending::Status(status) => format!("ended with status {status}"),
+            Ending::Signal(signal) => format!("was ended by signal {signal}"),
+        };
+        let printed = std::fs::read(&self.printed).map_err(failed)?;
+        let tail = String::from_utf8_lossy(&printed[printed.len().saturating_sub(MOST_OUTPUT)..]);
+        let said = if tail.trim().is_empty() {
+            "It printed nothing.".to_owned()
+        } else {
+            format!("It printed:\n{}", tail.trim_end())
+        };
+        Err(Failure::new(format_args!("`{}` {ending}, so nothing is compared. {said}", command.display())))
+    }
+
+    fn recorder_options(&self, command: &OsStr, place: &Path) -> ferf_record::Options {
+        let mut options = ferf_record::Options {
+            command: shell_line(command, &self.printed),
+            output: Some(place.into()),
+            frequency: Some(Frequency::Hertz(varied(self.options.hertz))),
+            wall: self.options.input.elapsed.wall,
+            bundle: self.options.keep.is_some(),
+            ..Default::default()
+        };
+        let counters = COUNTERS.iter().filter(|_| Catalog::of_this_machine().has_counters());
+        let events = ["cpu-clock".to_owned()]
+            .into_iter()
+            .chain(counters.map(|name| format!("{name}/period=1000003,call-graph=no/")));
+        options.events = events.map(|text| EventList { text, filters: Vec::new() }).collect();
+        flamegraph::set_defaults(&mut options);
+        options.prepares_runtimes = self.options.prepares_runtimes;
+        options
+    }
+}
+
+/// Runs `command` without input, and with its output in the file `printed`.
+fn shell_line(command: &OsStr, printed: &Path) -> Vec<OsString> {
+    let script = [OsStr::new("exec </dev/null >\"$0\" 2>&1\n"), command].into_iter().collect();
+    vec!["/bin/sh".into(), "-c".into(), script, printed.into()]
+}
+
+fn usage(usage: Usage, elapsed: Duration, finished: &Finished) -> Value {
+    let mut json =
+        json!({ "cpu_ns": (usage.user + usage.system).as_nanos() as u64, "peak_bytes": usage.peak_bytes });
+    // The recording ends where a privileged program begins.
+    if !finished.privileged.is_empty() {
+        json["elapsed_ns"] = (elapsed.as_nanos() as u64).into();
+    }
+    json
 }
 
 /// A rate within a fifth of `hertz`. At one fixed rate, the samples of a regular loop fall on the same places in every
@@ -74,39 +143,7 @@ fn varied(hertz: u64) -> u64 {
     hertz - hertz / 5 + RandomState::new().hash_one(()) % (hertz / 5 * 2 + 1)
 }
 
-/// The other side of [`record`].
-pub fn run_once(arguments: &[OsString]) -> Result<(), Failure> {
-    let [settings, place, output, command] = arguments else {
-        return Err(Failure::usage("--one-run is ferf's own"));
-    };
-    let settings: Value = serde_json::from_slice(settings.as_encoded_bytes()).map_err(Failure::usage)?;
-    let script = [OsStr::new("exec >\"$0\" 2>&1\n"), command].into_iter().collect();
-    let mut options = ferf_record::Options {
-        command: vec!["/bin/sh".into(), "-c".into(), script, output.clone()],
-        output: Some(place.into()),
-        frequency: settings["hertz"].as_u64().map(Frequency::Hertz),
-        wall: settings["wall"] == true,
-        bundle: settings["bundle"] == true,
-        ..Default::default()
-    };
-    let counters = COUNTERS.iter().filter(|_| Catalog::of_this_machine().has_counters());
-    let events = ["cpu-clock".to_owned()]
-        .into_iter()
-        .chain(counters.map(|name| format!("{name}/period=1000003,call-graph=no/")));
-    options.events = events.map(|text| EventList { text, filters: Vec::new() }).collect();
-    flamegraph::set_defaults(&mut options);
-    options.prepares_runtimes = settings["runtimes"] == true;
-    let ending = match ferf_record::record(&options, &|_| {})? {
-        Ending::Status(0) => String::new(),
-        Ending::Status(status) => format!("ended with status {status}"),
-        Ending::Signal(signal) => format!("was ended by signal {signal}"),
-    };
-    let usage = ferf_record::usage_of_children();
-    let usage = json!({ "ending": ending, "cpu_ns": (usage.user + usage.system).as_nanos() as u64, "peak_bytes": usage.peak_bytes });
-    crate::output::print(usage.to_string().as_bytes())
-}
-
-/// `usage` is what [`record`] gave. Without it, a kept recording has its own.
+/// `usage` is what [`Runner::record`] gave. Without it, a kept recording has its own.
 pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Measured, Failure> {
     let input = template.for_another(path);
     let usage = usage
@@ -125,7 +162,7 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
         series.iter().find(|it| wanted(it)).map(|it| it.weight as f64)
     };
     let mut figures = vec![
-        ("elapsed_ns", Some((waits.model.end - waits.model.start) as f64)),
+        ("elapsed_ns", usage["elapsed_ns"].as_f64().or(Some((waits.model.end - waits.model.start) as f64))),
         ("cpu_ns", usage["cpu_ns"].as_f64().or(sum(&|series| series.is_time))),
         ("peak_bytes", usage["peak_bytes"].as_f64()),
     ];

@@ -1,15 +1,16 @@
 //! Records for a flame graph, with settings that suit any program and any user.
 
-use std::cell::Cell;
 use std::path::PathBuf;
 
 use ferf_data::TemporaryFolder;
-use ferf_record::{CallGraph, Ending, EventList, Frequency, Notice, Options};
+use ferf_record::{CallGraph, EventList, Finished, Frequency, Notice, Options, Plan};
 
+use crate::recording::{self, Ending};
 use crate::{Failure, output};
 
 /// A finished recording.
 pub struct Capture {
+    /// It leads to the recording even if another ferf has taken its name.
     pub path: PathBuf,
     /// An error if the disk filled. The recording then holds what came before.
     pub ending: Result<Ending, Failure>,
@@ -17,10 +18,24 @@ pub struct Capture {
     pub binaries: Option<PathBuf>,
     /// The name of the program that was attached to.
     pub program: Option<String>,
-    /// See [`Notice::Unsampled`].
-    pub unsampled: Vec<(Vec<u8>, u64)>,
+    pub finished: Finished,
+    /// Whether `--keep` has named it.
+    is_kept: bool,
     /// The binaries go with this, and unless it is to be kept, the recording.
-    _folder: TemporaryFolder,
+    folder: TemporaryFolder,
+}
+
+impl Capture {
+    /// Saves the recording from being deleted, and returns its name.
+    pub fn keep(&self) -> std::io::Result<PathBuf> {
+        if let Some(file) = self.finished.file.as_ref().filter(|_| self.is_kept) {
+            return Ok(file.name());
+        }
+        // With its binaries beside it, the folder is a bundle.
+        let kept = tempfile::Builder::new().prefix("ferf-recording-").tempdir()?;
+        std::fs::rename(self.folder.path(), kept.path())?;
+        Ok(kept.keep())
+    }
 }
 
 /// What suits any program.
@@ -36,7 +51,8 @@ pub fn set_defaults(options: &mut Options) {
     options.clock.get_or_insert(libc::CLOCK_MONOTONIC);
 }
 
-pub fn record(drawing: &super::Options) -> Result<Capture, Failure> {
+/// With `takes_stdout`, the graph goes to standard output, so the command's own output must not.
+pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, Failure> {
     let (choice, verbose) = (&drawing.choice, drawing.input.is_verbose());
     let mut options = drawing.recorder.clone();
     let folder = TemporaryFolder::new_in(&std::env::temp_dir());
@@ -45,7 +61,7 @@ pub fn record(drawing: &super::Options) -> Result<Capture, Failure> {
     if is_kept {
         options.cache_directory = ferf_symbols::Search::default().build_id_cache;
     } else {
-        options.output = Some(folder.path().join("perf.data"));
+        options.output = Some(folder.path().join("data"));
     }
     options.bundle_apart = (!options.bundle).then(|| folder.path().to_owned());
     set_defaults(&mut options);
@@ -53,25 +69,27 @@ pub fn record(drawing: &super::Options) -> Result<Capture, Failure> {
     options.events.extend(choice.event.as_deref().map(event));
     // The verdict splits the elapsed time by these.
     options.switch_events = true;
+    options.stdout_is_taken = takes_stdout;
 
-    let (program, unsampled) = (Cell::new(None), Cell::new(Vec::new()));
+    // Lost samples are told of when the recording is read.
     let notify = |notice| match notice {
-        Notice::Attached(pids) => program.set(match (&options.user, &options.names[..]) {
-            (Some(user), []) => Some(format!("processes of {user}")),
-            _ => ferf_record::program_name(pids[0]),
-        }),
-        Notice::Unsampled(by_name) => unsampled.set(by_name),
         Notice::Warning(text) => output::warn(text),
         Notice::Status(text) | Notice::Detail(text) if verbose => output::tell(format_args!("ferf: {text}")),
         _ => {}
     };
+    let plan = Plan::new(&options, &notify)?;
+    let program = match (&options.user, &options.names[..]) {
+        (Some(user), []) => Some(format!("processes of {user}")),
+        _ => plan.attached().first().and_then(|&pid| ferf_record::program_name(pid)),
+    };
     if options.command.is_empty() {
         output::tell("ferf: recording; press Ctrl-C to stop and draw");
     }
-    let ending = match ferf_record::record(&options, &notify) {
+    let recorded = recording::record(plan, &options, &notify)?;
+    let ending = match recorded.ending {
         Ok(ending) => Ok(ending),
-        Err(error) if !error.is_out_of_room() => return Err(error.into()),
-        Err(error) if is_kept => Err(error.into()),
+        Err(error) if !error.is_out_of_room() && recorded.finished.samples == 0 => return Err(error.into()),
+        Err(error) if is_kept || !error.is_out_of_room() => Err(error.into()),
         Err(_) => Err(Failure::new(format_args!(
             "{} ran out of room, so the end of the run is not in the graph; set TMPDIR to a folder with more",
             std::env::temp_dir().display()
@@ -84,12 +102,17 @@ pub fn record(drawing: &super::Options) -> Result<Capture, Failure> {
         ));
     }
     Ok(Capture {
-        path: options.output.unwrap_or_default(),
+        path: recorded
+            .finished
+            .file
+            .as_ref()
+            .map_or(options.output.unwrap_or_default(), |file| file.lasting_path()),
         ending,
         binaries: options.bundle_apart.map(|folder| folder.join(ferf_record::bundle::DIRECTORY)),
-        program: program.take(),
-        unsampled: unsampled.take(),
-        _folder: folder,
+        program,
+        finished: recorded.finished,
+        is_kept,
+        folder,
     })
 }
 

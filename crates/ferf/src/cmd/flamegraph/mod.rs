@@ -11,7 +11,6 @@ use std::path::Path;
 use ferf_export::Access;
 use ferf_profile::Profile;
 use ferf_profile::flame::{html, svg};
-use ferf_record::Ending;
 
 pub use capture::set_defaults;
 pub use options::COMMAND;
@@ -19,6 +18,7 @@ pub use page::Page;
 
 use crate::input::Input;
 use crate::profile::{self, Destination, Read};
+use crate::recording::Ending;
 use crate::verdict::Verdict;
 use crate::{Failure, output};
 use options::Options;
@@ -39,18 +39,26 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         crate::input::check_recording(baseline, true, options.input.force)?;
     }
     options.recorder.wall = options.input.elapsed.is_asked_for();
-    let capture = capture::record(&options)?;
+    let capture = capture::record(&options, ferf_record::is_stdout(&path))?;
     options.input.session.search.bundles.extend(capture.binaries.clone());
     options.title = options.title.take().or(capture.program.clone());
     if options.baseline.is_none() {
-        options.choice.unsampled = capture.unsampled.clone();
+        options.choice.unsampled = capture.finished.unsampled.clone();
     }
     options.read_from(&capture.path)?;
     // The event was chosen when it was recorded, and may have given way to another.
     options.choice.event = None;
     options.input.label = Some("the recording".into());
     let recorded = options.input.clone();
-    let drawn = draw(&mut options, &path, &destination);
+    let mut drawn = draw(&mut options, &path, &destination);
+    if let Err(failure) = &mut drawn
+        && (capture.finished.samples != 0 || capture.ending.is_err())
+    {
+        failure.message += &match capture.keep() {
+            Ok(kept) => format!(". The recording is kept; draw it with `ferf flamegraph {}`", kept.display()),
+            Err(error) => format!(". The recording could not be kept either: {error}"),
+        };
+    }
     if let (Err(failure), Err(_)) = (&drawn, &capture.ending) {
         output::warn(&failure.message);
     }

@@ -4,11 +4,12 @@ pub mod options;
 
 use std::ffi::OsString;
 
-use ferf_record::{Ending, Notice};
+use ferf_record::{Notice, Plan};
 
 pub use self::options::COMMAND;
 use self::options::Config;
-use crate::{Failure, output, settings};
+use crate::recording::{self, Ending};
+use crate::{Failure, diagnostics, output, settings};
 
 /// What the user's `record.*` settings say, before any argument.
 pub fn configured() -> Result<Config, Failure> {
@@ -41,13 +42,18 @@ pub fn start(mut config: Config) -> Result<(), Failure> {
         Notice::Status(text) => output::tell(format_args!("[ ferf record: {text} ]")),
         Notice::Reply(text) => output::tell(text),
         Notice::Detail(text) if config.verbose => output::tell(format_args!("ferf: {text}")),
-        Notice::Detail(_) | Notice::Unsampled(_) | Notice::Attached(_) => {}
+        Notice::Detail(_) => {}
+        Notice::Lost(loss) => output::warn(diagnostics::lost(loss)),
     };
-    let ending = ferf_record::record(&config.options, &notify)?;
-    if config.has_sources && !config.options.dry_run {
-        let bundle = config.options.output.as_deref().unwrap_or("perf.data".as_ref());
-        let sources = crate::cmd::annotate::sources_of(bundle)?;
-        ferf_record::bundle::add_files(bundle, &sources)?;
+    let plan = Plan::new(&config.options, &notify)?;
+    if config.options.dry_run {
+        return Ok(());
+    }
+    let recorded = recording::record(plan, &config.options, &notify)?;
+    let ending = recorded.ending?;
+    if let Some(bundle) = recorded.finished.file.filter(|_| config.has_sources) {
+        let sources = crate::cmd::annotate::sources_of(&bundle.name())?;
+        ferf_record::bundle::add_files(&bundle.name(), &sources)?;
         notify(Notice::Status(format!("Bundled {} source files", sources.len())));
     }
     match ending {

@@ -40,7 +40,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         Notice::Warning(text) => output::warn(text),
         Notice::Reply(text) | Notice::Status(text) => output::tell(text),
         Notice::Detail(text) if options.verbose => output::tell(format_args!("ferf: {text}")),
-        Notice::Detail(_) | Notice::Unsampled(_) | Notice::Attached(_) => {}
+        Notice::Detail(_) | Notice::Lost(_) => {}
     };
     let mut counting = Counting::new(&counted, catalog, options.only_pmu.as_deref(), &plan.together, &notify)
         .map_err(unusable)?;
@@ -156,6 +156,13 @@ impl Stat<'_> {
             if counting.stopped_by().is_some() && sums.elapsed.count > 0 {
                 break;
             }
+            // Every run of -r would say the same.
+            if sums.elapsed.count == 0 && !options.quiet {
+                let is_for_people = is_for_people(options);
+                run.warnings
+                    .iter()
+                    .for_each(|text| output::advise(is_for_people, format_args!("warning: {text}")));
+            }
             status = run.status.filter(|_| !run.was_cut_short);
             cpu_times = run.counts.cpu_times.filter(|_| !options.counts_cpus() && !options.counts_threads());
             if options.runs == 0 {
@@ -254,17 +261,23 @@ fn hook(counting: &mut Counting, option: &str, command: Option<&str>) -> Result<
     }
 }
 
+/// Text is for people wherever it goes. Programs parse the other formats, often from standard error.
+fn is_for_people(options: &Options) -> bool {
+    options.verbose || (options.separator.is_none() && !options.is_json)
+}
+
 /// Tells a person why counts are missing, and what to do.
 fn explain_gaps(sums: &Sums, plan: &Plan, has_counters: bool, options: &Options) {
     if options.quiet {
         return;
     }
-    // Text is for people wherever it goes. Programs parse the other formats, often from standard error.
-    let is_for_people = options.verbose || (options.separator.is_none() && !options.is_json);
-    for counter in &sums.counters {
-        if let Some(why) = &counter.gap {
-            output::advise(is_for_people, format_args!("{} was not counted: {why}", counter.name));
-        }
+    let is_for_people = is_for_people(options);
+    let gaps = Vec::from_iter(sums.counters.iter().filter(|counter| counter.gap.is_some()));
+    for alike in gaps.chunk_by(|one, next| one.gap == next.gap) {
+        let names = Vec::from_iter(alike.iter().map(|counter| counter.name.as_str())).join(", ");
+        let verb = if alike.len() == 1 { "was" } else { "were" };
+        let why = alike[0].gap.as_deref().unwrap_or_default();
+        output::advise(is_for_people, format_args!("{names} {verb} not counted: {why}"));
     }
     if sums.lines(plan, options).iter().any(|line| line.mixes_moments) {
         output::advise(

@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 use ferf_data::CpuMode;
 use ferf_data::attr::flag;
 use ferf_export::Access;
-use ferf_record::Ending;
 use ferf_session::Traffic;
 use ferf_view::KeyCode;
 
@@ -53,8 +52,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         ..options::as_ours(failure)
     })?;
     let is_browsed = !top.options.report.is_stdio && report::can_browse(&top.options.report.input);
-    let signal = if is_browsed { top.browse() } else { top.print() }?;
-    signal.map_or(Ok(()), |signal| ferf_record::die_of(signal))
+    if is_browsed { top.browse() } else { top.print() }
 }
 
 struct Top {
@@ -74,16 +72,6 @@ fn weight(age: Duration, delay: Duration, zeroes: bool) -> f64 {
 }
 
 impl Top {
-    /// Takes in the latest samples. Returns the signal that has stopped the recorder, if one has.
-    fn catch_up(&mut self) -> Result<Option<i32>, Failure> {
-        match self.feed.catch_up()? {
-            Some(Ending::Signal(signal)) => return Ok(Some(signal)),
-            Some(Ending::Status(_)) => self.has_ended = true,
-            None => {}
-        }
-        Ok(None)
-    }
-
     fn read(&mut self) -> Result<Refresh, Failure> {
         let Options { report, own, .. } = &mut self.options;
         let is_wanted = |mode| if mode == CpuMode::Kernel { !own.hides_kernel } else { !own.hides_user };
@@ -92,8 +80,7 @@ impl Top {
         Refresh::read(report)
     }
 
-    /// Returns the signal that ended it, if one did.
-    fn print(&mut self) -> Result<Option<i32>, Failure> {
+    fn print(&mut self) -> Result<(), Failure> {
         let mut page = report::Page::open(self.options.report.showing.is_coloured())?;
         let (mut before, mut since) = (Traffic::default(), Instant::now());
         for _ in 0..self.options.own.refreshes.unwrap_or(u64::MAX) {
@@ -101,9 +88,7 @@ impl Top {
             if waits_for_quit(since + self.options.own.delay) {
                 break;
             }
-            if let Some(signal) = self.catch_up()? {
-                return Ok(Some(signal));
-            }
+            self.has_ended = self.feed.catch_up()?;
             let (traffic, elapsed) = (self.feed.traffic(), since.elapsed());
             since = Instant::now();
             let refresh = self.read()?;
@@ -119,7 +104,7 @@ impl Top {
                 break;
             }
         }
-        Ok(None)
+        Ok(())
     }
 
     /// perf's lines above the text, about the samples between two counts of them.
@@ -151,8 +136,7 @@ impl Top {
         )
     }
 
-    /// Returns the signal that ended it, if one did. The terminal has been given back by then.
-    fn browse(&mut self) -> Result<Option<i32>, Failure> {
+    fn browse(&mut self) -> Result<(), Failure> {
         let mut browsing = Browsing::begin(&self.options.report).map_err(report::terminal_failure)?;
         let mut refresh = self.read()?;
         let (mut due, mut is_frozen) = (Instant::now() + FIRST_DELAY, false);
@@ -168,16 +152,14 @@ impl Top {
                 .map_err(report::terminal_failure)?;
             let own = &mut self.options.own;
             match key {
-                KeyCode::Char('q') => return Ok(None),
+                KeyCode::Char('q') => return Ok(()),
                 KeyCode::Char('f') => is_frozen ^= true,
                 KeyCode::Char('z') => own.zeroes ^= true,
                 KeyCode::Char('K') => own.hides_kernel ^= true,
                 KeyCode::Char('U') => own.hides_user ^= true,
                 _ => {}
             }
-            if let Some(signal) = self.catch_up()? {
-                return Ok(Some(signal));
-            }
+            self.has_ended = self.feed.catch_up()?;
             if key == KeyCode::Char('w') {
                 browsing.message = self.save().unwrap_or_else(|failure| failure.message);
             }

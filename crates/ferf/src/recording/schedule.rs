@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::{Delay, Options};
+use ferf_record::{Delay, Options};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Due {

@@ -1,0 +1,134 @@
+//! What the recorder learns from the records that it stores: counts, files to keep, and the command's processes.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ferf_data::sideband::{Body, TraceLosses};
+use ferf_data::{Endian, Events, Losses, Record, kind};
+
+use crate::bundle::Keeper;
+use crate::family::Family;
+
+/// The counts of one output.
+#[derive(Debug, Clone, Default)]
+pub struct Tally {
+    /// The samples that were stored.
+    pub samples: u64,
+    /// By the index of the event.
+    pub by_event: Vec<EventTally>,
+    pub losses: Losses,
+    pub trace_losses: TraceLosses,
+    pub wakeups: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct EventTally {
+    /// The samples that were stored, or whose weight went to one that was.
+    pub represented: u64,
+    /// The samples of any program that did not fit in their ring, and whose spares stood in for them.
+    pub replaced: u64,
+}
+
+impl Tally {
+    pub fn of_event(&mut self, index: usize) -> &mut EventTally {
+        if index >= self.by_event.len() {
+            self.by_event.resize(index + 1, EventTally::default());
+        }
+        &mut self.by_event[index]
+    }
+
+    pub fn merge(&mut self, other: &Tally) {
+        self.samples += other.samples;
+        for (index, counts) in other.by_event.iter().enumerate() {
+            self.of_event(index).represented += counts.represented;
+            self.of_event(index).replaced += counts.replaced;
+        }
+        self.losses.merge(&other.losses);
+        self.trace_losses += other.trace_losses;
+        self.wakeups += other.wakeups;
+    }
+}
+
+/// Each thread that stores records has its own, with the same keeper and family.
+pub struct Notes {
+    /// As they were opened.
+    pub events: Arc<Events>,
+    pub keeper: Option<Arc<Mutex<Keeper>>>,
+    pub family: Option<Arc<Mutex<Family>>>,
+    pub tally: Tally,
+}
+
+impl Notes {
+    pub fn for_another_thread(&self) -> Notes {
+        Notes {
+            events: self.events.clone(),
+            keeper: self.keeper.clone(),
+            family: self.family.clone(),
+            tally: Tally::default(),
+        }
+    }
+
+    /// The index of the event that wrote a record.
+    #[inline]
+    pub fn event_of(&self, record: &Record) -> usize {
+        self.events.index_of(record).ok().flatten().unwrap_or(0)
+    }
+
+    #[inline]
+    pub fn note(&mut self, bytes: &[u8]) {
+        let Some(record) = Record::parse(bytes, Endian::HOST) else { return };
+        match record.kind {
+            kind::SAMPLE => self.note_sample(self.event_of(&record), 1),
+            kind::SWITCH | kind::SWITCH_CPU_WIDE => {}
+            _ if record.is_from_kernel() => self.note_side_band(&record),
+            _ => {}
+        }
+    }
+
+    /// `represents` is how many of the kernel's samples it has the weight of.
+    #[inline]
+    pub fn note_sample(&mut self, event: usize, represents: u32) {
+        self.tally.samples += 1;
+        self.tally.of_event(event).represented += u64::from(represents);
+    }
+
+    fn note_side_band(&mut self, record: &Record) {
+        let event = &self.events[self.event_of(record)];
+        let Ok(body) = record.sideband(Some(&event.attr)) else { return };
+        self.tally.losses.note(record, &body, Some(&event.attr));
+        if let Some(family) = &self.family {
+            let time = event.time(record).unwrap_or(0);
+            family.lock().unwrap_or_else(PoisonError::into_inner).note(time, record, &body);
+        }
+        match body {
+            Body::Aux { flags, .. } => self.tally.trace_losses.note(flags),
+            Body::Mmap(map) if record.kind == kind::MMAP2 => {
+                if let Some(keeper) = &self.keeper {
+                    keeper.lock().unwrap_or_else(PoisonError::into_inner).see(&map);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ferf_data::{Attr, Event};
+
+    use super::*;
+
+    #[test]
+    fn what_a_trace_lost_is_counted_across_threads() {
+        let mut events = Events::default();
+        events.push(Event::new(Attr::default(), Vec::new()).unwrap()).unwrap();
+        let mut total =
+            Notes { events: Arc::new(events), keeper: None, family: None, tally: Tally::default() };
+        for flags in [0u64, 1, 2, 1 | 4, 8, 1 | 8] {
+            let header = [&kind::AUX.to_ne_bytes()[..], &[0; 2], &32u16.to_ne_bytes()].concat();
+            let mut notes = total.for_another_thread();
+            notes.note(&[header, [0, 64, flags].map(u64::to_ne_bytes).concat()].concat());
+            total.tally.merge(&notes.tally);
+        }
+        assert_eq!(total.tally.trace_losses, TraceLosses { pieces: 6, truncated: 3, gapped: 1, collided: 2 });
+    }
+}

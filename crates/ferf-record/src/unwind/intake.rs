@@ -1,0 +1,381 @@
+//! Copies records out of the rings, and does as little else as it can: among a thousand busy threads, this one gets a
+//! thousandth of a CPU.
+
+use std::collections::VecDeque;
+
+use ferf_data::attr::sample_type as field;
+use ferf_data::{Endian, Record, kind, misc};
+use foldhash::HashMap;
+
+use super::sweep::{Entry, Layout, Origin, Records};
+use crate::kernel::{Ring, each_record, ring_key};
+
+/// When this many bytes wait for the pool, it gets every second sample. Each further step halves the rate again.
+const THINNING_FROM: usize = 64 << 20;
+const THINNING_STEP: usize = 16 << 20;
+const MOST_HALVINGS: usize = 6;
+/// From here on, only the top of each copy is taken. That is all that helps for events whose samples all count.
+const SHORTENING_FROM: usize = 160 << 20;
+const SHORT_COPY: usize = 1024;
+/// What a record can take besides its copy of the stack: a call chain, or the path of a mapping.
+const RECORD_ROOM: usize = 4608;
+
+/// A time in which one CPU's ring of whole copies had no room.
+struct Gap {
+    from: u64,
+    /// `u64::MAX` while it lasts.
+    to: u64,
+    /// The events whose first spare in it has been passed over. That is the twin of a sample at one of its ends.
+    paired: Vec<usize>,
+}
+
+/// What is remembered of one CPU's rings, or one thread's.
+#[derive(Default)]
+struct Lane {
+    gaps: VecDeque<Gap>,
+    /// By event: the count and the weight of the samples that were passed over since the last one that was taken.
+    carried: Vec<(u32, u64)>,
+}
+
+impl Lane {
+    fn open_gap(&mut self, from: u64) {
+        if self.gaps.back().is_none_or(|gap| gap.to != u64::MAX) {
+            self.gaps.push_back(Gap { from, to: u64::MAX, paired: Vec::new() });
+        }
+    }
+
+    fn close_gap(&mut self, time: u64) {
+        if let Some(gap) = self.gaps.back_mut().filter(|gap| gap.to == u64::MAX) {
+            gap.to = time;
+        }
+    }
+
+    /// Whether a spare sample stands for one that found no room. Spares must come in time order.
+    fn needs_spare(&mut self, event: usize, time: u64) -> bool {
+        while self.gaps.front().is_some_and(|gap| gap.to <= time) {
+            self.gaps.pop_front();
+        }
+        let Some(gap) = self.gaps.front_mut().filter(|gap| gap.from < time) else { return false };
+        let is_paired = gap.paired.contains(&event);
+        if !is_paired {
+            gap.paired.push(event);
+        }
+        is_paired
+    }
+}
+
+struct RingState {
+    index: usize,
+    lane: usize,
+    /// The time of its latest record.
+    latest: u64,
+    /// It was full when it held this many more bytes than have been read.
+    full_after: Option<usize>,
+}
+
+pub struct Intake {
+    layout: Layout,
+    /// Those of whole copies first, so that a sample's mappings are in the same sweep as it, or an earlier one.
+    rings: Vec<RingState>,
+    lanes: Vec<Lane>,
+    /// The largest record in a ring of whole copies, and in a ring of spares.
+    largest_copy: usize,
+    largest_spare: usize,
+    /// Whether spares stand in for all that a ring of whole copies can lose.
+    spares_cover_all: bool,
+    sleepers: Option<Sleepers>,
+    pub thinned: u64,
+}
+
+impl Intake {
+    pub fn new(layout: Layout, rings: &[Ring], watches_sleepers: bool) -> Intake {
+        let mut lanes = HashMap::default();
+        let mut states = Vec::new();
+        for (index, ring) in rings.iter().enumerate() {
+            let next = lanes.len();
+            let lane = *lanes.entry(ring_key(&ring.place)).or_insert(next);
+            states.push(RingState { index, lane, latest: 0, full_after: None });
+        }
+        states.sort_by_key(|state| !rings[state.index].holds_copies);
+        let copying = || layout.opened.iter().filter(|event| event.attr.samples(field::STACK_USER));
+        let largest = |copy: Option<u32>| copy.unwrap_or(0) as usize + RECORD_ROOM;
+        let largest_copy = largest(copying().map(|event| event.attr.sample_stack_user).max());
+        let spare_copy = copying().filter_map(|event| event.spare_copy).max();
+        Intake {
+            rings: states,
+            lanes: std::iter::repeat_with(Lane::default).take(lanes.len()).collect(),
+            largest_copy: largest_copy.min(u16::MAX.into()),
+            largest_spare: if spare_copy.is_some() { largest(spare_copy) } else { largest_copy },
+            spares_cover_all: copying().all(|event| event.spare_copy.is_some()),
+            sleepers: watches_sleepers.then(Sleepers::default),
+            thinned: 0,
+            layout,
+        }
+    }
+
+    pub fn watches_sleepers(&self) -> bool {
+        self.sleepers.is_some()
+    }
+
+    /// The pid and tid of a thread that has gone to sleep, and whose stack has not been asked for since.
+    pub fn take_sleeper(&mut self) -> Option<(i32, i32)> {
+        self.sleepers.as_mut()?.take()
+    }
+
+    /// Moves what the rings hold now to `out`. `backlog` is how many bytes already wait for the pool.
+    pub fn sweep(&mut self, rings: &mut [Ring], backlog: usize, out: &mut Records) {
+        // All ends are fixed first, since this thread may lose its CPU between two rings.
+        let sizes = Vec::from_iter(self.rings.iter().map(|state| rings[state.index].waiting()));
+        for (position, size) in sizes.into_iter().enumerate() {
+            let ring = &mut rings[self.rings[position].index];
+            let [first, second] = ring.pending(0);
+            let first = &first[..first.len().min(size)];
+            let mut read = 0;
+            each_record([first, &second[..size - first.len()]], |bytes| {
+                if let Some(record) = Record::parse(&bytes, Endian::HOST) {
+                    self.take(position, ring.holds_copies, &record, backlog, out);
+                }
+                read += bytes.len();
+                if self.rings[position].full_after.take_if(|after| *after <= read).is_some() {
+                    self.note_gap(position, ring.holds_copies, out);
+                }
+            });
+            ring.release(size);
+
+            // The kernel reports an overflow only with the next record that fits, which may never come.
+            let largest = if ring.holds_copies { self.largest_copy } else { self.largest_spare };
+            let unread = ring.waiting();
+            match size != 0 && size + unread + largest > ring.capacity() {
+                true if unread == 0 => self.note_gap(position, ring.holds_copies, out),
+                true => self.rings[position].full_after = Some(unread),
+                false => {}
+            }
+        }
+        if let Some(sleepers) = &mut self.sleepers {
+            sleepers.end_sweep();
+        }
+    }
+
+    /// Notes that records may be missing from a ring after its latest one.
+    fn note_gap(&mut self, position: usize, holds_copies: bool, out: &mut Records) {
+        let RingState { lane, latest, .. } = self.rings[position];
+        if holds_copies {
+            self.lanes[lane].open_gap(latest);
+        } else {
+            out.entries.push(Entry {
+                time: latest,
+                event: 0,
+                range: 0..0,
+                origin: Origin::Gap,
+                represents: 0,
+            });
+        }
+    }
+
+    fn take(
+        &mut self,
+        position: usize,
+        holds_copies: bool,
+        record: &Record,
+        backlog: usize,
+        out: &mut Records,
+    ) {
+        let index = self.layout.events.index_of(record).ok().flatten().unwrap_or(0);
+        let time = self.layout.events[index].time(record).unwrap_or(0);
+        if record.kind == kind::LOST {
+            self.note_gap(position, holds_copies, out);
+            if holds_copies && self.spares_cover_all {
+                return;
+            }
+        } else {
+            self.rings[position].latest = time;
+        }
+
+        let lane = self.rings[position].lane;
+        let is_of_spare = !holds_copies && self.layout.opened[index].spare_copy.is_some();
+        let mut entry = Entry { time, event: index, range: 0..0, origin: Origin::Kernel, represents: 1 };
+        match record.kind {
+            kind::SAMPLE if is_of_spare => {
+                if !self.lanes[lane].needs_spare(index, time) {
+                    return;
+                }
+                entry.origin = Origin::Spare;
+            }
+            kind::SAMPLE if holds_copies => self.lanes[lane].close_gap(time),
+            kind::THROTTLE | kind::UNTHROTTLE if is_of_spare => return,
+            kind::SWITCH => {
+                if let Some(sleepers) = &mut self.sleepers
+                    && let Ok(stamp) = self.layout.events[index].stamp(record)
+                {
+                    let sleeps =
+                        record.misc & (misc::SWITCH_OUT | misc::SWITCH_OUT_PREEMPT) == misc::SWITCH_OUT;
+                    sleepers.note(Switch { time, pid: stamp.pid, tid: stamp.tid, sleeps });
+                }
+            }
+            _ => {}
+        }
+
+        let start = out.bytes.len();
+        if record.kind == kind::SAMPLE && self.layout.opened[index].unwound.is_some() {
+            if self.take_sample(lane, record, backlog + start, &mut entry, &mut out.bytes).is_none() {
+                return;
+            }
+        } else {
+            out.bytes.extend_from_slice(record.bytes());
+        }
+        out.entries.push(Entry { range: start..out.bytes.len(), ..entry });
+    }
+
+    /// Appends a sample to `out` without the unused part of its copy. `None` if it is passed over.
+    fn take_sample(
+        &mut self,
+        lane: usize,
+        record: &Record,
+        backlog: usize,
+        entry: &mut Entry,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
+        let event = &self.layout.events[entry.event];
+        let sample = event.sample(record).ok()?;
+        let mut weight = None;
+        if event.attr.samples(field::PERIOD) && event.attr.interval().is_some() {
+            let carried = &mut self.lanes[lane].carried;
+            carried.resize(self.layout.events.len(), (0, 0));
+            let (count, sum) = &mut carried[entry.event];
+            *count += 1;
+            *sum += sample.period;
+            if *count < stride(backlog) {
+                self.thinned += 1;
+                return None;
+            }
+            entry.represents = std::mem::take(count);
+            weight = Some(std::mem::take(sum));
+        }
+
+        let copy = sample.user_stack?;
+        let mut stack = copy.bytes;
+        if backlog >= SHORTENING_FROM && stack.len() > SHORT_COPY {
+            stack = &stack[..SHORT_COPY];
+            if entry.origin == Origin::Kernel {
+                entry.origin = Origin::Shortened;
+            }
+        }
+        let bytes = record.bytes();
+        let start = out.len();
+        let capacity = stack.len().next_multiple_of(8);
+        out.extend_from_slice(&bytes[..copy.position]);
+        out.extend_from_slice(&(capacity as u64).to_ne_bytes());
+        if capacity != 0 {
+            out.extend_from_slice(stack);
+            out.resize(out.len() + capacity - stack.len(), 0);
+            out.extend_from_slice(&(stack.len() as u64).to_ne_bytes());
+        }
+        out.extend_from_slice(
+            &bytes[copy.position + if copy.capacity == 0 { 8 } else { 16 + copy.capacity }..],
+        );
+        let size = (out.len() - start) as u16;
+        out[start + 6..start + 8].copy_from_slice(&size.to_ne_bytes());
+        if let Some(weight) = weight {
+            let at = start + period_offset(event.attr.sample_type);
+            out[at..at + 8].copy_from_slice(&weight.to_ne_bytes());
+        }
+        Some(())
+    }
+}
+
+/// One sample in so many is unwound when `backlog` bytes wait.
+fn stride(backlog: usize) -> u32 {
+    match backlog.checked_sub(THINNING_FROM) {
+        Some(excess) => 1 << (1 + excess / THINNING_STEP).min(MOST_HALVINGS),
+        None => 1,
+    }
+}
+
+/// Where the period lies in a sample with these fields. Each field before it is one word.
+fn period_offset(fields: u64) -> usize {
+    let before = field::IDENTIFIER
+        | field::IP
+        | field::TID
+        | field::TIME
+        | field::ADDR
+        | field::ID
+        | field::STREAM_ID
+        | field::CPU;
+    8 * (1 + (fields & before).count_ones() as usize)
+}
+
+#[derive(Clone, Copy)]
+struct Switch {
+    time: u64,
+    pid: i32,
+    tid: i32,
+    /// Whether the thread left its CPU of its own accord.
+    sleeps: bool,
+}
+
+/// The threads that have gone to sleep, and whose stacks have not been read.
+#[derive(Default)]
+struct Sleepers {
+    /// By tid: each one's latest switch, on any CPU.
+    latest: HashMap<i32, Switch>,
+    /// Their tids, the first to fall asleep last.
+    queue: Vec<i32>,
+}
+
+impl Sleepers {
+    fn note(&mut self, switch: Switch) {
+        let latest = self.latest.entry(switch.tid).or_insert(switch);
+        if latest.time <= switch.time {
+            *latest = switch;
+        }
+    }
+
+    fn end_sweep(&mut self) {
+        self.latest.retain(|_, switch| switch.sleeps);
+        self.queue.clear();
+        self.queue.extend(self.latest.keys());
+        // If not all can be read, the longest waits matter most.
+        self.queue.sort_unstable_by_key(|tid| std::cmp::Reverse(self.latest[tid].time));
+    }
+
+    fn take(&mut self) -> Option<(i32, i32)> {
+        let switch = self.latest.remove(&self.queue.pop()?)?;
+        Some((switch.pid, switch.tid))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]
+
+        /// A tick gives a sample and its spare, in either order.
+        #[test]
+        fn spares_make_up_exactly_for_what_found_no_room(fits in prop::collection::vec(any::<bool>(), 1..200), spare_is_first: bool) {
+            let fits = [&[true], &fits[..], &[true]].concat();
+            let mut lane = Lane::default();
+            let mut latest = 0;
+            for (tick, &fits) in (1..).zip(&fits) {
+                if fits {
+                    latest = 10 * tick;
+                    lane.close_gap(latest);
+                } else {
+                    lane.open_gap(latest);
+                }
+            }
+            let times = (1..=fits.len() as u64).map(|tick| if spare_is_first { 10 * tick - 1 } else { 10 * tick + 1 });
+            let used = times.filter(|&time| lane.needs_spare(0, time)).count();
+            prop_assert_eq!(used, fits.iter().filter(|&&fits| !fits).count());
+        }
+    }
+
+    #[test]
+    fn the_rate_halves_as_the_backlog_grows() {
+        assert_eq!([0, 63, 64, 80, 96, 1000].map(|megabytes| stride(megabytes << 20)), [1, 1, 2, 4, 8, 64]);
+    }
+}
