@@ -8,6 +8,7 @@ mod live;
 mod measure;
 mod mutations;
 mod overhead;
+mod pace;
 mod pt;
 mod python;
 mod record;
@@ -28,6 +29,7 @@ const SUITES: &[Suite] = &[
     ("script", script::run),
     ("scaling", scaling::run),
     ("record", record::run),
+    ("pace", pace::run),
     ("overhead", overhead::run),
     ("churn", overhead::churn),
     ("report", report::run),

@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
-use crate::measure::{anonymous_megabytes, command, medians, seconds};
+use crate::measure::{Background, anonymous_megabytes, command, cpu_seconds_of_children, medians, seconds};
 use crate::{Bench, Target};
 
 /// `deep FRAMES MILLISECONDS` spins beneath that many frames of a kilobyte.
@@ -25,14 +25,6 @@ struct Run {
     overflowed: f64,
     /// By the kernel's counters, which can also hold the ticks that a sampling timer skipped.
     lost: f64,
-}
-
-struct Spinner(Child);
-
-impl Drop for Spinner {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
@@ -69,7 +61,7 @@ fn highest_rate(bench: &mut Bench, desk: &Desk) -> Result<(), String> {
     let spinner = desk
         .command(&desk.folder.join("framed"), "20 600000")
         .spawn()
-        .map(Spinner)
+        .map(Background)
         .map_err(|error| error.to_string())?;
     let line = |seconds| format!("record -F max -g -o out -p {} sleep {seconds}", spinner.0.id());
     let runs: [RefCell<Vec<Run>>; 2] = Default::default();
@@ -191,15 +183,4 @@ impl Desk<'_> {
         let (samples, lost) = (count(own, " SAMPLE events:"), count(own, "LOST_SAMPLES events:"));
         Ok(Run { cpu_seconds, samples, overflowed: count(&losses, "PERF_RECORD_LOST lost"), lost })
     }
-}
-
-/// Of the children that have been waited for.
-fn cpu_seconds_of_children() -> f64 {
-    // SAFETY: all zeros is a valid `rusage`, which the call fills.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
-        usage
-    };
-    [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum()
 }

@@ -1,23 +1,26 @@
 //! Waits for ring buffers, and moves their records to a stream as they are.
 
 use std::io;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ferf_data::write::{Batch, Stream};
 
 use crate::kernel::{Ring, each_record};
 use crate::notes::Notes;
-use crate::sys;
+use crate::{lock, sys};
 
 /// The longest that records wait in a ring, and so the most that `kill -9` can cost.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The same for a bundle, whose files must be opened before they can be deleted.
 const PATIENCE_FOR_FILES: Duration = Duration::from_millis(10);
 
-/// The rings that one thread reads.
+/// Other threads may help to empty the rings when their samples are unwound.
+pub type SharedRings = Arc<Mutex<Vec<Ring>>>;
+
+/// The rings that one thread waits for.
 pub struct Drain {
-    pub rings: Vec<Ring>,
+    pub rings: SharedRings,
     pub notes: Notes,
     /// False while traces are switched off on purpose.
     pub resumes_traces: bool,
@@ -26,12 +29,12 @@ pub struct Drain {
 
 impl Drain {
     pub fn new(rings: Vec<Ring>, notes: Notes) -> Drain {
-        Drain { rings, notes, resumes_traces: true, descriptors: Vec::new() }
+        Drain { rings: Arc::new(Mutex::new(rings)), notes, resumes_traces: true, descriptors: Vec::new() }
     }
 
     /// Whether any thread that writes to the rings may still be there.
     pub fn follows_threads(&self) -> bool {
-        self.rings.iter().any(Ring::follows_threads)
+        lock(&self.rings).iter().any(Ring::follows_threads)
     }
 
     /// Sleeps until a ring reaches its watermark, one of `others` is ready or `timeout` has passed.
@@ -40,21 +43,21 @@ impl Drain {
     pub fn wait(&mut self, others: &mut [libc::pollfd], timeout: Duration) -> io::Result<()> {
         self.descriptors.clear();
         self.descriptors.extend(&*others);
-        for ring in &self.rings {
+        for ring in lock(&self.rings).iter() {
             let fd = ring.watched().map_or(-1, |event| sys::readable(&event.0).fd);
             let events = if ring.is_backward() { 0 } else { libc::POLLIN };
             self.descriptors.push(libc::pollfd { fd, events, revents: 0 });
         }
         let patience = if self.notes.keeper.is_some() { PATIENCE_FOR_FILES } else { PATIENCE };
         // A ring that filled while it was being read has woken nobody, and a full one never will.
-        let is_behind = self.rings.iter().any(|ring| ring.waiting() > ring.capacity() / 2);
+        let is_behind = lock(&self.rings).iter().any(|ring| ring.waiting() > ring.capacity() / 2);
         sys::poll(&mut self.descriptors, if is_behind { Duration::ZERO } else { timeout.min(patience) })?;
 
         let (theirs, ours) = self.descriptors.split_at(others.len());
         others.copy_from_slice(theirs);
         let has_woken = self.descriptors.iter().any(|descriptor| descriptor.revents != 0);
         self.notes.tally.wakeups += u64::from(has_woken);
-        for (ring, descriptor) in self.rings.iter_mut().zip(ours) {
+        for (ring, descriptor) in lock(&self.rings).iter_mut().zip(ours) {
             if descriptor.revents & (libc::POLLHUP | libc::POLLERR) != 0 {
                 ring.watch_next();
             }
@@ -65,7 +68,7 @@ impl Drain {
     /// Empties each forward ring that holds `least` bytes, and says whether anything was written.
     pub fn sweep(&mut self, stream: &mut Stream, least: usize) -> io::Result<bool> {
         let before = stream.size();
-        for ring in &mut self.rings {
+        for ring in lock(&self.rings).iter_mut() {
             let parts = ring.pending(least);
             each_record(parts, |record| self.notes.note(&record));
             parts
@@ -75,7 +78,7 @@ impl Drain {
             ring.release(parts[0].len() + parts[1].len());
         }
         if let Some(family) = &self.notes.family {
-            family.lock().unwrap_or_else(PoisonError::into_inner).settle();
+            lock(family).settle();
         }
         self.sweep_traces(stream)?;
         Ok(stream.size() != before)
@@ -83,7 +86,7 @@ impl Drain {
 
     /// Writes what is new in the AUX areas.
     pub fn sweep_traces(&mut self, stream: &mut Stream) -> io::Result<()> {
-        for ring in &mut self.rings {
+        for ring in lock(&self.rings).iter_mut() {
             let (place, mut trace) = (ring.place, Batch::default());
             ring.drain_aux(|offset, parts| trace.aux_trace(&place, offset, trace_clock(), parts));
             if !trace.bytes().is_empty() {
@@ -98,7 +101,7 @@ impl Drain {
 
     /// Writes the latest `limit` bytes of each overwritten trace. The tracers must be off.
     pub fn snapshot(&self, stream: &mut Stream, limit: usize) -> io::Result<()> {
-        for ring in &self.rings {
+        for ring in lock(&self.rings).iter() {
             if let Some((offset, bytes)) = ring.snapshot_aux(limit) {
                 let mut trace = Batch::default();
                 trace.aux_trace(&ring.place, offset, trace_clock(), [&bytes, &[]]);
@@ -110,9 +113,9 @@ impl Drain {
 
     /// Writes what the backward rings hold. All are paused first, so that they end at one moment.
     pub fn dump(&mut self, stream: &mut Stream) -> io::Result<()> {
-        self.rings.iter().try_for_each(|ring| ring.pause(true))?;
-        let contents: Vec<_> = self.rings.iter_mut().map(Ring::take_backward).collect();
-        self.rings.iter().try_for_each(|ring| ring.pause(false))?;
+        lock(&self.rings).iter().try_for_each(|ring| ring.pause(true))?;
+        let contents: Vec<_> = lock(&self.rings).iter_mut().map(Ring::take_backward).collect();
+        lock(&self.rings).iter().try_for_each(|ring| ring.pause(false))?;
         for records in contents {
             each_record([&records, &[]], |record| self.notes.note(&record));
             stream.write_compressible(&records)?;

@@ -47,3 +47,8 @@ pub use signals::{Signal, Signals, die_of};
 pub use sys::{Usage, is_privileged, sees_kernel};
 pub use values::CallGraph;
 pub use workload::{Launcher, Program, Workload};
+
+/// A thread that panics ends the recording anyway, so what it held may as well be used until then.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,12 +1,13 @@
 //! What the recorder learns from the records that it stores: counts, files to keep, and the command's processes.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ferf_data::sideband::{Body, TraceLosses};
 use ferf_data::{Endian, Events, Losses, Record, kind};
 
 use crate::bundle::Keeper;
 use crate::family::Family;
+use crate::lock;
 
 /// The counts of one output.
 #[derive(Debug, Clone, Default)]
@@ -97,13 +98,13 @@ impl Notes {
         self.tally.losses.note(record, &body, Some(&event.attr));
         if let Some(family) = &self.family {
             let time = event.time(record).unwrap_or(0);
-            family.lock().unwrap_or_else(PoisonError::into_inner).note(time, record, &body);
+            lock(family).note(time, record, &body);
         }
         match body {
             Body::Aux { flags, .. } => self.tally.trace_losses.note(flags),
             Body::Mmap(map) if record.kind == kind::MMAP2 => {
                 if let Some(keeper) = &self.keeper {
-                    keeper.lock().unwrap_or_else(PoisonError::into_inner).see(&map);
+                    lock(keeper).see(&map);
                 }
             }
             _ => {}

@@ -44,12 +44,22 @@ fn guard_against_sudden_ends() {
     let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM]) else {
         return;
     };
+    std::thread::spawn(raise_on_hangup);
     std::thread::spawn(move || {
         for signal in signals.forever() {
             let _ = Terminal::give_back();
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });
+}
+
+/// When a terminal closes, the kernel signals only the leader of its session. Any other reader of keys would spin on
+/// the end of its input for ever.
+fn raise_on_hangup() {
+    let mut terminal = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
+    // SAFETY: the call is given one live structure.
+    while unsafe { libc::poll(&raw mut terminal, 1, -1) } < 0 {}
+    let _ = signal_hook::low_level::raise(SIGHUP);
 }
 
 impl Drop for Terminal {

@@ -9,7 +9,7 @@ mod present;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ferf_data::attr::flag;
@@ -37,7 +37,7 @@ use crate::synthesize::Tasks;
 use crate::target::{Scope, Target};
 use crate::unwind::Unwinding;
 use crate::workers::{self, Workers, Written};
-use crate::{Delay, Error, Notice, Notify, Options, kernel, output, processes, runtimes, sys};
+use crate::{Delay, Error, Notice, Notify, Options, kernel, lock, output, processes, runtimes, sys};
 
 /// How often the polling thread looks at the others under `--threads`.
 const SUPERVISION: Duration = Duration::from_millis(50);
@@ -107,7 +107,6 @@ impl<'a> Recorder<'a> {
             family: sees_whole_lives(&opened, &target, &options).then(Arc::<Mutex<Family>>::default),
             tally: Tally::default(),
         };
-        let unwinding = Unwinding::new(&options, &target, &opened, &rings, &notes)?;
         let reckoning = Reckoning::new(&opened, &target);
         let time_conversion = rings.first().and_then(Ring::time_conversion);
         let setup = Setup { options, notify, target, opened, features, time_conversion, keeper };
@@ -119,13 +118,15 @@ impl<'a> Recorder<'a> {
         }
         let divide = |threads| workers::divide(std::mem::take(&mut rings), threads);
         let shares = options.threads.as_ref().map(divide).transpose()?;
+        let drain = Drain::new(rings, notes);
+        let unwinding = Unwinding::new(options, &setup.target, &setup.opened, &drain)?;
         let part = Part::begin(&setup, sink)?;
         let workers =
-            shares.map(|shares| Workers::start(shares, part.path(), options, &notes)).transpose()?;
+            shares.map(|shares| Workers::start(shares, part.path(), options, &drain.notes)).transpose()?;
         let mut recorder = Recorder {
             setup,
             part: Some(part),
-            drain: Drain::new(rings, notes),
+            drain,
             workers,
             unwinding,
             reckoning,
@@ -176,7 +177,7 @@ impl<'a> Recorder<'a> {
         let part = self.part.as_mut().ok_or_else(no_output)?;
         part.write(|stream| match &mut self.unwinding {
             Some(unwinding) => {
-                unwinding.sweep(&mut self.drain.rings);
+                unwinding.sweep();
                 unwinding.write(stream, is_thorough)?;
                 self.drain.sweep_traces(stream)
             }
@@ -275,7 +276,7 @@ impl<'a> Recorder<'a> {
             }
         }
         if let Some(family) = &self.drain.notes.family {
-            let mut family = family.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut family = lock(family);
             finished.privileged = family.privileged();
             if self.setup.target.scope == Scope::Command {
                 finished.running = family.running();
@@ -293,9 +294,12 @@ impl<'a> Recorder<'a> {
             && target.scope == Scope::Threads
         {
             // Their mappings may still be in the rings.
-            unwinding.sweep(&mut self.drain.rings);
-            unwinding
-                .add_blocked(target.threads.iter().filter_map(|&tid| Some((Tasks::family(tid)?.0, tid))));
+            unwinding.sweep();
+            for &tid in &target.threads {
+                if let Some((pid, _)) = Tasks::family(tid) {
+                    unwinding.add_blocked(pid, tid);
+                }
+            }
         }
     }
 
@@ -359,7 +363,7 @@ impl<'a> Recorder<'a> {
         let gathered =
             finished.file.as_ref().map_or(Ok(()), |file| binaries::gather(file, &self.setup, &mut features));
         if let Some(keeper) = keeper {
-            keeper.lock().unwrap_or_else(PoisonError::into_inner).end_output();
+            lock(keeper).end_output();
         }
         let mut path = part.path().to_owned();
         sizes.files += part.finish(&features)?;

@@ -1,5 +1,5 @@
-//! Copies records out of the rings, and does as little else as it can: among a thousand busy threads, this one gets a
-//! thousandth of a CPU.
+//! Copies records out of the rings, and does as little else as it can: among a thousand busy threads, each of ours gets
+//! a thousandth of a CPU.
 
 use std::collections::VecDeque;
 
@@ -19,6 +19,9 @@ const SHORTENING_FROM: usize = 160 << 20;
 const SHORT_COPY: usize = 1024;
 /// What a record can take besides its copy of the stack: a call chain, or the path of a mapping.
 const RECORD_ROOM: usize = 4608;
+
+/// With more threads than this for each CPU, a ring of whole copies may fill before the recorder's next turn.
+const CROWD: usize = 8;
 
 /// A time in which one CPU's ring of whole copies had no room.
 struct Gap {
@@ -84,11 +87,14 @@ pub struct Intake {
     /// Whether spares stand in for all that a ring of whole copies can lose.
     spares_cover_all: bool,
     sleepers: Option<Sleepers>,
+    /// About how many threads are followed.
+    threads: usize,
+    has_overflowed: bool,
     pub thinned: u64,
 }
 
 impl Intake {
-    pub fn new(layout: Layout, rings: &[Ring], watches_sleepers: bool) -> Intake {
+    pub fn new(layout: Layout, rings: &[Ring], threads: usize, watches_sleepers: bool) -> Intake {
         let mut lanes = HashMap::default();
         let mut states = Vec::new();
         for (index, ring) in rings.iter().enumerate() {
@@ -108,13 +114,16 @@ impl Intake {
             largest_spare: if spare_copy.is_some() { largest(spare_copy) } else { largest_copy },
             spares_cover_all: copying().all(|event| event.spare_copy.is_some()),
             sleepers: watches_sleepers.then(Sleepers::default),
+            threads,
+            has_overflowed: false,
             thinned: 0,
             layout,
         }
     }
 
-    pub fn watches_sleepers(&self) -> bool {
-        self.sleepers.is_some()
+    /// Whether the recorder has had, or may soon have, to wait long for a CPU.
+    pub fn is_crowded(&self) -> bool {
+        self.has_overflowed || self.threads > CROWD * self.lanes.len()
     }
 
     /// The pid and tid of a thread that has gone to sleep, and whose stack has not been asked for since.
@@ -158,6 +167,7 @@ impl Intake {
 
     /// Notes that records may be missing from a ring after its latest one.
     fn note_gap(&mut self, position: usize, holds_copies: bool, out: &mut Records) {
+        self.has_overflowed = true;
         let RingState { lane, latest, .. } = self.rings[position];
         if holds_copies {
             self.lanes[lane].open_gap(latest);
@@ -203,6 +213,9 @@ impl Intake {
             }
             kind::SAMPLE if holds_copies => self.lanes[lane].close_gap(time),
             kind::THROTTLE | kind::UNTHROTTLE if is_of_spare => return,
+            kind::FORK | kind::EXIT if self.layout.opened[index].is_everywhere => {}
+            kind::FORK => self.threads += 1,
+            kind::EXIT => self.threads = self.threads.saturating_sub(1),
             kind::SWITCH => {
                 if let Some(sleepers) = &mut self.sleepers
                     && let Ok(stamp) = self.layout.events[index].stamp(record)

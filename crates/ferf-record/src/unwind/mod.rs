@@ -7,9 +7,9 @@
 //!           thread)        at a time)  of the pool)  thread)
 //! ```
 //!
-//! The polling thread only copies out of the rings and writes what is ready, so it never waits for unwinding. If it is
-//! kept from its CPU, the kernel's spare samples stand in for those that found no room. If the pool falls behind,
-//! fewer samples are passed to it, with the weight of the others.
+//! The polling thread only copies out of the rings and writes what is ready, so it never waits for unwinding. Among many
+//! busy threads, others relieve it. If a ring fills all the same, the kernel's spare samples stand in for those that
+//! found no room. If the pool falls behind, fewer samples are passed to it, with the weight of the others.
 
 mod blocked;
 mod chain;
@@ -17,12 +17,14 @@ mod intake;
 mod jit;
 mod members;
 mod pool;
+mod relief;
 mod sequence;
 mod spaces;
 mod splice;
 mod sweep;
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferf_data::snapshot;
@@ -32,14 +34,16 @@ use self::blocked::Blocked;
 pub use self::chain::Endings;
 use self::intake::Intake;
 use self::pool::Pool;
+use self::relief::Tap;
 use self::sequence::Sequencer;
 use self::sweep::{Layout, Snapshot, Sweep};
+use crate::drain::Drain;
 use crate::error::Result;
-use crate::kernel::{Opened, Ring};
-use crate::notes::{Notes, Tally};
+use crate::kernel::Opened;
+use crate::notes::Tally;
 use crate::short_lived::{Ledger, Method};
 use crate::target::Target;
-use crate::{Options, sys};
+use crate::{Options, lock, sys};
 
 /// How soon the polling thread comes back for samples that are being unwound.
 const COLLECTION: Duration = Duration::from_millis(50);
@@ -47,8 +51,9 @@ const COLLECTION: Duration = Duration::from_millis(50);
 const READING_TURN: Duration = Duration::from_millis(2);
 
 pub struct Unwinding {
-    intake: Intake,
+    tap: Arc<Tap>,
     pool: Pool,
+    watches_sleepers: bool,
     /// The clock of the samples' times.
     clock: i32,
     /// Scratch space for a blocked thread's stack.
@@ -63,19 +68,21 @@ impl Unwinding {
         options: &Options,
         target: &Target,
         opened: &Opened,
-        rings: &[Ring],
-        notes: &Notes,
+        drain: &Drain,
     ) -> Result<Option<Unwinding>> {
         if opened.events.iter().all(|event| event.unwound.is_none()) {
             return Ok(None);
         }
-        let layout = Layout::new(opened, notes.events.clone());
+        let layout = Layout::new(opened, drain.notes.events.clone());
         let watches_sleepers = options.wall && !crate::wall::samples_switches();
         let method = Method::choose(options, target);
-        let sequencer = Sequencer::new(layout.clone(), notes.for_another_thread(), method, target)?;
+        let sequencer = Sequencer::new(layout.clone(), drain.notes.for_another_thread(), method, target)?;
+        let intake = Intake::new(layout.clone(), &lock(&drain.rings), target.threads.len(), watches_sleepers);
+        let (pool, feed) = Pool::start(sequencer, layout)?;
         Ok(Some(Unwinding {
-            intake: Intake::new(layout.clone(), rings, watches_sleepers),
-            pool: Pool::start(sequencer, layout)?,
+            tap: Tap::new(drain.rings.clone(), intake, feed),
+            pool,
+            watches_sleepers,
             clock: options.clock.unwrap_or(libc::CLOCK_MONOTONIC),
             buffer: Vec::new(),
             is_barred_from_stacks: false,
@@ -84,7 +91,7 @@ impl Unwinding {
 
     /// The longest that the next sweep should be put off.
     pub fn patience(&self) -> Duration {
-        if self.intake.watches_sleepers() {
+        if self.watches_sleepers {
             snapshot::INTERVAL
         } else if self.pool.is_idle() {
             Duration::MAX
@@ -95,36 +102,42 @@ impl Unwinding {
 
     /// Learns from records that the recorder made up, and has stored itself.
     pub fn follow(&mut self, records: &[u8]) {
-        self.pool.submit(Sweep::Described(records.to_vec()));
+        self.tap.feed.submit(Sweep::Described(records.to_vec()));
     }
 
     /// Empties the rings into the pool, and reads the stacks of the threads that have gone to sleep.
-    pub fn sweep(&mut self, rings: &mut [Ring]) {
-        if self.pool.is_full() {
-            self.pool.await_any();
+    pub fn sweep(&mut self) {
+        self.pool.await_room();
+        let is_crowded = {
+            let mut rings = lock(&self.tap.rings);
+            let mut state = lock(&self.tap.state);
+            self.tap.sweep(&mut rings, &mut state);
+            state.intake.is_crowded()
+        };
+        if is_crowded {
+            self.tap.call_relievers();
         }
-        let backlog = self.pool.backlog();
-        let mut records = self.pool.spare_buffer();
-        self.intake.sweep(rings, backlog, &mut records);
-        self.pool.submit(Sweep::Records(records));
+        self.pool.grow(is_crowded);
 
         let began = Instant::now();
-        let mut snapshots = Vec::new();
-        while began.elapsed() < READING_TURN
-            && let Some((pid, tid)) = self.intake.take_sleeper()
-        {
-            snapshots.extend(self.snapshot(pid, tid));
+        while self.watches_sleepers && began.elapsed() < READING_TURN {
+            let Some((pid, tid)) = lock(&self.tap.state).intake.take_sleeper() else { break };
+            self.add_blocked(pid, tid);
         }
-        self.pool.submit(Sweep::Snapshots(snapshots));
     }
 
-    /// Makes a sample of each of these threads that is blocked. Each is given as its pid and its tid.
-    pub fn add_blocked(&mut self, threads: impl IntoIterator<Item = (i32, i32)>) {
-        for (pid, tid) in threads {
-            let snapshots = Vec::from_iter(self.snapshot(pid, tid));
-            self.pool.submit(Sweep::Snapshots(snapshots));
-            if self.pool.is_full() {
-                self.pool.await_any();
+    /// Makes a sample of a thread, if it is blocked.
+    pub fn add_blocked(&mut self, pid: i32, tid: i32) {
+        /// How often a stack is read again because too much was recorded meanwhile.
+        const ATTEMPTS: usize = 3;
+        self.pool.await_room();
+        for _ in 0..ATTEMPTS {
+            let sweeps = lock(&self.tap.state).sweeps;
+            let Some(snapshot) = self.snapshot(pid, tid) else { return };
+            // Readers sort only nearby records, and would give a late stack to a later wait.
+            let state = lock(&self.tap.state);
+            if state.sweeps <= sweeps + 1 {
+                return self.tap.feed.submit(Sweep::Snapshot(snapshot));
             }
         }
     }
@@ -158,6 +171,6 @@ impl Unwinding {
 
     /// How many samples gave their weight to others, because the pool was behind.
     pub fn thinned(&self) -> u64 {
-        self.intake.thinned
+        lock(&self.tap.state).intake.thinned
     }
 }

@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use ferf_data::write::{Batch, Stream};
@@ -14,10 +15,15 @@ use super::chain::{Chains, Endings};
 use super::sequence::{Sequencer, Step};
 use super::sweep::{Layout, Origin, Records, Sweep};
 use crate::error::{Doing, Result};
+use crate::lock;
 use crate::priority::Priority;
 
 /// How many records are in a job, so that all threads can share a large sweep.
 const JOB_SIZE: usize = 512;
+/// How many threads there may be on a machine with fewer CPUs. With a second, files are still opened in time while the
+/// first reads a large one. Among many busy threads, each of ours gets little.
+const LEAST_THREADS: usize = 2;
+const THREADS_IN_A_CROWD: usize = 8;
 /// With this many bytes waiting, the rings are left to fill, which bounds the recorder's memory.
 const MOST_BACKLOG: usize = 256 << 20;
 /// How many buffers are kept for later sweeps, and the largest. Fresh memory costs a page fault for each 4 KB.
@@ -38,8 +44,69 @@ struct Done {
     number: u64,
     bytes: Vec<u8>,
     endings: Endings,
-    /// From the last job of a sweep.
-    sweep: Option<Arc<Sweep>>,
+    is_last_of_sweep: bool,
+    /// Whether all that the rings held at some moment has now come.
+    ends_round: bool,
+}
+
+/// What has been submitted.
+#[derive(Default)]
+struct Load {
+    /// The count of all sweeps so far.
+    submitted: AtomicUsize,
+    /// The count of those that are not unwound yet, and their bytes.
+    waiting: AtomicUsize,
+    backlog: AtomicUsize,
+    /// For later sweeps.
+    buffers: Mutex<Vec<Records>>,
+}
+
+impl Load {
+    fn keep_buffer(&self, sweep: Sweep) {
+        if let Sweep::Records(mut records) = sweep
+            && records.bytes.capacity() <= LARGEST_KEPT
+            && let Ok(mut buffers) = self.buffers.try_lock()
+            && buffers.len() < KEPT_BUFFERS
+        {
+            records.bytes.clear();
+            records.entries.clear();
+            buffers.push(records);
+        }
+    }
+}
+
+/// The way into the pool. It never waits. The pool's threads end when it is dropped.
+pub struct Feed {
+    sweeps: Sender<Sweep>,
+    load: Arc<Load>,
+}
+
+impl Feed {
+    /// How many bytes wait to be unwound.
+    pub fn backlog(&self) -> usize {
+        self.load.backlog.load(Ordering::Relaxed)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.backlog() >= MOST_BACKLOG
+    }
+
+    /// An empty buffer for the next sweep.
+    pub fn spare_buffer(&self) -> Records {
+        self.load.buffers.try_lock().ok().and_then(|mut buffers| buffers.pop()).unwrap_or_default()
+    }
+
+    pub fn submit(&self, sweep: Sweep) {
+        let size = sweep.size();
+        if size == 0 {
+            return self.load.keep_buffer(sweep);
+        }
+        self.load.submitted.fetch_add(1, Ordering::Relaxed);
+        self.load.waiting.fetch_add(1, Ordering::Relaxed);
+        self.load.backlog.fetch_add(size, Ordering::Relaxed);
+        // Without a receiver, the recording is over.
+        let _ = self.sweeps.send(sweep);
+    }
 }
 
 struct Queue {
@@ -52,60 +119,56 @@ struct Shared {
     queue: Mutex<Queue>,
     sequencer: Mutex<Sequencer>,
     layout: Layout,
+    load: Arc<Load>,
 }
 
-/// The polling thread's side. Its threads end when it is dropped.
+/// The polling thread's side.
 pub struct Pool {
     shared: Arc<Shared>,
-    sweeps: Sender<Sweep>,
     results: Receiver<Option<Done>>,
     /// For the threads that are yet to start.
     results_in: Sender<Option<Done>>,
     threads: usize,
-    most_threads: usize,
-    /// The count of the sweeps that have not come back, and their bytes.
-    outstanding: usize,
-    backlog: usize,
+    cpus: usize,
+    /// How many sweeps have come back.
+    returned: usize,
     /// Results that came before an earlier one, by number.
     early: BTreeMap<u64, Done>,
     next_number: u64,
-    /// Records in order, where the last whole sweep among them ends, and when the first came.
+    /// Records in order, where the last whole round among them ends, and when the first came.
     ready: Vec<u8>,
     round_end: usize,
     ready_since: Option<Instant>,
-    buffers: Vec<Records>,
     pub endings: Endings,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Pool {
-    pub fn start(sequencer: Sequencer, layout: Layout) -> Result<Pool> {
+    pub fn start(sequencer: Sequencer, layout: Layout) -> Result<(Pool, Feed)> {
         let (sweeps, inbox) = mpsc::channel();
         let (results_in, results) = mpsc::channel();
-        let queue = Queue { sweeps: inbox, jobs: VecDeque::new(), next_number: 0 };
+        let load = Arc::<Load>::default();
+        let shared = Shared {
+            queue: Mutex::new(Queue { sweeps: inbox, jobs: VecDeque::new(), next_number: 0 }),
+            sequencer: Mutex::new(sequencer),
+            layout,
+            load: load.clone(),
+        };
         let mut pool = Pool {
-            shared: Arc::new(Shared { queue: Mutex::new(queue), sequencer: Mutex::new(sequencer), layout }),
-            sweeps,
+            shared: Arc::new(shared),
             results,
             results_in,
             threads: 0,
-            // With a second thread, files are still opened in time while the first reads a large one.
-            most_threads: std::thread::available_parallelism().map_or(1, usize::from).max(2),
-            outstanding: 0,
-            backlog: 0,
+            cpus: std::thread::available_parallelism().map_or(1, usize::from),
+            returned: 0,
             early: BTreeMap::new(),
             next_number: 0,
             ready: Vec::new(),
             round_end: 0,
             ready_since: None,
-            buffers: Vec::new(),
             endings: Endings::default(),
         };
         pool.add_thread().doing("start a thread to unwind stacks")?;
-        Ok(pool)
+        Ok((pool, Feed { sweeps, load }))
     }
 
     fn add_thread(&mut self) -> io::Result<()> {
@@ -121,57 +184,37 @@ impl Pool {
         lock(&self.shared.sequencer)
     }
 
+    fn submitted(&self) -> usize {
+        self.shared.load.submitted.load(Ordering::Relaxed)
+    }
+
     /// Whether all that was submitted has been written.
     pub fn is_idle(&self) -> bool {
-        self.outstanding == 0 && self.ready.is_empty()
+        self.returned == self.submitted() && self.ready.is_empty()
     }
 
-    /// How many bytes wait to be unwound.
-    pub fn backlog(&mut self) -> usize {
-        while let Ok(done) = self.results.try_recv() {
-            self.accept(done);
-        }
-        self.backlog
-    }
-
-    pub fn is_full(&mut self) -> bool {
-        self.backlog() >= MOST_BACKLOG
-    }
-
-    /// An empty buffer for the next sweep.
-    pub fn spare_buffer(&mut self) -> Records {
-        self.buffers.pop().unwrap_or_default()
-    }
-
-    pub fn submit(&mut self, sweep: Sweep) {
-        let size = sweep.size();
-        if size == 0 {
-            return self.keep_buffer(sweep);
-        }
-        self.outstanding += 1;
-        self.backlog += size;
-        // The threads outlive the sender.
-        let _ = self.sweeps.send(sweep);
-        // Each thread has a cache of its own, so one is added only when those there are do not keep up.
-        let is_behind = self.outstanding > 2 * self.threads || self.backlog > LARGEST_KEPT * self.threads;
-        if is_behind && self.threads < self.most_threads && self.add_thread().is_err() {
-            self.most_threads = self.threads;
-        }
-    }
-
-    fn keep_buffer(&mut self, sweep: Sweep) {
-        if let Sweep::Records(mut records) = sweep
-            && self.buffers.len() < KEPT_BUFFERS
-            && records.bytes.capacity() <= LARGEST_KEPT
+    /// Adds a thread if those there are do not keep up. Each has a cache of its own, so none is started sooner.
+    pub fn grow(&mut self, is_crowded: bool) {
+        let load = &self.shared.load;
+        let is_behind = load.waiting.load(Ordering::Relaxed) > 2 * self.threads
+            || load.backlog.load(Ordering::Relaxed) > LARGEST_KEPT * self.threads;
+        if is_behind
+            && self.threads < self.cpus.max(if is_crowded { THREADS_IN_A_CROWD } else { LEAST_THREADS })
         {
-            records.bytes.clear();
-            records.entries.clear();
-            self.buffers.push(records);
+            // Those there are will do.
+            let _ = self.add_thread();
+        }
+    }
+
+    /// Waits until the backlog is within its bound.
+    pub fn await_room(&mut self) {
+        while self.shared.load.backlog.load(Ordering::Relaxed) >= MOST_BACKLOG {
+            self.await_any();
         }
     }
 
     /// Waits until a job is done. There must be one.
-    pub fn await_any(&mut self) {
+    fn await_any(&mut self) {
         let done = self.results.recv().ok().flatten();
         self.accept(done);
     }
@@ -186,23 +229,20 @@ impl Pool {
             if !self.ready.is_empty() {
                 self.ready_since.get_or_insert_with(Instant::now);
             }
-            let Some(sweep) = done.sweep else { continue };
-            self.outstanding -= 1;
-            self.backlog -= sweep.size();
-            // Snapshots are later than records that the rings may still hold, so they belong to the next round.
-            if matches!(*sweep, Sweep::Records(_)) {
+            self.returned += usize::from(done.is_last_of_sweep);
+            if done.ends_round {
                 self.round_end = self.ready.len();
-            }
-            if let Some(sweep) = Arc::into_inner(sweep) {
-                self.keep_buffer(sweep);
             }
         }
     }
 
     /// Writes the records that are due. With `waits`, that is all that were submitted.
     pub fn write(&mut self, stream: &mut Stream, waits: bool) -> io::Result<()> {
-        self.backlog();
-        while waits && self.outstanding > 0 {
+        while let Ok(done) = self.results.try_recv() {
+            self.accept(done);
+        }
+        let submitted = self.submitted();
+        while waits && self.returned < submitted {
             self.await_any();
         }
         let is_due = self.ready_since.is_some_and(|since| waits || since.elapsed() >= WRITE_DELAY);
@@ -241,14 +281,22 @@ fn work(shared: &Shared, results: &Results) {
     while let Some(job) = next_job(shared) {
         let bytes = run(&shared.layout, &job.sweep, job.steps, &mut chains);
         let endings = std::mem::take(&mut chains.endings);
-        let sweep = job.is_last_of_sweep.then_some(job.sweep);
-        if results.0.send(Some(Done { number: job.number, bytes, endings, sweep })).is_err() {
+        // A snapshot is later than records that the rings may still hold, so it belongs to the next round.
+        let ends_round = job.is_last_of_sweep && matches!(*job.sweep, Sweep::Records(_));
+        if let Some(sweep) = Arc::into_inner(job.sweep) {
+            shared.load.waiting.fetch_sub(1, Ordering::Relaxed);
+            shared.load.backlog.fetch_sub(sweep.size(), Ordering::Relaxed);
+            shared.load.keep_buffer(sweep);
+        }
+        let done =
+            Done { number: job.number, bytes, endings, is_last_of_sweep: job.is_last_of_sweep, ends_round };
+        if results.0.send(Some(done)).is_err() {
             return;
         }
     }
 }
 
-/// `None` once the pool has been dropped.
+/// `None` once the feed has been dropped.
 fn next_job(shared: &Shared) -> Option<Job> {
     let mut queue = lock(&shared.queue);
     if queue.jobs.is_empty() {
@@ -286,9 +334,8 @@ fn run(layout: &Layout, sweep: &Sweep, steps: Vec<Step>, chains: &mut Chains) ->
                 chains.endings.cut_by_delay +=
                     u64::from(is_cut == Some(true) && entry.origin != Origin::Kernel);
             }
-            (Step::UnwindBlocked(index, code), Sweep::Snapshots(snapshots)) => {
+            (Step::UnwindBlocked(code), Sweep::Snapshot(snapshot)) => {
                 let Some(event) = layout.wait_stacks() else { continue };
-                let snapshot = &snapshots[index];
                 let stamp = Stamp {
                     pid: snapshot.pid,
                     tid: snapshot.tid,

@@ -1,8 +1,6 @@
 //! The part of unwinding that needs time order: it follows the side-band records, and gives each sample the code that
 //! its process had at the time.
 
-use std::sync::PoisonError;
-
 use ferf_data::attr::flag;
 use ferf_data::sideband::Body;
 use ferf_data::write::Batch;
@@ -14,6 +12,7 @@ use super::spaces::{ProcessCode, Spaces};
 use super::sweep::{Entry, Layout, Origin, Records, Sweep};
 use crate::error::Result;
 use crate::kernel::each_record;
+use crate::lock;
 use crate::notes::Notes;
 use crate::short_lived::{Ledger, Method};
 use crate::synthesize::Tasks;
@@ -24,8 +23,7 @@ pub enum Step {
     /// A record as it is.
     Copy(Entry),
     Unwind(Entry, Option<ProcessCode>),
-    /// The snapshot with this index in its sweep.
-    UnwindBlocked(usize, ProcessCode),
+    UnwindBlocked(ProcessCode),
     /// Records that stand in for lost ones.
     Made(Vec<u8>),
 }
@@ -59,11 +57,10 @@ impl Sequencer {
         let mut steps = Vec::new();
         match sweep {
             Sweep::Described(bytes) => self.learn(bytes),
-            Sweep::Snapshots(snapshots) => {
-                for (index, snapshot) in snapshots.iter().enumerate() {
-                    let code = self.spaces.code_of(snapshot.pid, None);
-                    self.notes.tally.samples += u64::from(code.is_some());
-                    steps.extend(code.map(|code| Step::UnwindBlocked(index, code)));
+            Sweep::Snapshot(snapshot) => {
+                if let Some(code) = self.spaces.code_of(snapshot.pid, None) {
+                    self.notes.tally.samples += 1;
+                    steps.push(Step::UnwindBlocked(code));
                 }
             }
             Sweep::Records(records) => {
@@ -73,7 +70,7 @@ impl Sequencer {
                 records.entries.iter().for_each(|entry| self.follow(records, entry, &mut steps));
                 self.spaces.end_round();
                 if let Some(family) = &self.notes.family {
-                    family.lock().unwrap_or_else(PoisonError::into_inner).settle();
+                    lock(family).settle();
                 }
             }
         }

@@ -34,7 +34,7 @@ pub enum Sweep {
     Records(Records),
     /// Records that describe what was there before. They are only to be learnt from.
     Described(Vec<u8>),
-    Snapshots(Vec<Snapshot>),
+    Snapshot(Snapshot),
 }
 
 impl Sweep {
@@ -43,7 +43,7 @@ impl Sweep {
         match self {
             Sweep::Records(records) => records.bytes.len() + size_of_val(&records.entries[..]),
             Sweep::Described(bytes) => bytes.len(),
-            Sweep::Snapshots(all) => all.iter().map(|one| size_of_val(one) + one.stack.size()).sum(),
+            Sweep::Snapshot(snapshot) => size_of_val(snapshot) + snapshot.stack.size(),
         }
     }
 }
