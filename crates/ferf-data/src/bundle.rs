@@ -17,6 +17,8 @@ pub const SOURCES: &str = "sources";
 pub const FORMAT: &str = "ferf bundle 1";
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+/// Room for the headers of an archive's first entry, with any extensions.
+const FIRST_ENTRY_BYTES: u64 = 64 << 10;
 
 /// The folder in which to look for the binaries of the recording in `directory`, if it is a bundle.
 pub fn binaries_of(directory: &Path) -> Result<Option<PathBuf>, Error> {
@@ -32,26 +34,35 @@ pub fn binaries_of(directory: &Path) -> Result<Option<PathBuf>, Error> {
     }
 }
 
+/// Whether the file at `path` is a bundle in one file.
+pub(crate) fn is_packed(path: &Path) -> bool {
+    let first_name = || {
+        // Opening a named pipe would block, or lose its writer.
+        let file = path.is_file().then(|| File::open(path).ok())??;
+        let mut magic = [0; 4];
+        file.read_exact_at(&mut magic, 0).ok()?;
+        if magic != ZSTD_MAGIC {
+            return None;
+        }
+        let mut archive = tar::Archive::new(zstd::Decoder::new(file).ok()?.take(FIRST_ENTRY_BYTES));
+        let first = archive.entries().ok()?.next()?.ok()?;
+        first.path().ok().map(|name| name.into_owned())
+    };
+    first_name().is_some_and(|name| name == Path::new(DIRECTORY).join(MANIFEST))
+}
+
 /// Unpacks the file at `path` under `$TMPDIR` if it is a bundle. `None` means that it is anything else.
 pub fn unpack(path: &Path) -> Result<Option<TemporaryFolder>, Error> {
-    // Opening a named pipe would block, or lose its writer.
-    if !path.is_file() {
+    if !is_packed(path) {
         return Ok(None);
     }
-    let mut magic = [0; 4];
-    let file =
-        File::open(path).ok().filter(|file| file.read_exact_at(&mut magic, 0).is_ok() && magic == ZSTD_MAGIC);
-    let Some(decoder) = file.and_then(|file| zstd::Decoder::new(file).ok()) else { return Ok(None) };
+    let decoder = File::open(path).and_then(zstd::Decoder::new).map_err(|error| Error::new(path, error))?;
     let mut archive = tar::Archive::new(decoder);
-    let Ok(mut entries) = archive.entries() else { return Ok(None) };
-    let is_manifest =
-        |entry: &tar::Entry<_>| entry.path().is_ok_and(|name| name == Path::new(DIRECTORY).join(MANIFEST));
-    let Some(manifest) = entries.next().and_then(io::Result::ok).filter(is_manifest) else { return Ok(None) };
-
     let folder = TemporaryFolder::new_in(&std::env::temp_dir())
         .map_err(|error| Error::new(path, Cause::NoPlaceToUnpack(error)))?;
-    let extracted =
-        [Ok(manifest)].into_iter().chain(entries).try_for_each(|entry| extract(entry?, folder.path()));
+    let extracted = archive
+        .entries()
+        .and_then(|mut entries| entries.try_for_each(|entry| extract(entry?, folder.path())));
     // The checksum is at the very end.
     match extracted.and_then(|()| io::copy(&mut archive.into_inner(), &mut io::sink())) {
         Ok(_) => Ok(Some(folder)),

@@ -18,6 +18,7 @@ mod sample;
 pub mod sideband;
 pub mod snapshot;
 mod source;
+pub mod target;
 mod temporary;
 mod trace;
 pub mod write;

@@ -66,7 +66,9 @@ impl Unlabelled {
     pub fn find(set: &Path) -> Unlabelled {
         let mut found = Unlabelled::default();
         for folder in set.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if folder.join("exports.parquet").exists() {
+            // A hidden folder is an export that another ferf has yet to finish.
+            let is_hidden = folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            if is_hidden || folder.join("exports.parquet").exists() {
                 continue;
             }
             let rows = first_rows(&folder.join("samples.parquet"), Self::MARKS).unwrap_or_default();

@@ -94,7 +94,8 @@ pub fn parquet(
     let home = folder.join(format!("{recording:016x}"));
     let start = || -> Written<Dataset> {
         let replaces = replace || widens_earlier_export(&home, origin)?;
-        std::fs::create_dir_all(folder)?;
+        check_replaceable(&home)?;
+        std::fs::create_dir_all(ferf_data::target::resolved(folder)?)?;
         let mut builder = tempfile::Builder::new();
         let staging = builder.prefix(".ferf-export-").permissions(access.for_folder()).tempdir_in(folder)?;
         let create = |layout| {
@@ -143,6 +144,27 @@ fn widens_earlier_export(home: &Path, origin: &Origin) -> Written<bool> {
             format!("{filters} {options}").trim(),
         ))),
     }
+}
+
+/// A table takes its name by renaming, which would put an end to a link or a recording of that name.
+fn check_replaceable(home: &Path) -> Written<()> {
+    for path in LAYOUTS.iter().map(|layout| published(home, layout)) {
+        let refusal =
+            |why: &dyn std::fmt::Display| ParquetError::General(format!("{}: {why}", path.display()));
+        if path.is_symlink() {
+            return Err(refusal(&"it is a symbolic link; delete it, or choose another folder"));
+        }
+        ferf_data::target::spare_recordings(&path).map_err(|error| refusal(&error))?;
+    }
+    Ok(())
+}
+
+/// Waits until no other export is moving its tables into `folder`. The turn lasts until the result is dropped.
+fn take_turn(folder: &Path) -> Option<File> {
+    let lock = File::open(folder).ok()?;
+    // SAFETY: the call takes no pointer, and the descriptor is open. A file system without locks gives no turns.
+    unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&lock), libc::LOCK_EX) };
+    Some(lock)
 }
 
 fn is_present(home: &Path) -> ParquetError {
@@ -313,6 +335,10 @@ impl Dataset {
         }
         let (home, recording) = (self.home, self.recording);
         self.files.into_iter().try_for_each(|file| file.close(recording))?;
+        let _turn = take_turn(&self.folder);
+        if !self.replaces && home.is_dir() {
+            return Err(is_present(&home));
+        }
         // An earlier export is replaced file by file, which spares whatever else was put beside it.
         let is_replacement = self.replaces && home.is_dir();
         for layout in LAYOUTS.iter().rev() {

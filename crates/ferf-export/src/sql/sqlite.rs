@@ -54,9 +54,10 @@ fn cause(error: rusqlite::Error) -> String {
 
 impl Sqlite {
     pub fn create(path: &Path, access: Access, replace: bool) -> Result<Sqlite, String> {
-        check_replaceable(path, replace)?;
-        // SQLite would take a relative path that starts with `file:` for a URI.
-        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
+        // It is absolute, as it must be: SQLite would take a relative path that starts with `file:` for a URI.
+        let path = ferf_data::target::resolved(path).map_err(|error| error.to_string())?;
+        check_replaceable(&path, replace)?;
+        ferf_data::target::spare_parts_of_recordings(&path).map_err(|error| error.to_string())?;
         let file = tempfile::Builder::new()
             .prefix(".ferf-export-")
             .suffix(".partial")

@@ -32,6 +32,7 @@ pub fn archive(
     cache: Option<&Path>,
     more: &BTreeMap<PathBuf, PathBuf>,
 ) -> Result<Summary> {
+    let destination = &ferf_data::target::for_copy_of(input, destination).doing_to("write", destination)?;
     let unpacked = unpack(input)?;
     let input = unpacked.as_ref().map_or(input, TemporaryFolder::path);
     if input.metadata().is_ok_and(|of| !of.is_file() && !of.is_dir()) || input == Path::new("-") {
@@ -50,8 +51,7 @@ pub fn archive(
     };
 
     // Built beside its destination, which it replaces only when it is whole.
-    let beside =
-        destination.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let beside = destination.parent().unwrap_or(destination);
     let work = TemporaryFolder::new_in(beside).doing_to("write in", beside)?;
     let staged = work.path().join("bundle");
     files::create_private_folder(&staged).doing_to("create", &staged)?;

@@ -84,6 +84,10 @@ pub static COMMAND: Command<Options> = Command {
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::default();
     COMMAND.parse_all(arguments, &mut options)?;
+    if let Some(path) = &options.output {
+        let target = ferf_data::target::for_copy_of(options.input.path(), path);
+        options.output = Some(target.map_err(|error| cannot_write(path, error))?);
+    }
     let recording = options.input.open()?;
     let search = ferf_session::search_for(&recording, options.input.session.search.clone());
     let Recording { header, mut records, path, directory, .. } = recording;

@@ -1,9 +1,10 @@
 //! A file that appears whole or not at all, or standard output.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use ferf_data::target;
 use ferf_export::Access;
 use tempfile::NamedTempFile;
 
@@ -27,16 +28,28 @@ impl Destination {
                 false => Ok(destination),
             };
         }
-        let mut magic = [0; 8];
-        if File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"PERFILE2"
-        {
-            return Err(destination.failure("it is a recording, and would be overwritten; name another file"));
-        }
+        target::spare_recordings(path).map_err(|error| destination.failure(error))?;
         if path.exists() && !replaces {
             return Err(destination.failure("it exists; pass --force to replace it"));
         }
         destination.draft().map_err(|error| destination.failure(error.kind()))?;
         Ok(destination)
+    }
+
+    /// Checks that the file is not the recording that is about to be made at `recording`, a part of that, or the
+    /// one that it moves aside.
+    pub fn spare(&self, recording: &Path) -> Result<(), Failure> {
+        // A name that cannot be resolved is the recorder's to refuse.
+        let Some(recording) = target::resolved(recording).ok().filter(|_| self.is_file()) else {
+            return Ok(());
+        };
+        let own = target::resolved(&self.path).map_err(|error| self.failure(error))?;
+        let mut earlier = recording.clone().into_os_string();
+        earlier.push(".old");
+        if own == recording || own == earlier || target::is_part_of(&recording, &own) {
+            return Err(self.failure("--keep puts a recording there; name another file"));
+        }
+        Ok(())
     }
 
     /// Under `sudo`, gives the file to the user who typed that, whose browser could not read root's.
@@ -66,20 +79,18 @@ impl Destination {
                     // Only root may, and for anyone else the file is theirs to read already.
                     let _ = std::os::unix::fs::fchown(draft.as_file(), Some(user), Some(group));
                 }
-                Ok(draft.persist(self.resolved()).map(drop)?)
+                // The command that was profiled, or another ferf, may have recorded there meanwhile.
+                target::spare_recordings(&self.path)?;
+                Ok(draft.persist(target::resolved(&self.path)?).map(drop)?)
             }),
             false => File::create(&self.path).and_then(|mut device| fill(&mut device)),
         };
         written.map_err(|error| self.failure(error))
     }
 
-    /// A symbolic link stays, and its target is replaced.
-    fn resolved(&self) -> PathBuf {
-        self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
-    }
-
+    /// It lies beside the target of a symbolic link, which stays one.
     fn draft(&self) -> io::Result<NamedTempFile> {
-        let folder = self.resolved().parent().unwrap_or(Path::new("")).join(".");
+        let folder = target::resolved(&self.path)?.with_file_name("");
         tempfile::Builder::new()
             .prefix(".ferf-")
             .permissions(self.access.for_file(&self.path))
