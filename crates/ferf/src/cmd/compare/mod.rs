@@ -49,6 +49,9 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     });
     let access = access.reduce(Access::and).unwrap_or_default();
     let page = options.page.as_ref().map(|path| Destination::new(path, access, true)).transpose()?;
+    if let (Some(page), Some(kept)) = (&page, &options.keep) {
+        page.spare(kept)?;
+    }
     if let [None] = sets[..] {
         return keep_baseline(options);
     }
@@ -86,6 +89,14 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 fn fresh_folder(path: &Path) -> Result<PathBuf, Failure> {
     let failed = |why: &dyn std::fmt::Display| Failure::new(format_args!("--keep {}: {why}", path.display()));
     std::fs::create_dir_all(path).map_err(|error| failed(&error))?;
+    // Until the first run has ended, another comparison would find the folder empty too.
+    let lock = std::fs::File::open(path).map_err(|error| failed(&error))?;
+    // SAFETY: the call takes no pointer. The descriptor stays open, and so locked, until the process ends.
+    let status =
+        unsafe { libc::flock(std::os::fd::IntoRawFd::into_raw_fd(lock), libc::LOCK_EX | libc::LOCK_NB) };
+    if status != 0 && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock {
+        return Err(failed(&"another ferf is keeping its runs there; name another folder"));
+    }
     match path.read_dir().map_err(|error| failed(&error))?.next() {
         None => Ok(path.to_owned()),
         Some(_) => Err(failed(&"it is not empty; delete it, or name another folder")),

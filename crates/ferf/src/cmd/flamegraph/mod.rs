@@ -35,6 +35,9 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     }
 
     destination.give_to_sudo_user();
+    if let Some(kept) = &options.recorder.output {
+        destination.spare(kept)?;
+    }
     if let Some(baseline) = &options.baseline {
         crate::input::check_recording(baseline, true, options.input.force)?;
     }
