@@ -32,9 +32,12 @@ pub fn write(path: &Path, session: &Session) -> Result<(), Error> {
         .fold(include_str!("py/skeleton.txt").to_owned(), |text, format| text + &handler(format));
 
     let fail = |error| Error::new(format_args!("cannot write {}: {error}", path.display()));
+    let path = ferf_data::target::resolved(path).map_err(fail)?;
     // The earlier one has probably been edited.
     if path.is_file() {
-        std::fs::rename(path, path.with_extension("py.old")).map_err(fail)?;
+        let earlier = ferf_data::target::resolved(&path.with_extension("py.old")).map_err(fail)?;
+        ferf_data::target::spare_recordings(&earlier).map_err(fail)?;
+        std::fs::rename(&path, earlier).map_err(fail)?;
     }
     std::fs::write(path, text).map_err(fail)
 }

@@ -97,7 +97,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         events.iter().map(|event| line(event, &config)).collect()
     };
     match &config.output {
-        Some(path) => std::fs::write(path, text)
+        Some(path) => ferf_data::target::spare_recordings(path)
+            .and_then(|()| std::fs::write(path, text))
             .map_err(|error| Failure::new(format_args!("cannot write {}: {error}", path.display()))),
         None => output::print(text.as_bytes()),
     }

@@ -120,6 +120,7 @@ fn open_log(options: &Options) -> Result<Box<dyn Write>, Failure> {
         return Ok(Box::new(io::stderr()));
     };
     let open = || {
+        ferf_data::target::spare_recordings(path)?;
         let appends = options.appends;
         let mut file =
             OpenOptions::new().write(true).create(true).append(appends).truncate(!appends).open(path)?;
