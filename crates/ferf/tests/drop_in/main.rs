@@ -1,6 +1,7 @@
 //! ferf in perf's place: its name, its settings, its manual, and recordings from people who cannot be trusted.
 
 mod manual;
+mod outputs;
 #[allow(dead_code, reason = "it is shared with the tests of `script`")]
 #[path = "../script/run.rs"]
 mod run;
