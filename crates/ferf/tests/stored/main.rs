@@ -2,6 +2,7 @@
 //!
 //! The folder `70f4849` was made by that commit from `app.c`, built with `gcc -O1 -g -nostdlib -static`: a bundle,
 //! a recording with `--call-graph unwind`, a Parquet data set of the bundle, and what that ferf printed of them.
+//! `3a059c8` has a recording of the same program without fingerprints, with its build-id cache and its bundle.
 
 #[allow(dead_code, reason = "it is shared with the tests of `script`")]
 #[path = "../script/run.rs"]
@@ -63,4 +64,14 @@ fn a_data_set_takes_no_second_copy_of_a_recording() {
     let scratch = stored();
     scratch.ferf("export --format parquet -i unwind.data dataset").ok();
     assert_eq!(rows(&scratch, "samples"), 37 + 34);
+}
+
+#[test]
+fn a_recording_without_fingerprints_is_named_from_its_cache_or_its_bundle() {
+    let scratch = Scratch::new();
+    scratch.run("cp", &format!("-r {}/tests/stored/3a059c8/. .", env!("CARGO_MANIFEST_DIR"))).ok();
+    let folded = |recording: &str| scratch.ferf(&format!("export -i {recording} --format folded -")).ok();
+    assert_eq!(folded("bundle.tar.zst"), text(&scratch, "app.folded"));
+    scratch.run("tar", "-xzf cache.tar.gz").ok();
+    assert_eq!(folded("app.data"), text(&scratch, "app.folded"));
 }
