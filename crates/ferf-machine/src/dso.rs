@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use ferf_data::feature::FileBuildId;
 use ferf_data::sideband::{FileIdentity, Mmap};
 use ferf_data::{BuildId, CpuMode};
-use ferf_symbols::{Binary, FirstMapping, Inode, JitDump, Search, Symbol, Wanted};
+use ferf_symbols::{Binary, Fingerprint, FirstMapping, Inode, JitDump, Search, Symbol, Wanted};
 use foldhash::HashMap;
 
 use crate::JitLoad;
@@ -194,6 +194,8 @@ pub struct Dsos {
     known: HashMap<DsoKey, usize>,
     /// The build ids that the recording lists apart from its mappings.
     listed: HashMap<Box<[u8]>, BuildId>,
+    /// The fingerprints that come with those.
+    fingerprints: HashMap<Box<[u8]>, (BuildId, Fingerprint)>,
     /// The DSOs without a build id, by name, in case one is listed later.
     unidentified: HashMap<Box<[u8]>, Vec<usize>>,
     next_id: u32,
@@ -289,6 +291,8 @@ impl Dsos {
         if build_id.is_none() && kind == Kind::File {
             self.unidentified.entry(name.into()).or_default().push(self.all.len());
         }
+        let listed = self.fingerprints.get(name).filter(|(id, _)| Some(*id) == build_id);
+        let first = FirstMapping { fingerprint: listed.map(|&(_, fingerprint)| fingerprint), ..first };
         let dso = Arc::new(self.build(name, kind, build_id, first));
         self.known.insert(key, self.all.len());
         self.all.push(dso.clone());
@@ -331,6 +335,10 @@ impl Dsos {
             return Vec::new();
         }
         self.listed.insert(entry.path.as_slice().into(), entry.id);
+        if let Some(bytes) = entry.fingerprint {
+            self.fingerprints
+                .insert(entry.path.as_slice().into(), (entry.id, Fingerprint::from_bytes(bytes)));
+        }
         let stale = self.unidentified.remove(entry.path.as_slice()).unwrap_or_default();
         let replace = |index: usize| {
             let old = self.all[index].clone();

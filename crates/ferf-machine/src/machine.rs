@@ -195,6 +195,7 @@ impl Machine {
                     time,
                     inode: inode_of(mmap.identity),
                     code_offset: mmap.is_executable().then_some(mmap.offset),
+                    fingerprint: None,
                 };
                 let (file, offset) = self.dsos.mapped(mmap, first);
                 if mmap.is_executable() && self.starting.remove(&mmap.pid) && file.kind == Kind::File {

@@ -7,12 +7,16 @@ use crate::elf::Elf;
 use crate::notice::Notice;
 use crate::search::{self, DEBUG_FOLDER, Search, beneath, verified, with_suffix};
 use crate::text::as_path;
-use crate::{Wanted, vdso};
+use crate::{Fingerprint, Wanted, vdso};
 
 #[derive(Default)]
 pub(crate) struct Files {
     /// The recorded build id, or else that of the file at the recorded path.
     pub build_id: Option<Vec<u8>>,
+    /// What a file with that build id must fit.
+    expected: Option<Fingerprint>,
+    /// The first file that did not.
+    twin: Option<PathBuf>,
     /// The file that was mapped, or a copy of it.
     pub code: Option<Arc<Elf>>,
     /// The first file with a full symbol table.
@@ -31,6 +35,17 @@ impl Files {
         let build_id = recorded.map(<[u8]>::to_vec).or_else(|| original.as_ref().ok()?.build_id());
         let mut files = Files { build_id: build_id.clone(), ..Files::default() };
         let build_id = build_id.as_deref();
+        files.expected =
+            build_id.and_then(|id| search.expected_fingerprint(wanted, id, original.as_deref().ok()));
+        if files.expected == Some(Fingerprint::AMBIGUOUS) {
+            files.notices.push(Notice::AmbiguousBuildId { path: path.to_owned() });
+            return files;
+        }
+        // A twin's link to its debug file, and the symbols that it embeds, are no better than its code.
+        let original = original.and_then(|file| match files.fits(&file) {
+            true => Ok(file),
+            false => Err(Notice::Twin { path: file.path.clone() }),
+        });
         // A debug file that only its name ties to the binary is no better than the binary at that name.
         let trusts_names = build_id.is_some() || original.is_ok() || wanted.mapping.is_none();
         let local = |path: PathBuf| {
@@ -44,7 +59,10 @@ impl Files {
             files.try_all([as_path(&name).to_owned()].into_iter().chain(places), Some(checksum));
         }
         files.try_all(search.cached(build_id, if vdso::is_vdso(wanted.path) { "vdso" } else { "elf" }), None);
-        files.try_all(search.cached(build_id, "debug"), None);
+        if let Some((build_id, expected)) = build_id.zip(files.expected) {
+            files.try_all(search.cached_twins(wanted, build_id, expected), None);
+        }
+        files.try_all(search.cached_debug_files(build_id, files.expected), None);
         let mirrored = beneath(Path::new(DEBUG_FOLDER), path);
         let installed = [with_suffix(&mirrored, ".debug"), mirrored].into_iter();
         files.try_all(installed.chain(build_id.and_then(search::by_build_id)).flat_map(local), None);
@@ -82,7 +100,8 @@ impl Files {
             files.lay_out_debug_file(wanted);
         }
         if files.code.is_none() && files.names.is_none() {
-            files.notices.extend(failure);
+            let twin = files.twin.take().map(|path| Notice::Twin { path });
+            files.notices.extend(failure.into_iter().chain(twin));
         }
         files
     }
@@ -115,7 +134,18 @@ impl Files {
         }
     }
 
+    fn fits(&self, file: &Elf) -> bool {
+        self.expected.is_none_or(|expected| expected.fits(file.fingerprint()))
+    }
+
     fn consider(&mut self, file: Arc<Elf>) {
+        if self.code.is_some() && self.names.is_some() {
+            return;
+        }
+        if !self.fits(&file) {
+            self.twin.get_or_insert_with(|| file.path.clone());
+            return;
+        }
         if self.names.is_none() && file.symtab().is_some() {
             self.names = Some(file.clone());
         }
@@ -126,7 +156,11 @@ impl Files {
 }
 
 /// The file at the recorded path, if it is still the recorded one.
-fn open_original(search: &Search, wanted: &Wanted, recorded: Option<&[u8]>) -> Result<Elf, Notice> {
+pub(crate) fn open_original(
+    search: &Search,
+    wanted: &Wanted,
+    recorded: Option<&[u8]>,
+) -> Result<Elf, Notice> {
     let path = as_path(wanted.path);
     let not_found = || Notice::NotFound { path: path.to_owned() };
     let is_this_kernel = !search.foreign && !search.origin.lacks_release;

@@ -35,16 +35,22 @@ impl Finder {
         let build_id = build_id.as_deref();
         let linked = link.iter().flat_map(|(name, _)| search::by_debug_link(&self.path, name));
         let installed = self.open_all(build_id.and_then(search::by_build_id).into_iter().chain(linked));
-        let cached =
-            self.search.cached(build_id, "debug").into_iter().filter_map(|place| Elf::open(&place).ok());
+        let fingerprint = binary.fingerprint();
+        let fits = |file: &Elf| file.fingerprint().fits(fingerprint);
+        let cached = self.search.cached_debug_files(build_id, Some(fingerprint));
+        let cached = cached.into_iter().filter_map(|place| Elf::open(&place).ok());
+        // A bundle has a twin's debug file here, since its build id leads to another's.
+        let by_path = with_suffix(&search::beneath(Path::new(search::DEBUG_FOLDER), &self.path), ".debug");
+        let bundled = self.search.bundled(&by_path).filter_map(|place| Elf::open(&place).ok());
         let is_its_own = |file: &Elf| {
             build_id.is_some() || link.as_ref().is_some_and(|(_, checksum)| *checksum == crc32(&file.bytes))
         };
         let mut files = cached
+            .chain(bundled)
             .chain(installed)
-            .filter(Elf::has_debug_info)
+            .filter(|file| file.has_debug_info() && fits(file))
             .filter_map(|file| verified(file, build_id).ok());
-        files.find(is_its_own).or_else(|| self.download(build_id?))
+        files.find(is_its_own).or_else(|| self.download(build_id?).filter(fits))
     }
 
     /// The file that `dwz -m` made for `file` and its siblings.

@@ -20,12 +20,14 @@ mod perf_map;
 mod search;
 mod table;
 mod text;
+mod twins;
 mod unwind;
 mod vdso;
 
 pub use binary::{Binary, Wanted, build_id_of};
 pub use debuginfod::{Debuginfod, DebuginfodSettings, Download};
 pub use dwarf::{InlinedCall, SourceFile, SourceLine};
+pub use elf::Fingerprint;
 pub use jitdump::{GrowingDump, JitDump, JitFunction};
 pub use kernel::{Kernel, KernelPlace, KernelWanted, ModuleWanted, running_kernel_build_id};
 pub use notice::Notice;

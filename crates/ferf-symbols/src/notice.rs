@@ -13,6 +13,18 @@ pub enum Notice {
     WrongBuildId { path: PathBuf, recorded: String, found: String },
 
     #[error(
+        "{path} has the recorded build id, but is another binary than the one that ran, so it is not used; \
+         put the recorded one under --symfs"
+    )]
+    Twin { path: PathBuf },
+
+    #[error(
+        "several different binaries have the build id of {path}, and the recording does not tell which one ran, \
+         so none is used; give each its own build id or its own path, and record again"
+    )]
+    AmbiguousBuildId { path: PathBuf },
+
+    #[error(
         "{path} is not used, because {reason}; put the recorded file under --symfs, or record with --bundle"
     )]
     NotBelieved { path: PathBuf, reason: &'static str },

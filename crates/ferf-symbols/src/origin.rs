@@ -51,6 +51,8 @@ pub struct FirstMapping {
     pub inode: Option<Inode>,
     /// The offset into the file, if the mapping is executable.
     pub code_offset: Option<u64>,
+    /// Tells the binary from others with its build id. Only ferf records one.
+    pub fingerprint: Option<crate::Fingerprint>,
 }
 
 /// The user and the start of a process that was seen running.
@@ -135,17 +137,10 @@ impl crate::Search {
             None if !is_elsewhere && !origin.lacks_release => {}
             _ => return Err(OTHER_MACHINE),
         }
-        // `cp` writes into the old inode. The time of the last change of any kind bounds a false time of writing.
-        let written = file.metadata().ok().and_then(|metadata| {
-            let changed = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
-            Some(metadata.modified().ok()?.min(SystemTime::UNIX_EPOCH.checked_add(changed)?))
-        });
-        let is_injected = mapping.inode.is_some_and(|inode| inode.generation == INJECTED);
-        let delay =
-            written.zip(if is_injected { origin.modified } else { origin.latest_wall_time(mapping.time) });
-        match delay.and_then(|(written, mapped)| written.duration_since(mapped).ok()) {
-            Some(delay) if delay > FILE_CLOCK_SLACK => Err("it has been written to since it was mapped"),
-            _ => Ok(()),
+        if origin.is_newer(path, mapping) {
+            Err("it has been written to since it was mapped")
+        } else {
+            Ok(())
         }
     }
 
@@ -180,6 +175,19 @@ impl crate::Search {
 }
 
 impl Origin {
+    /// Whether the file at `path` was written to after `mapping` was made.
+    pub(crate) fn is_newer(&self, path: &Path, mapping: &FirstMapping) -> bool {
+        // `cp` writes into the old inode. The time of the last change of any kind bounds a false time of writing.
+        let written = path.metadata().ok().and_then(|metadata| {
+            let changed = Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+            Some(metadata.modified().ok()?.min(SystemTime::UNIX_EPOCH.checked_add(changed)?))
+        });
+        let is_injected = mapping.inode.is_some_and(|inode| inode.generation == INJECTED);
+        let mapped = if is_injected { self.modified } else { self.latest_wall_time(mapping.time) };
+        let delay = written.zip(mapped).and_then(|(written, mapped)| written.duration_since(mapped).ok());
+        delay.is_some_and(|delay| delay > FILE_CLOCK_SLACK)
+    }
+
     /// The latest that the wall clock can have shown at `time`: the file was written after the last sample.
     fn latest_wall_time(&self, time: Option<u64>) -> Option<SystemTime> {
         let before_end = self.last_sample.zip(time).map_or(0, |(last, time)| last.saturating_sub(time));

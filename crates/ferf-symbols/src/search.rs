@@ -98,10 +98,13 @@ impl Search {
         self.bundles.iter().map(move |bundle| beneath(&bundle.join("root"), path))
     }
 
+    /// The build-id cache that is in effect.
+    pub(crate) fn cache(&self) -> Option<PathBuf> {
+        self.symfs.as_ref().map(|symfs| symfs.join(".debug")).or_else(|| self.build_id_cache.clone())
+    }
+
     pub(crate) fn caches(&self) -> impl Iterator<Item = PathBuf> {
-        let cache =
-            self.symfs.as_ref().map(|symfs| symfs.join(".debug")).or_else(|| self.build_id_cache.clone());
-        self.bundles.iter().cloned().chain(cache)
+        self.bundles.iter().cloned().chain(self.cache())
     }
 
     /// Where the caches would keep the file called `leaf` for a build id.

@@ -75,6 +75,7 @@ fn describe_sources(summary: &Summary) {
                 id,
                 mode: ferf_data::CpuMode::Unknown,
                 machine: -1,
+                fingerprint: None,
             });
         }
     }

@@ -13,9 +13,27 @@ pub struct FileBuildId {
     pub mode: CpuMode,
     /// -1 for the host; otherwise it names a guest.
     pub machine: i32,
+    /// Tells the binary from others with its build id. Only ferf records one.
+    pub fingerprint: Option<[u8; 12]>,
 }
 
+/// What lies between an entry's path and its fingerprint. To other readers the path ends at the NUL, and the rest is
+/// padding.
+const FINGERPRINT_MARK: &[u8] = b"\0ferf";
+/// With a longer path, the entry's name would exceed `PATH_MAX`.
+const LONGEST_MARKED_PATH: usize = 4000;
+
 impl FileBuildId {
+    /// The entry's last field, without its final NULs.
+    pub(crate) fn stored_name(&self) -> Text {
+        match &self.fingerprint {
+            Some(fingerprint) if self.path.len() <= LONGEST_MARKED_PATH => {
+                [&self.path, FINGERPRINT_MARK, fingerprint].concat()
+            }
+            _ => self.path.clone(),
+        }
+    }
+
     pub(crate) fn parse(misc: u16, c: &mut Cursor) -> Result<FileBuildId, Malformed> {
         let machine = c.i32()?;
         FileBuildId::parse_after_machine(misc, machine, c)
@@ -25,7 +43,10 @@ impl FileBuildId {
         let field: [u8; 24] = c.array()?;
         let size = if misc & misc::BUILD_ID_SIZE != 0 { field[20].min(20) } else { 20 };
         let id = BuildId::new(&field[..size.into()]);
-        Ok(FileBuildId { path: until_nul(c.rest()).to_vec(), id, mode: CpuMode::of(misc), machine })
+        let path = until_nul(c.rest()).to_vec();
+        let marked = c.rest()[path.len()..].strip_prefix(FINGERPRINT_MARK);
+        let fingerprint = marked.and_then(|rest| rest.first_chunk().copied());
+        Ok(FileBuildId { path, id, mode: CpuMode::of(misc), machine, fingerprint })
     }
 }
 

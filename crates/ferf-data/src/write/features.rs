@@ -65,7 +65,7 @@ fn pairs<'a>(out: &'a mut Vec<u8>, pairs: &[(Text, Text)]) -> &'a mut Vec<u8> {
 fn build_id<'a>(out: &'a mut Vec<u8>, entry: &FileBuildId) -> &'a mut Vec<u8> {
     let id = entry.id.as_bytes();
     encode::record(out, 0, mode_bits(entry.mode) | misc::BUILD_ID_SIZE, |out| {
-        out.i32(entry.machine).fixed(id, 20).fixed(&[id.len() as u8], 4).c_string(&entry.path);
+        out.i32(entry.machine).fixed(id, 20).fixed(&[id.len() as u8], 4).c_string(&entry.stored_name());
     });
     out
 }

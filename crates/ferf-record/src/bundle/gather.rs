@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use ferf_data::feature::FileBuildId;
 use ferf_data::{BuildId, CpuMode};
-use ferf_symbols::{Search, Wanted};
+use ferf_symbols::{Fingerprint, FirstMapping, Search, Wanted};
 
 use super::keeper::{Kept, is_plain_file, path_to};
 use super::touched::{Binary, KERNEL_NAME};
@@ -39,6 +39,8 @@ enum Source {
 pub struct Located<'a> {
     binary: &'a Binary,
     build_id: Option<BuildId>,
+    /// Only a file of user space has one.
+    fingerprint: Option<Fingerprint>,
     source: Source,
     kept: Kept,
 }
@@ -55,14 +57,37 @@ impl<'a> Gatherer<'a> {
         sys::raise_file_limit();
         let locate = |binary: &'a Binary| {
             let kept = self.keeper.map(|keeper| keeper.get(&binary.name)).unwrap_or_default();
+            let expected = self.expected_fingerprint(binary, &kept);
             let (build_id, source) = match &binary.name.path[..] {
                 KERNEL_NAME => self.kernel(binary.build_id),
                 b"[vdso]" => self.vdso(binary.build_id),
-                _ => self.file(binary, &kept),
+                _ => self.file(binary, &kept, expected),
             };
-            Located { binary, build_id: build_id.or(binary.build_id), source, kept }
+            let fingerprint = expected.or_else(|| match &source {
+                Source::File(file) if !binary.is_kernel_code() => Fingerprint::of_file(&path_to(file)),
+                _ => None,
+            });
+            Located { binary, build_id: build_id.or(binary.build_id), fingerprint, source, kept }
         };
         self.touched.binaries.iter().map(locate).collect()
+    }
+
+    /// What tells the binary that ran from others with its build id.
+    fn expected_fingerprint(&self, binary: &Binary, kept: &Kept) -> Option<Fingerprint> {
+        let build_id = binary.build_id?;
+        if binary.is_kernel_code() || !binary.name.path.starts_with(b"/") {
+            return None;
+        }
+        if let Some(seen) = kept.fingerprint.or_else(|| Fingerprint::of_file(&kept.file()?)) {
+            return Some(seen);
+        }
+        let root = ferf_machine::foreign_root(binary.mapping.pid);
+        self.touched.search.fingerprint_of(&Wanted {
+            path: &binary.name.path,
+            build_id: Some(build_id.as_bytes()),
+            root: root.as_deref(),
+            mapping: Some(binary.mapping),
+        })
     }
 
     /// Without a build id, this is the best sign that a recording is of the running kernel.
@@ -94,18 +119,23 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    fn file(&self, binary: &Binary, kept: &Kept) -> (Option<BuildId>, Source) {
+    fn file(&self, binary: &Binary, kept: &Kept, expected: Option<Fingerprint>) -> (Option<BuildId>, Source) {
         let path = files::path_of(&binary.name.path);
         let inside = files::contained(path)
             .map(|path| Path::new(&format!("/proc/{}/root", binary.mapping.pid)).join(path));
         let at_path = inside.into_iter().chain([path.to_owned()]).filter(|_| path.is_absolute());
         let file = match binary.build_id {
             Some(id) => {
-                let stored = self.earlier.iter().map(|store| store.entry(id).join("elf"));
+                let stored = self.earlier.iter().flat_map(|store| store.places_of(path, id, expected));
+                let fits = |file: &File| {
+                    expected.is_none_or(|expected| {
+                        Fingerprint::of_file(&path_to(file)).is_some_and(|found| found.fits(expected))
+                    })
+                };
                 let places = kept.file().into_iter().chain(at_path).chain(stored);
                 places
                     .filter_map(|place| files::open_regular(&place))
-                    .find(|file| build_id_of(&path_to(file)) == Some(id))
+                    .find(|file| build_id_of(&path_to(file)) == Some(id) && fits(file))
             }
             // A reader would take one file's names for the other's.
             None if self.touched.ambiguous.contains(&binary.name.path) => None,
@@ -131,10 +161,17 @@ impl<'a> Gatherer<'a> {
     /// The header's table. A path that stands for several files is left to the mappings' own ids.
     pub fn table(&self, located: &[Located]) -> Vec<FileBuildId> {
         let mut by_path: BTreeMap<&[u8], Option<FileBuildId>> = BTreeMap::new();
-        for Located { binary, build_id, .. } in located {
+        for Located { binary, build_id, fingerprint, .. } in located {
             let path = &binary.name.path;
             let mode = if binary.is_kernel_code() { CpuMode::Kernel } else { CpuMode::User };
-            let entry = build_id.map(|id| FileBuildId { path: path.clone(), id, mode, machine: -1 });
+            let stored = fingerprint.map(Fingerprint::to_bytes);
+            let entry = build_id.map(|id| FileBuildId {
+                path: path.clone(),
+                id,
+                mode,
+                machine: -1,
+                fingerprint: stored,
+            });
             let known = by_path.entry(path).or_insert(entry.clone());
             if *known != entry || self.touched.ambiguous.contains(path) {
                 *known = None;
@@ -150,7 +187,7 @@ impl<'a> Gatherer<'a> {
             let mut added = one.store(cache).map(drop);
             let hex = id.to_string();
             let debug = PathBuf::from(format!("/usr/lib/debug/.build-id/{}/{}.debug", &hex[..2], &hex[2..]));
-            if added.is_ok() && cache.entry(id).is_dir() && debug.is_file() {
+            if added.is_ok() && cache.entry(id).is_dir() && debug.is_file() && !one.is_twin_in(cache) {
                 added = cache.add_file(&debug, &cache.entry(id).join("debug")).map(drop);
             }
             added.doing(format_args!(
@@ -212,9 +249,11 @@ impl<'a> Gatherer<'a> {
         let search = Search { bundles, build_id_cache: None, debuginfod: None, ..Search::default() };
         let root = one.kept.root();
         let build_id = one.build_id.as_ref().map(BuildId::as_bytes);
+        let fingerprint = one.fingerprint.filter(|_| build_id.is_some());
+        let mapping = fingerprint.map(|_| FirstMapping { fingerprint, ..FirstMapping::default() });
         let binary = ferf_symbols::Binary::open(
             &search,
-            &Wanted { path: &one.binary.name.path, build_id, root: root.as_deref(), mapping: None },
+            &Wanted { path: &one.binary.name.path, build_id, root: root.as_deref(), mapping },
         );
         let add = |companion: &Path| {
             let own_name = self
@@ -224,6 +263,11 @@ impl<'a> Gatherer<'a> {
                 .chain(root.clone())
                 .find_map(|root| companion.strip_prefix(root).ok());
             let place = match build_id_of(companion) {
+                Some(id) if Some(id) == one.build_id && one.is_twin_in(store) => {
+                    let installed =
+                        Path::new("/usr/lib/debug").join(files::contained(one.name()).unwrap_or_default());
+                    store.by_name(&files::suffixed(&installed, ".debug"))
+                }
                 Some(id) => Some(store.entry(id).join("debug")),
                 None => store.by_name(own_name.unwrap_or(companion)),
             };
@@ -238,10 +282,21 @@ impl Located<'_> {
         files::path_of(&self.binary.name.path)
     }
 
+    /// Whether `store` has another binary under this one's build id.
+    fn is_twin_in(&self, store: &Store) -> bool {
+        self.build_id.zip(self.fingerprint).is_some_and(|(id, fingerprint)| store.has_twin(id, fingerprint))
+    }
+
     /// The bytes added, or `None` if nothing was.
     fn store(&self, store: &Store) -> io::Result<Option<u64>> {
         let entry = |id| store.make_entry(self.name(), id);
         match (&self.source, self.build_id) {
+            (Source::File(file), Some(id)) if self.is_twin_in(store) => {
+                let place = self
+                    .fingerprint
+                    .and_then(|fingerprint| store.place_of_twin(self.name(), id, fingerprint));
+                place.map_or(Ok(None), |place| store.add_file(&path_to(file), &place))
+            }
             (Source::File(file), Some(id)) => {
                 let place = entry(id)?.join("elf");
                 let size = store.add_file(&path_to(file), &place)?;

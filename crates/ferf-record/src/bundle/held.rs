@@ -1,6 +1,6 @@
 //! The contents that a file had when it was mapped, whatever happens to it later.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,17 @@ pub struct Version(u64, i64, i64);
 
 impl Version {
     pub fn of(file: &File) -> Option<Version> {
-        file.metadata().ok().map(|of| Version(of.len(), of.mtime(), of.mtime_nsec()))
+        file.metadata().ok().map(Version::from)
+    }
+
+    pub fn at(path: &Path) -> Option<Version> {
+        path.metadata().ok().map(Version::from)
+    }
+}
+
+impl From<Metadata> for Version {
+    fn from(file: Metadata) -> Version {
+        Version(file.len(), file.mtime(), file.mtime_nsec())
     }
 }
 

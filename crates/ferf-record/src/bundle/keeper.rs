@@ -10,7 +10,7 @@ use std::sync::Arc;
 use ferf_data::BuildId;
 use ferf_data::sideband::{FileIdentity, Mmap};
 use ferf_machine::inode_of;
-use ferf_symbols::LiveProcess;
+use ferf_symbols::{Fingerprint, LiveProcess};
 use foldhash::HashMap;
 
 use super::held::{Copier, Copying, Held, Version};
@@ -29,11 +29,15 @@ pub struct Kept {
     /// For a JIT map: the process that must have written it.
     process: Option<LiveProcess>,
     is_lost: bool,
+    /// That of the file as it was mapped. The system's files have none.
+    pub fingerprint: Option<Fingerprint>,
 }
 
 struct Entry {
     kept: Kept,
     held: Option<Arc<Held>>,
+    /// That of the file when it was last compared with `kept`.
+    version: Option<Version>,
     /// Whether the output that is being written maps it.
     is_current: bool,
 }
@@ -41,7 +45,7 @@ struct Entry {
 pub struct Keeper {
     entries: HashMap<Name, Entry>,
     /// So that a program which runs under many names is copied once.
-    by_build_id: HashMap<BuildId, Arc<Held>>,
+    by_contents: HashMap<(BuildId, Fingerprint), Arc<Held>>,
     folders: HashMap<[u64; 3], Arc<File>>,
     copier: Copier,
     /// How many names and folders may be held, each with a descriptor.
@@ -73,7 +77,7 @@ impl Keeper {
     pub fn new(room: usize, folder: PathBuf) -> std::io::Result<Keeper> {
         Ok(Keeper {
             entries: HashMap::default(),
-            by_build_id: HashMap::default(),
+            by_contents: HashMap::default(),
             folders: HashMap::default(),
             copier: Copier::start(folder)?,
             room,
@@ -93,6 +97,9 @@ impl Keeper {
             {
                 entry.kept.is_lost |= open_mapped(map).is_some_and(|file| Version::of(&file) != held.version);
             }
+            if matches!(map.identity, FileIdentity::BuildId(_)) {
+                entry.notice_twin(map);
+            }
             return;
         }
         if !name.path.starts_with(b"/") || self.entries.len() + self.folders.len() >= self.room {
@@ -100,6 +107,7 @@ impl Keeper {
         }
         let mut kept = Kept { root: self.folder_of(map.pid, ""), ..Kept::default() };
         let mut held = None;
+        let mut version = None;
         if name.is_jit_map() {
             let status = files::text(format!("/proc/{}/status", map.pid)).unwrap_or_default();
             let own_pid = files::value(&status, "NSpid").and_then(|pids| pids.split('\t').next_back());
@@ -107,36 +115,39 @@ impl Keeper {
             kept.own_name = self.folder_of(map.pid, "tmp").zip(own_pid.map(|pid| format!("perf-{pid}.map")));
             kept.file = kept.jit_map().and_then(|path| files::open_regular(&path)).map(Arc::new);
         } else {
-            held = self.hold(map, &name);
             // If it is gone already, a later mapping may have more luck.
-            if held.is_none() {
-                return;
+            let Some(file) = open_mapped(map) else { return };
+            if !name.is_jit_dump() && !ferf_symbols::is_system_file(files::path_of(map.path)) {
+                kept.fingerprint = Fingerprint::of_file(&path_to(&file));
             }
+            version = Version::of(&file);
+            held = Some(self.hold(file, &name, kept.fingerprint));
         }
-        self.entries.insert(name, Entry { kept, held, is_current: true });
+        self.entries.insert(name, Entry { kept, held, version, is_current: true });
     }
 
-    fn hold(&mut self, map: &Mmap, name: &Name) -> Option<Arc<Held>> {
-        let build_id = if let FileIdentity::BuildId(id) = map.identity { Some(id) } else { None };
-        if let Some(held) = build_id.and_then(|id| self.by_build_id.get(&id)) {
-            return Some(held.clone());
+    fn hold(&mut self, file: File, name: &Name, fingerprint: Option<Fingerprint>) -> Arc<Held> {
+        let build_id = if let FileIdentity::BuildId(id) = name.identity { Some(id) } else { None };
+        let contents = build_id.zip(fingerprint);
+        if let Some(held) = contents.and_then(|contents| self.by_contents.get(&contents)) {
+            return held.clone();
         }
         let copying = if name.is_jit_dump() {
             Copying::Never
-        } else if ferf_symbols::is_system_file(files::path_of(map.path)) {
+        } else if ferf_symbols::is_system_file(files::path_of(&name.path)) {
             Copying::WhenDeleted
         } else {
             Copying::AtOnce
         };
-        let held = self.copier.hold(open_mapped(map)?, copying);
-        self.by_build_id.extend(build_id.map(|id| (id, held.clone())));
-        Some(held)
+        let held = self.copier.hold(file, copying);
+        self.by_contents.extend(contents.map(|contents| (contents, held.clone())));
+        held
     }
 
     /// Lets go of what the output that has just been finished did not map. The next maps what still runs afresh.
     pub fn end_output(&mut self) {
         self.entries.retain(|_, entry| std::mem::take(&mut entry.is_current));
-        self.by_build_id.retain(|_, held| Arc::strong_count(held) > 1);
+        self.by_contents.retain(|_, held| Arc::strong_count(held) > 1);
         self.folders.retain(|_, folder| Arc::strong_count(folder) > 1);
     }
 
@@ -154,6 +165,24 @@ impl Keeper {
         let Some(held) = held else { return kept.clone() };
         let file = held.file();
         Kept { is_lost: kept.is_lost || file.is_none(), file, ..kept.clone() }
+    }
+}
+
+impl Entry {
+    /// A name and a build id can come to stand for a second binary, whose samples no reader can tell from the first's.
+    fn notice_twin(&mut self, map: &Mmap) {
+        let Some(first) = self.kept.fingerprint else { return };
+        // A build maps the same few files thousands of times, so most must cost no more than a `stat`.
+        if Version::at(files::path_of(map.path)) == self.version {
+            return;
+        }
+        let Some(file) = open_mapped(map) else { return };
+        let version = Version::of(&file);
+        if std::mem::replace(&mut self.version, version) != version
+            && Fingerprint::of_file(&path_to(&file)).is_some_and(|now| !now.fits(first))
+        {
+            self.kept.fingerprint = Some(Fingerprint::AMBIGUOUS);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ferf_data::BuildId;
-use ferf_symbols::build_id_of;
+use ferf_symbols::{Fingerprint, build_id_of};
 
 use super::touched::KERNEL_NAME;
 use crate::files;
@@ -49,6 +49,30 @@ impl Store {
     /// Where a bundle keeps a file that has no build id.
     pub fn by_name(&self, name: &Path) -> Option<PathBuf> {
         files::contained(name).map(|name| self.root.join("root").join(name))
+    }
+
+    /// Whether another binary with this build id has the entry's `elf`.
+    pub fn has_twin(&self, id: BuildId, fingerprint: Fingerprint) -> bool {
+        let place = self.entry(id).join("elf");
+        build_id_of(&place).is_some_and(|stored| BuildId::new(&stored) == id)
+            && Fingerprint::of_file(&place).is_some_and(|stored| !stored.fits(fingerprint))
+    }
+
+    /// Where a binary goes if a twin has its place. perf looks in neither.
+    pub fn place_of_twin(&self, name: &Path, id: BuildId, fingerprint: Fingerprint) -> Option<PathBuf> {
+        if self.is_cache { Some(self.entry(id).join(fingerprint.cache_name())) } else { self.by_name(name) }
+    }
+
+    /// Where the binary with this name may have been stored, by ferf or by perf.
+    pub fn places_of(&self, name: &Path, id: BuildId, fingerprint: Option<Fingerprint>) -> Vec<PathBuf> {
+        let mut places = vec![self.entry(id).join("elf")];
+        places.extend(fingerprint.and_then(|fingerprint| self.place_of_twin(name, id, fingerprint)));
+        if self.is_cache {
+            places.extend(
+                files::contained(name).map(|name| self.root.join(name).join(id.to_string()).join("elf")),
+            );
+        }
+        places
     }
 
     /// Makes the folder for the binary that is called `name` and has this build id.

@@ -1,6 +1,7 @@
 //! An ELF file of either width and byte order, seen through one set of types.
 
 mod bare;
+mod fingerprint;
 mod layout;
 mod plt;
 mod relocate;
@@ -16,6 +17,7 @@ use object::{Endian, Endianness};
 
 use crate::bytes::{Bytes, read_all, string_at};
 use crate::notice::Notice;
+pub use fingerprint::Fingerprint;
 
 /// Recordings keep no more of a build id than this.
 const BUILD_ID_SIZE: usize = 20;

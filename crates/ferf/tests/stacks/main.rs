@@ -2,7 +2,11 @@
 
 mod aarch64;
 mod recorded;
+#[allow(dead_code, reason = "it is shared with the tests of `script`")]
+#[path = "../script/run.rs"]
+mod run;
 mod symbols;
+mod twins;
 
 use ferf_testkit::script::{assert_same_script, mended};
 use recorded::{Recorded, Sample, known_path, samples};
