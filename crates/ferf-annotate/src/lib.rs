@@ -8,6 +8,7 @@ mod aarch64;
 mod against_objdump;
 mod costs;
 mod listing;
+mod shareable;
 mod sources;
 mod x86;
 

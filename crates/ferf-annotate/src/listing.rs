@@ -38,6 +38,15 @@ pub struct Target<'a> {
     pub is_data: bool,
 }
 
+impl Target<'_> {
+    /// Such as `<main+0x1c>`.
+    pub(crate) fn symbol_text(&self) -> Option<String> {
+        let (name, offset) = self.symbol?;
+        let name = String::from_utf8_lossy(name).replace(char::is_control, "?");
+        Some(if offset == 0 { format!("<{name}>") } else { format!("<{name}+{offset:#x}>") })
+    }
+}
+
 /// What a disassembler makes of some bytes.
 pub(crate) struct Decoded {
     pub length: usize,
@@ -72,13 +81,8 @@ pub struct Instruction<'a> {
 impl<'a> Instruction<'a> {
     /// As `objdump` spells it.
     pub fn objdump_text(&self) -> String {
-        let plain = |name| String::from_utf8_lossy(name).replace(char::is_control, "?");
         let Some(target) = self.target else { return self.text.clone() };
-        let symbol = match target.symbol {
-            Some((name, 0)) => format!(" <{}>", plain(name)),
-            Some((name, offset)) => format!(" <{}+{offset:#x}>", plain(name)),
-            None => String::new(),
-        };
+        let symbol = target.symbol_text().map(|symbol| format!(" {symbol}")).unwrap_or_default();
         format!("{}{}{:x}{symbol}", self.text, if target.is_data { "        # " } else { "" }, target.address)
     }
 

@@ -14,3 +14,4 @@ pub mod wakers;
 
 pub use collect::{Collected, Needs, Options, collect, join_kinds_of_core, main_events};
 pub use profile::{Profile, Series};
+pub use text::without_kernel_addresses;

@@ -100,15 +100,17 @@ impl<W: Write> Writer<'_, W> {
 
     fn put_types(&mut self) -> io::Result<()> {
         let profile = self.profile;
-        for (index, Series { name, is_time, .. }) in profile.series.iter().enumerate() {
+        for (index, series) in profile.series.iter().enumerate() {
+            let name = series.label();
             let samples = if index == 0 { "samples".into() } else { format!("{name} samples") };
-            for (name, unit) in [(&samples, "count"), (name, if *is_time { "nanoseconds" } else { "count" })]
+            for (name, unit) in
+                [(&samples, "count"), (&name, if series.is_time { "nanoseconds" } else { "count" })]
             {
                 let kind = message().number(1, self.string(name)).number(2, self.string(unit));
                 self.put(1, kind)?;
             }
         }
-        let default = self.string(profile.series.first().map_or("", |series| &series.name));
+        let default = self.string(&profile.series.first().map(Series::label).unwrap_or_default());
         let facts =
             message().number(9, profile.began.unwrap_or(0)).number(10, profile.duration).number(14, default);
         let comments = profile.loss().map(|loss| self.string(&loss));

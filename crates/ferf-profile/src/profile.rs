@@ -115,6 +115,13 @@ pub struct Series {
     pub(crate) interval: Option<u64>,
 }
 
+impl Series {
+    /// Its name in an output.
+    pub(crate) fn label(&self) -> String {
+        crate::text::without_kernel_addresses(&self.name)
+    }
+}
+
 /// Which samples count as one. The order of the fields is that of a profile's cells.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Key {

@@ -23,6 +23,25 @@ pub fn printable(name: &[u8]) -> Cow<'_, str> {
     text.into()
 }
 
+/// An event's name for an output that gets shared. That of a breakpoint or a probe can hold an address of the kernel,
+/// of which only the offset into its page stays.
+pub fn without_kernel_addresses(name: &str) -> String {
+    let hide = |word: &str| {
+        let digits = word.trim_end_matches(|letter: char| !letter.is_ascii_alphanumeric());
+        let number = match digits.strip_prefix("0x") {
+            Some(hex) => u64::from_str_radix(hex, 16),
+            None => digits.parse(),
+        };
+        match number {
+            Ok(address) if address >> 56 == 0xff => {
+                format!("0x...{:03x}{}", address & 0xfff, &word[digits.len()..])
+            }
+            _ => word.to_owned(),
+        }
+    };
+    name.split_inclusive(|letter: char| !letter.is_ascii_alphanumeric()).map(hide).collect()
+}
+
 /// For the text and the attributes of HTML and XML.
 pub fn escape_markup(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ferf_symbols::{InlinedCall, SourceFile, SourceLine, Symbol};
 
-use crate::{Binary, Code, FileOffset, Function, FunctionId, FunctionKind, Tables, VirtAddr};
+use crate::{Binary, Code, FileOffset, Function, FunctionId, FunctionKind, Site, Tables, VirtAddr};
 
 /// Reads around one function. Its offsets are those of [`Function::start`].
 #[derive(Clone, Copy)]
@@ -15,7 +15,28 @@ pub struct CodeReader<'a> {
     shift: u64,
 }
 
+/// No kernel or module is this large, so a larger offset is an address in disguise.
+const KERNEL_SIZE_LIMIT: u64 = 1 << 30;
+
 impl Tables {
+    /// A site's offset into its binary, for an output that must not tell where the kernel was loaded.
+    pub fn shareable_offset(&self, site: &Site) -> Option<u64> {
+        let binary = self.binary(site.binary?);
+        let Code::Kernel(image) = &binary.code else {
+            return Some(site.position.relative).filter(|offset| *offset < 1 << 63);
+        };
+        let mut offset = site.position.relative;
+        // An offset into an image of memory is the address less a constant that anyone can look up.
+        if binary.is_kcore {
+            let function = self.function(site.outermost().function);
+            let within = site.position.offset.0.wrapping_sub(function.start.0);
+            let address = function.name.map(|_| function.kernel_address.0.wrapping_add(within))?;
+            let (part, ..) = image.parts().rev().find(|(part, ..)| part.contains(&address))?;
+            offset = address - part.start;
+        }
+        (offset < KERNEL_SIZE_LIMIT).then_some(offset)
+    }
+
     /// `None` for what lies in no binary.
     pub fn code(&self, function: FunctionId) -> Option<CodeReader<'_>> {
         let function = self.function(function);

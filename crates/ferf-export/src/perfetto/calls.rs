@@ -87,6 +87,8 @@ impl Timeline {
     fn name_of(&self, path: u64) -> String {
         match self.paths[path as usize - 1] {
             (0, 0) => "[untraced]".to_owned(),
+            // Timelines get shared, and this address would tell where the kernel was loaded.
+            (0, address) if address >= 1 << 63 => "[kernel]".to_owned(),
             (0, address) => format!("{address:#x}"),
             (symbol, _) => self.symbols[symbol as usize - 1].clone(),
         }

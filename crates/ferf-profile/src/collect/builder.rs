@@ -85,7 +85,7 @@ impl Layout<'_> {
 
     fn describe(&mut self, site: SiteId) -> Box<[u32]> {
         let site = self.tables.site(site);
-        let offset = if site.binary.is_some() { site.position.relative } else { 0 };
+        let offset = self.tables.shareable_offset(site).unwrap_or(0);
         let number = |&SiteFunction { function, line }: &SiteFunction| {
             let function = self.tables.function(function);
             if let Some(marker) = function.name.and_then(|name| Marker::named(self.tables.text(name))) {

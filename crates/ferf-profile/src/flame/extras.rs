@@ -120,8 +120,14 @@ impl Extras<'_> {
         let part = "It is long, so only its hottest part is here. `ferf annotate` shows all of it.";
         notes.extend((shares.len() > MOST_INSTRUCTIONS).then(|| part.into()));
         let instructions = listing.instructions.iter().zip(shares).skip(first).take(MOST_INSTRUCTIONS);
-        let instructions =
-            instructions.map(|(it, share)| (share, format!("{:x}", it.address), it.objdump_text()));
+        let instructions = instructions.map(|(instruction, share)| {
+            let (address, text) = listing.shareable(instruction);
+            (share, format!("{address:x}"), text)
+        });
+        if listing.code.binary.is_kernel {
+            let hidden = "Pages get shared, so this one has offsets into the function, and none of the kernel's addresses.";
+            notes.push(hidden.into());
+        }
         json!({
             "name": printable(&listing.costs.name(listing.function.id)), "binary": printable(&listing.code.binary.name),
             "notes": notes, "lines": lines, "instructions": Vec::from_iter(instructions),

@@ -70,7 +70,7 @@ fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
         "nodeCount": nodes.len(),
         "cellCount": cells.len(),
         "looks": LOOKS.map(|look| json!({ "legend": look.legend, "colour": look.colour })),
-        "series": Vec::from_iter(profile.series.iter().map(|one| json!({ "name": one.name, "isTime": one.is_time }))),
+        "series": Vec::from_iter(profile.series.iter().map(|one| json!({ "name": one.label(), "isTime": one.is_time }))),
         "threads": Vec::from_iter(profile.threads.iter().map(|one| {
             let process = printable(profile.processes.get(&one.pid).map_or(&[][..], Vec::as_slice));
             json!({ "pid": one.pid, "tid": one.tid, "node": one.node, "process": process })

@@ -33,7 +33,7 @@ pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<
     let height =
         HEADING + ROW * frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(0) + MARGIN as usize;
     let (event, is_time) =
-        profile.series.first().map_or(("", false), |series| (&series.name, series.is_time));
+        profile.series.first().map_or((String::new(), false), |series| (series.label(), series.is_time));
 
     writeln!(
         out,
