@@ -126,7 +126,10 @@ impl Verdict {
             elapsed: if split.total() == 0 { model.end.saturating_sub(model.start) } else { split.total() },
             split: (split.total() != 0).then_some(split),
             knows_wakes: model.contents.knows_wakes,
-            event: events.first().map(|&event| text(&names[event])).unwrap_or_default(),
+            event: events
+                .first()
+                .map(|&event| ferf_profile::without_kernel_addresses(&text(&names[event])))
+                .unwrap_or_default(),
             events: events.clone(),
             samples: all.samples,
             loss: annotated.summary.loss(),
