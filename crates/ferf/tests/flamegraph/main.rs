@@ -3,6 +3,7 @@
 mod agreement;
 mod bad_input;
 mod formats;
+mod kernel_addresses;
 mod live;
 mod page;
 mod picture;
