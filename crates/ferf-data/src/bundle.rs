@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Cause, Error, TemporaryFolder};
+use crate::{Cause, Error, TemporaryFolder, limits};
 
 /// The folder of a recording's directory that holds its binaries.
 pub const DIRECTORY: &str = "bundle";
@@ -27,7 +27,10 @@ pub fn binaries_of(directory: &Path) -> Result<Option<PathBuf>, Error> {
     if !manifest.is_file() {
         return Ok(None);
     }
-    let text = std::fs::read(&manifest).map_err(|error| Error::new(&manifest, error))?;
+    // Only its first line is wanted.
+    let mut text = Vec::new();
+    let read = File::open(&manifest).and_then(|file| file.take(256).read_to_end(&mut text));
+    read.map_err(|error| Error::new(&manifest, error))?;
     match String::from_utf8_lossy(text.trim_ascii()).lines().next().unwrap_or_default() {
         FORMAT => Ok(Some(folder)),
         other => Err(Error::new(&manifest, Cause::BundleVersion(other.to_owned()))),
@@ -56,15 +59,28 @@ pub fn unpack(path: &Path) -> Result<Option<TemporaryFolder>, Error> {
     if !is_packed(path) {
         return Ok(None);
     }
-    let decoder = File::open(path).and_then(zstd::Decoder::new).map_err(|error| Error::new(path, error))?;
-    let mut archive = tar::Archive::new(decoder);
+    let failed = |error| Error::new(path, error);
+    let limit = limits::most_unpacked_bytes(path.metadata().map_err(failed)?.len());
+    let decoder = File::open(path).and_then(zstd::Decoder::new).map_err(failed)?;
+    let mut archive = tar::Archive::new(decoder.take(limit));
     let folder = TemporaryFolder::new_in(&std::env::temp_dir())
         .map_err(|error| Error::new(path, Cause::NoPlaceToUnpack(error)))?;
-    let extracted = archive
-        .entries()
-        .and_then(|mut entries| entries.try_for_each(|entry| extract(entry?, folder.path())));
+    let mut claims_too_much = false;
+    let extracted = archive.entries().and_then(|entries| {
+        for entry in entries {
+            let entry = entry?;
+            claims_too_much = entry.raw_file_position().saturating_add(entry.size()) > limit;
+            if claims_too_much {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            extract(entry, folder.path())?;
+        }
+        Ok(())
+    });
     // The checksum is at the very end.
-    match extracted.and_then(|()| io::copy(&mut archive.into_inner(), &mut io::sink())) {
+    let mut rest = archive.into_inner();
+    match extracted.and_then(|()| io::copy(&mut rest, &mut io::sink())) {
+        _ if claims_too_much || rest.limit() == 0 => Err(Error::new(path, Cause::BundleTooLarge(limit))),
         Ok(_) => Ok(Some(folder)),
         Err(error) if error.kind() == io::ErrorKind::StorageFull => {
             Err(Error::new(path, Cause::NoPlaceToUnpack(error)))

@@ -50,6 +50,32 @@ pub enum Cause {
     /// The temporary folder cannot take a bundle's files.
     #[error("cannot unpack the bundle: {0}; set TMPDIR to a folder with more room")]
     NoPlaceToUnpack(std::io::Error),
+    /// A bundle in one file unpacks to far more than any real one of its size.
+    #[error(
+        "the bundle unpacks to over {} MiB, which no real one of its size does; if you trust it, unpack it into a \
+         folder with `tar -xf`, and read that",
+        .0 >> 20
+    )]
+    BundleTooLarge(u64),
+    /// Compressed records come to far more than a recorder puts in so few bytes.
+    #[error(
+        "{packed} bytes of compressed records unpack to over {amount} {unit}, which no real recording does; if you \
+         trust it, make a plain copy with `ferf inject -i FILE -o COPY`, and read that"
+    )]
+    TooCompressed {
+        /// How many compressed bytes have been read.
+        packed: u64,
+        /// The limit that they passed.
+        amount: u64,
+        /// What that counts.
+        unit: &'static str,
+    },
+    /// Events go on being declared between samples, and each time the header must be copied.
+    #[error(
+        "it declares or changes events between its samples over {0} times, which no real recording does; record it \
+         again"
+    )]
+    TooManyLateEvents(u64),
     /// The bytes at `offset` break the format.
     #[error("at offset {offset:#x}: {fault}; the recording is damaged, so copy or record it again")]
     Malformed {
@@ -58,6 +84,14 @@ pub enum Cause {
         /// What is wrong there.
         fault: Malformed,
     },
+}
+
+impl Cause {
+    /// For more than [`most_unpacked_bytes`](crate::limits::most_unpacked_bytes) at once.
+    pub fn too_many_bytes(packed: u64) -> Cause {
+        let amount = crate::limits::most_unpacked_bytes(packed) >> 20;
+        Cause::TooCompressed { packed, amount, unit: "MiB that must be held at once" }
+    }
 }
 
 /// A recording that cannot be read.

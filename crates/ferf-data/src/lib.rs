@@ -33,6 +33,6 @@ pub use loss::{Loss, Losses};
 pub use record::{BuildId, CpuMode, Record, kind, misc};
 pub use recording::Recording;
 pub use sample::{Branch, BranchStack, Counter, Counters, Registers, Sample, Stamp, UserStack, context};
-pub use source::{Chunk, Found, Records, Slice, prefetch, prefetch_item};
+pub use source::{Chunk, Found, Records, Slice, limits, prefetch, prefetch_item};
 pub use temporary::TemporaryFolder;
 pub use trace::{SharedBytes, trace_kind};

@@ -202,7 +202,8 @@ impl Binary {
 
     /// What has so far kept the binary's files from being found or read.
     pub fn notices(&self) -> impl Iterator<Item = &Notice> {
-        self.files.notices.iter().chain(self.finder.failure.get())
+        let refusal = self.debug_file.get().and_then(|file| file.as_ref()?.refusal.get());
+        self.files.notices.iter().chain(self.finder.failure.get()).chain(refusal)
     }
 
     /// The file that the symbols come from.

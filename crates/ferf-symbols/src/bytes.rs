@@ -7,8 +7,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-/// No compressed module or symbol table unpacks to more than this.
-const LARGEST_UNPACKED: u64 = 2 << 30;
+/// The most that a compressed section, module or symbol table of `packed` bytes may unpack to. The sections of Debian's
+/// debug files shrink by up to 83, and those over 1 MiB by up to 34.
+pub(crate) fn most_unpacked(packed: usize) -> u64 {
+    (packed as u64).saturating_mul(200).saturating_add(8 << 20)
+}
 
 enum Storage {
     Mapped(memmap2::Mmap),
@@ -39,10 +42,13 @@ impl Bytes {
 
     /// The contents if this is a gzip, xz or zstd file, as kernel modules often are; else itself.
     pub fn unpacked(self) -> io::Result<Bytes> {
+        let limit = most_unpacked(self.len());
         match *self {
-            [0x1f, 0x8b, ..] => read_all(flate2::bufread::GzDecoder::new(&*self), None),
-            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => read_all(lzma_rust2::XzReader::new(&*self, true), None),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => read_all(zstd::Decoder::with_buffer(&*self)?, None),
+            [0x1f, 0x8b, ..] => read_all(flate2::bufread::GzDecoder::new(&*self), None, limit),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+                read_all(lzma_rust2::XzReader::new(&*self, true), None, limit)
+            }
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => read_all(zstd::Decoder::with_buffer(&*self)?, None, limit),
             _ => Ok(self),
         }
     }
@@ -71,12 +77,19 @@ impl Deref for Bytes {
     }
 }
 
-/// Drains a decompressor of at most `size` bytes, if a header gave one.
-pub(crate) fn read_all(reader: impl Read, size: Option<u64>) -> io::Result<Bytes> {
+/// Drains a decompressor of at most `size` bytes, if a header gave one. More than `limit` is an error.
+pub(crate) fn read_all(reader: impl Read, size: Option<u64>, limit: u64) -> io::Result<Bytes> {
+    let too_large = || {
+        let why = format!("it unpacks to over {} MiB, which no real file of its size does", limit >> 20);
+        io::Error::new(io::ErrorKind::FileTooLarge, why)
+    };
+    if size.is_some_and(|size| size > limit) {
+        return Err(too_large());
+    }
     // The size is only a claim, so a large one must be borne out before it is given room.
     let mut bytes = Vec::with_capacity(size.unwrap_or(0).min(64 << 20) as usize + 1);
-    reader.take(size.unwrap_or(u64::MAX).min(LARGEST_UNPACKED)).read_to_end(&mut bytes)?;
-    Ok(bytes.into())
+    reader.take(size.unwrap_or(limit + 1)).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes.into()) }
 }
 
 /// Recordings name devices and pipes too, and merely opening those can block or have effects.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Mapping;
-use crate::{Endian, Error, Malformed, Record};
+use crate::{Cause, Endian, Error, Malformed, Record};
 
 /// Consecutive bytes of a recording: mapped, piped or decompressed. Its memory goes when it does.
 pub struct Chunk {
@@ -19,7 +19,8 @@ pub struct Chunk {
 pub(super) enum Storage {
     Mapped(Arc<Mapping>, Range<usize>),
     Piped(Vec<u8>),
-    Decompressed(Vec<u8>),
+    /// With the count of compressed bytes that it came from.
+    Decompressed(Vec<u8>, u64),
 }
 
 impl Chunk {
@@ -31,7 +32,7 @@ impl Chunk {
     pub(crate) fn bytes(&self) -> &[u8] {
         match &self.storage {
             Storage::Mapped(mapping, range) => &mapping.bytes()[range.clone()],
-            Storage::Piped(bytes) | Storage::Decompressed(bytes) => bytes,
+            Storage::Piped(bytes) | Storage::Decompressed(bytes, _) => bytes,
         }
     }
 
@@ -77,9 +78,29 @@ impl Chunk {
     /// The file offset of the record at `position`, or of the record that held it compressed.
     pub fn file_offset(&self, position: u32) -> u64 {
         match self.storage {
-            Storage::Decompressed(_) => self.offset,
+            Storage::Decompressed(..) => self.offset,
             _ => self.offset + u64::from(position),
         }
+    }
+
+    /// How many compressed bytes it came from; `None` if it was not compressed.
+    #[inline]
+    pub fn packed_size(&self) -> Option<u64> {
+        match self.storage {
+            Storage::Decompressed(_, packed) => Some(packed),
+            _ => None,
+        }
+    }
+
+    /// The memory that it takes because it was compressed.
+    pub fn unpacked_size(&self) -> u64 {
+        self.packed_size().map_or(0, |_| self.bytes().len() as u64)
+    }
+
+    /// The error for a recording that passes a limit here.
+    #[cold]
+    pub fn refusal(&self, cause: Cause) -> Error {
+        Error::new(&self.path, cause)
     }
 
     /// Places a fault in the record at `position`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::chunk::{Framer, Storage};
-use crate::{Chunk, Error, Found, Malformed, kind};
+use crate::{Cause, Chunk, Error, Found, Malformed, kind, limits};
 
 /// How much is decompressed at a time, so that memory does not follow the compression ratio.
 const STEP: usize = 1 << 20;
@@ -29,7 +29,12 @@ impl Inflater {
             consumed: 0,
             was_full: false,
             offset: 0,
-            output: Framer::new(Chunk::new(Storage::Decompressed(Vec::new()), &outer.path, outer.endian, 0)),
+            output: Framer::new(Chunk::new(
+                Storage::Decompressed(Vec::new(), 0),
+                &outer.path,
+                outer.endian,
+                0,
+            )),
         })
     }
 
@@ -57,6 +62,11 @@ impl Inflater {
     /// Starts a new chunk with what is left of the last one and the next decompressed bytes.
     pub fn refill(&mut self) -> Result<(), Error> {
         let (rest, old) = (self.output.rest(), &self.output.chunk);
+        // A chunk that gave no record is seen by no reader, so the next one answers for its compressed bytes.
+        let carried = if self.output.position == 0 { old.packed_size().unwrap_or(0) } else { 0 };
+        if rest.len() as u64 > limits::most_unpacked_bytes(carried) {
+            return Err(old.refusal(Cause::too_many_bytes(carried)));
+        }
         // Growing with the leftover keeps the copying linear for a record with a long payload.
         let mut bytes = Vec::with_capacity(rest.len() + STEP.max(rest.len()));
         bytes.extend_from_slice(rest);
@@ -67,10 +77,11 @@ impl Inflater {
                 .at(&old.path, self.offset)
         })?;
         self.consumed += input.pos();
+        let packed = carried + input.pos() as u64;
         self.was_full = bytes.len() == bytes.capacity();
         bytes.shrink_to_fit();
         self.output =
-            Framer::new(Chunk::new(Storage::Decompressed(bytes), &old.path, old.endian, self.offset));
+            Framer::new(Chunk::new(Storage::Decompressed(bytes, packed), &old.path, old.endian, self.offset));
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod chunk;
 mod inflate;
+pub mod limits;
 mod mapping;
 mod slice;
 mod stream;

@@ -8,6 +8,7 @@ use ferf_data::feature::id;
 use ferf_data::{Chunk, Error, Found, Header, Malformed, Record, Records, Slice, kind};
 use ferf_machine::Machine;
 
+use super::budget::Budget;
 use super::held::{HeldChunks, Key};
 use super::merge::Merge;
 use super::scouts::{Glimpse, Report, Scan, Scouts};
@@ -48,6 +49,9 @@ pub(super) struct Arrivals {
 struct Waiting {
     queue: RoundQueue<Key>,
     held: HeldChunks,
+    budget: Budget,
+    /// How many samples had been read when the header last changed.
+    samples_at_change: u64,
     /// The records that do not wait their turn. A round marker goes before what it releases.
     unqueued: VecDeque<Key>,
     is_ordered: bool,
@@ -65,6 +69,8 @@ impl Arrivals {
         let waiting = Waiting {
             queue: RoundQueue::new(),
             held: HeldChunks::default(),
+            budget: Budget::default(),
+            samples_at_change: 0,
             unqueued: VecDeque::new(),
             is_ordered,
             follows_rounds: merge.is_none(),
@@ -263,11 +269,21 @@ impl Waiting {
             // What the recorder made up for things that already existed has time 0, and goes first.
             if self.is_ordered && time != 0 && time != u64::MAX {
                 self.queue.push(time, self.held.hold(found.chunk, found.position, Glimpse::NONE));
+                if found.chunk.packed_size().is_some() {
+                    self.budget
+                        .add_unpacked_record(&self.held)
+                        .map_err(|cause| found.chunk.refusal(cause))?;
+                }
                 return Ok(false);
             }
         } else if record.kind == kind::FINISHED_ROUND && self.follows_rounds {
             self.queue.end_round();
         } else if Header::is_changed_by(record.kind) {
+            let samples = summary.count(kind::SAMPLE);
+            if std::mem::replace(&mut self.samples_at_change, samples) != samples {
+                let events = machine.world.header.events.len();
+                self.budget.add_late_change(events).map_err(|cause| found.chunk.refusal(cause))?;
+            }
             machine.absorb(record, found.payload).map_err(fail)?;
         }
         self.unqueued.push_back(self.held.hold(found.chunk, found.position, Glimpse::NONE));

@@ -25,6 +25,10 @@ pub(super) struct HeldChunks {
     first: u32,
     /// The slot whose last key was just taken, while its record is being delivered.
     spent: Option<usize>,
+    /// The size of the decompressed chunks that are held.
+    pub unpacked_bytes: u64,
+    /// The compressed bytes behind all the chunks that have ever been held.
+    pub packed_bytes: u64,
 }
 
 impl HeldChunks {
@@ -32,9 +36,16 @@ impl HeldChunks {
     pub fn hold(&mut self, chunk: &Arc<Chunk>, position: u32, glimpse: Glimpse) -> Key {
         match self.slots.back_mut() {
             Some((Some(latest), keys)) if Arc::ptr_eq(latest, chunk) => *keys += 1,
-            _ => self.slots.push_back((Some(chunk.clone()), 1)),
+            _ => self.add(chunk),
         }
         Key { chunk: self.first.wrapping_add(self.slots.len() as u32 - 1), position, glimpse }
+    }
+
+    #[cold]
+    fn add(&mut self, chunk: &Arc<Chunk>) {
+        self.unpacked_bytes += chunk.unpacked_size();
+        self.packed_bytes += chunk.packed_size().unwrap_or(0);
+        self.slots.push_back((Some(chunk.clone()), 1));
     }
 
     /// Takes the key if `wants` its chunk. Returns whether it did.
@@ -78,7 +89,9 @@ impl HeldChunks {
 
     #[cold]
     fn release(&mut self, index: usize) {
-        self.slots[index].0 = None;
+        if let Some(chunk) = self.slots[index].0.take() {
+            self.unpacked_bytes -= chunk.unpacked_size();
+        }
         while self.slots.front().is_some_and(|(chunk, _)| chunk.is_none()) {
             self.slots.pop_front();
             self.first = self.first.wrapping_add(1);

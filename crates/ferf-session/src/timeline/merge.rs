@@ -17,6 +17,8 @@ use crate::pipeline::lock;
 const BLOCK_SIZE: usize = 1 << 20;
 /// The fewest blocks that are read at once. With more files, there are as many blocks as files.
 const SMALLEST_WAVE: usize = 4;
+/// The most, since each is unpacked before any limit can be applied to it.
+const LARGEST_WAVE: usize = 128;
 
 /// Consecutive records of one chunk, by position.
 pub(super) struct Run {
@@ -71,7 +73,7 @@ impl Merge {
 
     /// Reads the next few blocks. Which they are does not depend on the number of threads.
     pub fn read_wave(&mut self) -> Vec<Run> {
-        let size = self.files.len().max(SMALLEST_WAVE).min(self.blocks.len());
+        let size = self.files.len().clamp(SMALLEST_WAVE, LARGEST_WAVE).min(self.blocks.len());
         let mut counts = vec![0; self.files.len()];
         self.blocks.drain(..size).for_each(|block| counts[block.file] += 1);
         let wanted = Vec::from_iter((0..counts.len()).filter(|&file| counts[file] > 0));

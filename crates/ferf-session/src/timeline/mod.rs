@@ -1,6 +1,7 @@
 //! The ordered stage: puts records in time order, applies them to the machine, and fills batches.
 
 mod arrivals;
+mod budget;
 mod delivery;
 mod held;
 mod merge;

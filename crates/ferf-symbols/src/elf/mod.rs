@@ -8,14 +8,16 @@ mod relocate;
 mod relocations;
 pub(crate) mod symbols;
 
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use flate2::bufread::ZlibDecoder;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{Endian, Endianness};
 
-use crate::bytes::{Bytes, read_all, string_at};
+use crate::bytes::{Bytes, most_unpacked, read_all, string_at};
 use crate::notice::Notice;
 pub use fingerprint::Fingerprint;
 
@@ -75,6 +77,8 @@ pub(crate) struct Elf {
     pub sections: Vec<Section>,
     pub segments: Vec<Segment>,
     section_names: Bytes,
+    /// Says which compressed section was the first to be too large to read.
+    pub refusal: OnceLock<Notice>,
 }
 
 impl Elf {
@@ -90,7 +94,7 @@ impl Elf {
     fn from_contents(contents: std::io::Result<Bytes>, path: &Path) -> Result<Elf, Notice> {
         match contents {
             Ok(bytes) => Elf::parse(bytes, path),
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied || path.is_file() => {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied || path.is_file() => {
                 Err(Notice::unusable(path, error))
             }
             Err(_) => Err(Notice::NotFound { path: path.to_owned() }),
@@ -145,6 +149,7 @@ impl Elf {
             sections,
             segments,
             bytes,
+            refusal: OnceLock::new(),
         })
     }
 
@@ -230,7 +235,7 @@ impl Elf {
             // GNU's older form: another name, `ZLIB`, and a big-endian size.
             let stored = self.contents_of(&name.replacen('.', ".z", 1))?;
             let (size, stream) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-            return read_all(ZlibDecoder::new(stream), Some(u64::from_be_bytes(*size))).ok();
+            return self.unpack(name, ZlibDecoder::new(stream), stream.len(), u64::from_be_bytes(*size));
         };
         let stored = self.contents(section)?;
         if section.flags & u64::from(elf::SHF_COMPRESSED) == 0 {
@@ -239,10 +244,26 @@ impl Elf {
         let (size, stream) =
             (self.word(stored.get(self.word_size()..)?)?, stored.get(3 * self.word_size()..)?);
         match self.endian.read_u32_bytes(*stored.first_chunk()?) {
-            elf::ELFCOMPRESS_ZLIB => read_all(ZlibDecoder::new(stream), Some(size)).ok(),
-            elf::ELFCOMPRESS_ZSTD => read_all(zstd::Decoder::with_buffer(stream).ok()?, Some(size)).ok(),
+            elf::ELFCOMPRESS_ZLIB => self.unpack(name, ZlibDecoder::new(stream), stream.len(), size),
+            elf::ELFCOMPRESS_ZSTD => {
+                self.unpack(name, zstd::Decoder::with_buffer(stream).ok()?, stream.len(), size)
+            }
             _ => None,
         }
+    }
+
+    /// Reads the section `name`, which claims that its `packed` bytes hold `size`.
+    fn unpack(&self, name: &str, decoder: impl Read, packed: usize, size: u64) -> Option<Bytes> {
+        let unpacked = read_all(decoder, Some(size), most_unpacked(packed));
+        if let Err(error) = &unpacked
+            && error.kind() == ErrorKind::FileTooLarge
+        {
+            let cause = format!(
+                "its section {name} is left out: {error}; if you trust it, run `objcopy --decompress-debug-sections`"
+            );
+            let _ = self.refusal.set(Notice::unusable(&self.path, cause));
+        }
+        unpacked.ok()
     }
 
     pub fn build_id(&self) -> Option<Vec<u8>> {

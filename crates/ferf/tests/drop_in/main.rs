@@ -1,5 +1,6 @@
 //! ferf in perf's place: its name, its settings, its manual, and recordings from people who cannot be trusted.
 
+mod limits;
 mod manual;
 mod outputs;
 #[allow(dead_code, reason = "it is shared with the tests of `script`")]

@@ -139,8 +139,8 @@ fn the_page_shows_the_kernels_instructions_by_their_offsets() {
     let scratch = recorded(BASES[0], Known::Code);
     scratch.ferf("flamegraph -i run").ok();
     tab.show(scratch.path("flamegraph.html"));
-    tab.click(&by_id("show-functions"));
     tab.click(&row("sys_read"));
+    tab.click(&by_id("function-tab"));
     let code = crate::run::squeezed(&tab.text("code"));
     for expected in
         ["0 mov $<hidden>,%rdi", "50.00% 7 mov <hidden>(,%rax,8),%rdx", "50.00% f call <copy_page>"]
