@@ -124,19 +124,6 @@ pub fn lock(file: &File) -> io::Result<()> {
     check(unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) }).map(drop)
 }
 
-/// The same for a lock that others hold only for a moment. Returns whether it was had within a second.
-pub fn lock_briefly(file: &File) -> bool {
-    for _ in 0..200 {
-        match lock(file) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                std::thread::sleep(Duration::from_millis(5))
-            }
-            result => return result.is_ok(),
-        }
-    }
-    false
-}
-
 pub fn page_size() -> usize {
     // SAFETY: the call has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }

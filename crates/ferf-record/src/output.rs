@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -58,11 +58,14 @@ pub struct OutputFile {
 }
 
 impl OutputFile {
+    /// Fails with [`io::ErrorKind::WouldBlock`] if another recorder holds it.
     fn hold(path: &Path) -> io::Result<OutputFile> {
         let handle = File::open(path)?;
-        // A file system without locks is no reason not to record.
-        let _ = sys::lock(&handle);
-        Ok(OutputFile { handle, path: path.to_owned() })
+        match sys::lock(&handle) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(error),
+            // A file system without locks is no reason not to record.
+            _ => Ok(OutputFile { handle, path: path.to_owned() }),
+        }
     }
 
     /// A path that leads to it while this value lives, whatever happens to its name.
@@ -96,32 +99,41 @@ impl OutputFile {
 
 /// Opens the file that is to hold the header. A pipe or a device has no [`OutputFile`].
 pub fn create(path: &Path, options: &Options) -> Result<(Form, Stream, Option<OutputFile>)> {
-    // Two recorders that start at once must not both find the name free.
-    let folder = followed(path).parent().map(|folder| folder.join("."));
-    let _turn = folder.and_then(|folder| File::open(folder).ok()).filter(|folder| sys::lock_briefly(folder));
+    /// How often to make way again for a name that another recorder has taken in the same moment.
+    const ATTEMPTS: usize = 3;
+    let mut attempts = 1;
+    loop {
+        if path != Path::new("-") {
+            make_way(path)?;
+            if is_directory(options) {
+                create_directory(path)?;
+            }
+        }
+        match open(path, options) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && attempts < ATTEMPTS => attempts += 1,
+            opened => return opened.doing_to("create", path),
+        }
+    }
+}
+
+fn open(path: &Path, options: &Options) -> io::Result<(Form, Stream, Option<OutputFile>)> {
     let file = if path == Path::new("-") {
-        standard_output()
-    } else if is_directory(options) {
-        make_way(path)?;
-        create_directory(path)?;
-        files::create_private(&path.join(DATA))
+        standard_output()?
     } else {
-        make_way(path)?;
-        files::create_private(path)
+        let name = if is_directory(options) { path.join(DATA) } else { path.to_owned() };
+        // What had contents was moved away, so any that are there now are another recorder's.
+        File::options().write(true).create(true).truncate(false).mode(0o600).open(name)?
     };
-    let open = |file: File| {
-        if is_pipe(options) {
-            return Ok((Form::Pipe, stream(file, options)?, None));
-        }
-        let mut held = None;
-        if file.metadata()?.is_file() {
-            // An empty file that was there keeps its mode, and may not be ours to change.
-            let _ = file.set_permissions(fs::Permissions::from_mode(0o600));
-            held = Some(OutputFile::hold(path)?);
-        }
-        Ok((Form::File(file.try_clone()?), stream(file, options)?, held))
-    };
-    file.and_then(open).doing_to("create", path)
+    if is_pipe(options) {
+        return Ok((Form::Pipe, stream(file, options)?, None));
+    }
+    let mut held = None;
+    if file.metadata()?.is_file() {
+        held = Some(OutputFile::hold(path)?);
+        // An empty file that was there keeps its mode, and may not be ours to change.
+        let _ = file.set_permissions(fs::Permissions::from_mode(0o600));
+    }
+    Ok((Form::File(file.try_clone()?), stream(file, options)?, held))
 }
 
 /// In place of an empty file, if there is one.

@@ -2,8 +2,8 @@
 
 use crate::sys::Scheduling;
 
-/// In nanoseconds. It is shorter than the kernel's default, and long enough to empty the rings in one go.
-const SHORT_SLICE: u64 = 300_000;
+/// The shortest slice that the kernel grants, in nanoseconds.
+const SHORT_SLICE: u64 = 100_000;
 
 /// While it lives, the thread that made it is served sooner, as far as this user may have that.
 pub struct Priority(Option<Scheduling>);

@@ -118,10 +118,13 @@ pub fn privileged(programs: &[Vec<u8>]) -> Option<String> {
 }
 
 fn warn_of_losses(summary: &Summary) {
+    /// A virtual machine's timer skips a tick now and then, which is counted as a loss. This is in percent.
+    const NEGLIGIBLE: f64 = 1.0;
     let loss = summary.loss();
-    if loss.lost != 0 {
+    let chunks = summary.count(kind::LOST);
+    if loss.percent() >= NEGLIGIBLE || loss.lost != 0 && chunks != 0 {
         warn(lost(loss));
-    } else if let chunks @ 1.. = summary.count(kind::LOST) {
+    } else if chunks != 0 {
         warn(format_args!(
             "the recorder fell behind {chunks} time(s). No sample was lost, but some names or switches may be \
              missing; record with a larger buffer (-m)"

@@ -7,6 +7,7 @@ use ferf_data::attr::sample_type as field;
 use ferf_data::{Endian, Record, kind, misc};
 use foldhash::HashMap;
 
+use super::sleepers::{Sleepers, Switch};
 use super::sweep::{Entry, Layout, Origin, Records};
 use crate::kernel::{Ring, each_record, ring_key};
 
@@ -317,46 +318,6 @@ fn period_offset(fields: u64) -> usize {
     8 * (1 + (fields & before).count_ones() as usize)
 }
 
-#[derive(Clone, Copy)]
-struct Switch {
-    time: u64,
-    pid: i32,
-    tid: i32,
-    /// Whether the thread left its CPU of its own accord.
-    sleeps: bool,
-}
-
-/// The threads that have gone to sleep, and whose stacks have not been read.
-#[derive(Default)]
-struct Sleepers {
-    /// By tid: each one's latest switch, on any CPU.
-    latest: HashMap<i32, Switch>,
-    /// Their tids, the first to fall asleep last.
-    queue: Vec<i32>,
-}
-
-impl Sleepers {
-    fn note(&mut self, switch: Switch) {
-        let latest = self.latest.entry(switch.tid).or_insert(switch);
-        if latest.time <= switch.time {
-            *latest = switch;
-        }
-    }
-
-    fn end_sweep(&mut self) {
-        self.latest.retain(|_, switch| switch.sleeps);
-        self.queue.clear();
-        self.queue.extend(self.latest.keys());
-        // If not all can be read, the longest waits matter most.
-        self.queue.sort_unstable_by_key(|tid| std::cmp::Reverse(self.latest[tid].time));
-    }
-
-    fn take(&mut self) -> Option<(i32, i32)> {
-        let switch = self.latest.remove(&self.queue.pop()?)?;
-        Some((switch.pid, switch.tid))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -384,6 +345,52 @@ mod tests {
             let times = (1..=fits.len() as u64).map(|tick| if spare_is_first { 10 * tick - 1 } else { 10 * tick + 1 });
             let used = times.filter(|&time| lane.needs_spare(0, time)).count();
             prop_assert_eq!(used, fits.iter().filter(|&&fits| !fits).count());
+        }
+    }
+
+    /// A sample with a period, an empty chain, no registers, and a copy of 4096 bytes of which `used` are filled.
+    fn sample(period: u64, used: u64) -> Vec<u8> {
+        let words = [&[0, 0x1000, 7, 1, period, 0, 0, 4096][..], &[0x55; 512], &[used]].concat();
+        let mut bytes = Vec::from_iter(words.into_iter().flat_map(u64::to_ne_bytes));
+        let size = bytes.len() as u16;
+        bytes[..4].copy_from_slice(&kind::SAMPLE.to_ne_bytes());
+        bytes[6..8].copy_from_slice(&size.to_ne_bytes());
+        bytes
+    }
+
+    #[test]
+    fn a_pool_that_is_behind_gets_fewer_and_shorter_samples_with_all_the_weight() {
+        let fields = field::IP | field::TID | field::TIME | field::PERIOD | field::CALLCHAIN;
+        let attr = ferf_data::Attr {
+            flags: ferf_data::attr::flag::FREQ,
+            sample_period: 997,
+            sample_type: fields | field::REGS_USER | field::STACK_USER,
+            ..Default::default()
+        };
+        let mut events = ferf_data::Events::default();
+        events.push(ferf_data::Event::new(attr.clone(), Vec::new()).unwrap()).unwrap();
+        let unwound = Some(crate::event::Dropped::StackAndRegisters);
+        let opened = [crate::event::Event { attr, unwound, ..Default::default() }].into();
+        let layout = Layout { events: events.into(), opened };
+
+        for (backlog, expected_count, expected_copy) in
+            [(0, 128, 3001), (THINNING_FROM, 64, 3001), (SHORTENING_FROM, 2, SHORT_COPY)]
+        {
+            let mut intake = Intake::new(layout.clone(), &[], 1, false);
+            intake.rings.push(RingState { index: 0, lane: 0, latest: 0, full_after: None });
+            intake.lanes.push(Lane::default());
+            let mut out = Records::default();
+            for period in 1..=128 {
+                let bytes = sample(period, 3001);
+                intake.take(0, true, &Record::parse(&bytes, Endian::HOST).unwrap(), backlog, &mut out);
+            }
+            let taken =
+                out.entries.iter().map(|entry| layout.events[0].sample(&out.record(entry).unwrap()).unwrap());
+            let taken = Vec::from_iter(taken);
+            assert_eq!(taken.len(), expected_count);
+            assert_eq!(taken.iter().map(|sample| sample.period).sum::<u64>(), (1..=128).sum());
+            assert!(taken.iter().all(|sample| sample.user_stack.unwrap().bytes.len() == expected_copy));
+            assert_eq!(out.entries.iter().map(|entry| entry.represents).sum::<u32>(), 128);
         }
     }
 

@@ -19,6 +19,7 @@ mod members;
 mod pool;
 mod relief;
 mod sequence;
+mod sleepers;
 mod spaces;
 mod splice;
 mod sweep;

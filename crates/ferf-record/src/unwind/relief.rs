@@ -16,7 +16,8 @@ use crate::kernel::Ring;
 use crate::priority::Priority;
 
 const RELIEVERS: u32 = 16;
-/// One reliever wakes in each such span, and empties the rings if the polling thread is late.
+/// One reliever wakes in each such span. A short span keeps each sweep short, and so its thread is rarely preempted
+/// while the others wait for the rings.
 const TURN: Duration = Duration::from_millis(4);
 
 /// The rings, and the way from them to the pool.
@@ -78,7 +79,7 @@ fn relieve(tap: &Weak<Tap>, mut turn: Instant) {
         let Some(tap) = tap.upgrade() else { return };
         if let Ok(mut rings) = tap.rings.try_lock()
             && let Ok(mut state) = tap.state.try_lock()
-            && rings.iter().any(|ring| ring.waiting() > ring.capacity() / 4)
+            && rings.iter().any(|ring| ring.waiting() != 0)
         {
             tap.sweep(&mut rings, &mut state);
         }

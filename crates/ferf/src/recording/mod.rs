@@ -156,7 +156,8 @@ impl Driver<'_> {
                 Due::Stop => next = Next::Stop,
             }
         }
-        Ok(if self.recorder.is_over() { Next::Stop } else { next })
+        let has_ended = self.workload.as_mut().and_then(Workload::status).is_some();
+        Ok(if has_ended || self.recorder.is_over() { Next::Stop } else { next })
     }
 
     fn take_signals(&mut self) -> Result<Next, Error> {
@@ -171,8 +172,7 @@ impl Driver<'_> {
                 }
             }
         }
-        let has_ended = self.workload.as_mut().and_then(Workload::status).is_some();
-        Ok(if has_ended || self.stopped_by.is_some() { Next::Stop } else { next })
+        Ok(if self.stopped_by.is_some() { Next::Stop } else { next })
     }
 
     fn obey(&mut self, line: &str) -> Result<Next, Error> {
