@@ -239,6 +239,21 @@ fn a_caller_is_named_from_its_call_instruction() {
 }
 
 #[test]
+fn throttled_samples_count_as_lost() {
+    let mut script = one_second();
+    let interval = 1_000_000;
+    // The kernel stops the event for 3 ms, ten times.
+    for start in (0..10).map(|tick| 1_000_000_000 + tick * 4 * interval) {
+        for (kind, time) in [(5, start), (6, start + 3 * interval)] {
+            script.recording.sideband(kind, 0, thread(0, 999), |f| f.words(&[time, 1, 1]));
+        }
+    }
+    let scratch = script.scratch();
+    let verdict = scratch.ferf("report --summary").ok();
+    assert!(verdict.contains("30 samples (2.9%) were lost; the kernel throttled"), "{verdict}");
+}
+
+#[test]
 fn lost_samples_show_in_the_picture_and_the_database() {
     let mut script = one_second();
     script.recording.sideband(13, 0, thread(0, 999), |f| f.u64(1002));

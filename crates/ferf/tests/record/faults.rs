@@ -98,9 +98,10 @@ fn a_killed_recorder_leaves_a_readable_file() {
 fn a_full_disk_leaves_a_readable_file() {
     let Some(place) = Place::new() else { return };
     for form in ["", "--aio", "--threads"] {
-        let line = format!("ulimit -f 60; exec $FERF record -o out -m 8 {form} ./spin 300000");
+        let line =
+            format!("ulimit -f 60; exec $FERF record -o out -m 8 {form} sh -c './spin 1500; echo finished'");
         let output = place.command("bash", "-c").arg(line).output().unwrap();
-        assert_eq!(output.status.code(), Some(255));
+        assert_eq!((output.status.code(), text(&output.stdout)), (Some(255), "finished\n".into()));
         assert!(text(&output.stderr).contains("ferf can read what was written"), "{}", text(&output.stderr));
         assert!(place.samples_in("out", "leaf") > 100, "{form}");
     }
@@ -112,7 +113,8 @@ fn lost_samples_are_counted() {
     // The command stops the recorder while it runs.
     let output = place.attempt("record -o out -m 1 sh -c 'kill -STOP $PPID; ./spin 300; kill -CONT $PPID'");
     let message = text(&output.stderr);
-    let (_, count) = message.split_once("warning: lost ").expect(&message);
+    let (_, count) = message.split_once("warning: ").expect(&message);
+    assert!(count.contains("were lost"), "{message}");
     assert!(count.split(' ').next().unwrap().parse::<u64>().unwrap() > 100, "{message}");
     assert!(place.ferf("script -D -i out").contains("PERF_RECORD_LOST_SAMPLES"));
 }
@@ -120,9 +122,11 @@ fn lost_samples_are_counted() {
 #[test]
 fn a_closed_pipe_ends_the_recording() {
     let Some(place) = Place::new() else { return };
-    let printed = place.shell("set +o pipefail; $FERF record -o - ./spin 300000 2> log | head -c 8");
+    let printed = place
+        .shell("set +o pipefail; $FERF record -o - sh -c './spin 1500; echo finished' 2> log | head -c 8");
     assert_eq!(printed, "PERFILE2");
-    assert!(fs::read_to_string(place.path("log")).unwrap().contains("Broken pipe"));
+    let log = fs::read_to_string(place.path("log")).unwrap();
+    assert!(log.contains("Broken pipe") && log.contains("finished\n"), "{log}");
 }
 
 #[test]

@@ -36,12 +36,13 @@ fn a_signal_leaves_no_copy_of_a_recording() {
 #[test]
 fn a_graph_is_drawn_of_what_fitted_on_the_disk() {
     let Some(place) = Place::new() else { return };
-    let script = "mkdir small; mount -t tmpfs -o size=64k none small; TMPDIR=small $FERF flamegraph -F 10000 -o out.svg -- ./spin 20000";
+    let script = "mkdir small; mount -t tmpfs -o size=64k none small; TMPDIR=small $FERF flamegraph -F 10000 -o out.svg -- sh -c './spin 1000; echo finished'";
     let output = place.command("unshare", "-m sh -c").arg(script).output().unwrap();
     assert!(
         !output.status.success() && text(&output.stderr).contains("ran out of room"),
         "{}",
         text(&output.stderr)
     );
+    assert_eq!(text(&output.stdout), "finished\n");
     assert!(fs::read_to_string(place.path("out.svg")).unwrap().contains("leaf"));
 }

@@ -117,7 +117,7 @@ fn a_flight_recorder_dumps_its_latest_samples() {
 #[test]
 fn a_size_limit_stops_the_recording() {
     let Some(place) = Place::new() else { return };
-    let output = place.attempt("record -o out -m 8 --max-size 30K ./spin 300000");
+    let output = place.attempt("record -o out -m 8 --max-size 30K ./spin 1000");
     assert!(text(&output.stderr).contains("size limit reached"));
     assert!(place.samples_in("out", "leaf") > 0);
 }

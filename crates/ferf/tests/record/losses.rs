@@ -1,0 +1,151 @@
+//! A recorder that is kept from running: what it saves, and what it says that it lost.
+
+use std::fs;
+
+use crate::support::{Place, text, until};
+
+/// The milliseconds that the samples of a recording stand for, if their function is `symbol`.
+fn milliseconds_in(place: &Place, recording: &str, symbol: &str) -> f64 {
+    let printed = place.ferf(&format!("script -G -F period,ip,sym -i {recording}"));
+    let samples = printed.lines().map(|line| Vec::from_iter(line.split_whitespace()));
+    let within = samples.filter(|words| words.get(2) == Some(&symbol));
+    within.map(|words| words[0].parse::<f64>().unwrap() / 1e6).sum()
+}
+
+/// Each different `N samples (P%) were lost` in a text.
+fn figures(said: &str) -> Vec<(u64, f64)> {
+    let mut found = Vec::new();
+    for (end, _) in said.match_indices("%) were lost") {
+        let (before, share) = said[..end].rsplit_once(" samples (").unwrap();
+        let count = before.rsplit(|letter: char| !letter.is_ascii_digit()).next().unwrap();
+        found.push((count.parse().unwrap(), share.parse().unwrap()));
+    }
+    found.dedup();
+    found
+}
+
+/// A folder in which `./deep 1 MILLISECONDS` spins in `bottom`.
+fn with_deep(place: Place) -> Place {
+    place.compile("deep.c", "-O1 -o deep");
+    place
+}
+
+#[test]
+fn spare_samples_stand_in_while_the_recorder_is_stopped() {
+    let Some(place) = Place::new().map(with_deep) else { return };
+    // A ring of 2 MiB holds 32 whole copies, and its spares' ring more than this run has.
+    let script = "./deep 1 100; kill -STOP $PPID; ./deep 1 300; kill -CONT $PPID; ./deep 1 100";
+    let line = format!("record -e cpu-clock:u -F 499 -m 2M --call-graph unwind -o out sh -c '{script}'");
+    let said = text(&place.attempt(&line).stderr);
+    assert_eq!(figures(&said), [], "{said}");
+    assert!(!place.ferf("script --show-lost-events -i out").contains("PERF_RECORD_LOST"));
+    // A clock also ticks while a virtual CPU is taken away, so only half as much again would show double counting.
+    let drawn = milliseconds_in(&place, "out", "bottom");
+    assert!((450.0..750.0).contains(&drawn), "{drawn} ms of 500");
+}
+
+#[test]
+fn every_view_has_the_same_figure_and_it_is_what_is_missing() {
+    let Some(place) = Place::new().map(with_deep) else { return };
+    // The switches of the loop are lost too, and are no samples.
+    let script = "./deep 1 300; kill -STOP $PPID; ./deep 1 600; for i in $(seq 100); do sleep 0; done; kill -CONT $PPID";
+    for mode in ["-g", "--call-graph unwind"] {
+        let line =
+            format!("record -e cpu-clock -F 997 -m 4 --switch-events {mode} -o out sh -c '{script}; times'");
+        let output = place.attempt(&line);
+        let mut said = text(&output.stderr) + &place.ferf("report --summary -i out");
+        for flags in ["", "--wall"] {
+            said += &text(&place.attempt(&format!("flamegraph {flags} -o out.svg out")).stderr);
+            said += &fs::read_to_string(place.path("out.svg")).unwrap();
+        }
+        assert_eq!(said.matches("%) were lost").count(), 6, "{mode}");
+        let [(lost, share)] = figures(&said)[..] else { panic!("{mode}: {:?}", figures(&said)) };
+
+        let kept = place.ferf("script -G -F tid -i out").lines().count() as u64;
+        let seconds = text(&output.stdout);
+        let seconds =
+            seconds.split_whitespace().map(|time| time.trim_start_matches("0m").trim_end_matches('s'));
+        let due = 997.0 * seconds.map(|time| time.parse::<f64>().unwrap()).sum::<f64>();
+        let all = (lost + kept) as f64;
+        assert!(all > 850.0 && all < 1.25 * due, "{mode}: {lost} lost and {kept} kept of {due}");
+        assert!((share - 100.0 * lost as f64 / all).abs() < 0.06);
+    }
+}
+
+#[test]
+fn other_programs_samples_are_not_the_commands_loss() {
+    let Some(place) = Place::as_root().map(with_deep) else { return };
+    let script = "./deep 1 300; kill -STOP $PPID; : > paused; read _ < resume; kill -CONT $PPID; sleep 0.3; ./deep 1 300";
+    place.shell(&format!(
+        "mkfifo resume; (until [ -e paused ]; do sleep 0.05; done; ./spin 1500; echo > resume) & \
+         $FERF flamegraph -m 256 --keep out -o out.svg -- sh -c '{script}' 2> said; wait"
+    ));
+    assert!(place.ferf("script --show-lost-events -i out").contains("PERF_RECORD_LOST"));
+    let said = fs::read_to_string(place.path("said")).unwrap();
+    assert!(figures(&said).iter().all(|&(_, share)| share < 25.0), "{said}");
+    assert_eq!(place.samples_in("out", "leaf"), 0);
+}
+
+#[test]
+fn a_process_that_starts_while_records_are_lost_has_its_later_samples_and_its_names() {
+    let Some(place) = Place::new() else { return };
+    place.compile("late.c", "-O1 -o late");
+    // All on one CPU, so that its ring is full when `late` starts.
+    let script = "kill -STOP $PPID; ./spin 600; for i in $(seq 300); do /bin/true; done; ./late & \
+                  until [ -e ready ]; do sleep 0.02; done; kill -CONT $PPID; sleep 0.3; : > go; wait";
+    place.shell(&format!(
+        "cpu=$(taskset -cp $$ | grep -o '[0-9]*$'); \
+         $FERF flamegraph -m 16 --keep out -o out.svg -- taskset -c $cpu sh -c '{script}' 2> said"
+    ));
+    let printed = place.ferf("script --show-task-events -G -F comm,tid,ip,sym -i out");
+    assert!(!printed.contains("exec: late"), "its start was not lost");
+    let named =
+        printed.lines().filter(|line| line.trim_start().starts_with("late ") && line.ends_with(" work"));
+    assert!(named.count() > 250, "{printed}");
+}
+
+#[test]
+fn a_program_that_is_given_a_finished_childs_pid_stays_out() {
+    let Some(place) = Place::as_root().map(with_deep) else { return };
+    // In a namespace of its own, the next pid can be chosen.
+    let script = "mkfifo ended resume
+        $FERF flamegraph --keep out -o out.svg -- sh -c './deep 1 200 & wait; echo $! > ended; read _ < resume' &
+        read child < ended; echo $((child - 1)) > /proc/sys/kernel/ns_last_pid
+        ./spin 400 & [ $! = $child ] && echo reused; wait $!; echo > resume; wait";
+    fs::write(place.path("script"), script).unwrap();
+    assert_eq!(place.run("unshare", "--pid --fork --mount-proc sh script"), "reused\n");
+    let printed = place.ferf("script -G -F ip,sym -i out");
+    assert!(place.samples_in("out", "bottom") > 150 && printed.lines().count() < 350, "{printed}");
+}
+
+/// All under `nice`, which leaves the crowd as it is and spares the other tests.
+#[test]
+fn hundreds_of_busy_threads_lose_nothing_and_can_be_compared() {
+    let Some(place) = Place::new() else { return };
+    place.compile("threads.c", "-O2 -pthread -o threads");
+    let printed = place
+        .shell("nice -n 19 $FERF flamegraph -e cpu-clock --keep out -o out.svg -- ./threads 256 8 3 2> said");
+    let said = fs::read_to_string(place.path("said")).unwrap();
+    assert!(printed.starts_with("ready") && figures(&said).is_empty(), "{said}");
+    // Each thread can end short of a period on each of its CPUs.
+    let drawn = milliseconds_in(&place, "out", "spin");
+    assert!(drawn > 256.0 * 6.0, "{drawn} ms of 2048");
+
+    let verdict =
+        place.shell("nice -n 19 $FERF compare --runs 2 --warm-up 0 './threads 256 2 3' './threads 256 2 3'");
+    assert!(verdict.contains("Elapsed"), "{verdict}");
+}
+
+#[test]
+fn each_of_hundreds_of_idle_threads_is_followed_to_its_end() {
+    let Some(place) = Place::new() else { return };
+    place.compile("threads.c", "-O2 -pthread -o threads");
+    let program = place.start("sh", "-c 'exec ./threads 300 0 1 > said'");
+    until("the threads are there", || fs::read(place.path("said")).is_ok_and(|said| !said.is_empty()));
+    let line = format!("record -q --wall -o out -p {}", program.0.id());
+    let mut recorder = place.start(crate::support::FERF, &line);
+    let sleepers = || text(&place.attempt("script -F ip,sym -i out").stdout).matches(" work\n").count();
+    until("all have their stacks", || sleepers() >= 300);
+    drop(program);
+    assert!(recorder.wait().success());
+}
