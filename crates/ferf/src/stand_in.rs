@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use crate::Failure;
 
@@ -30,6 +31,13 @@ fn others() -> Vec<PathBuf> {
     all
 }
 
+/// A program named `perf` may be a distribution's wrapper that has no perf for the running kernel.
+fn runs(perf: &Path) -> bool {
+    let mut probe = Command::new(perf);
+    probe.arg("--version").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    probe.status().is_ok_and(|status| status.success())
+}
+
 /// Whether a real perf takes the command lines of `command` that ask for something which ferf lacks.
 pub fn shares(command: &str) -> bool {
     matches!(command, "stat" | "top" | "annotate" | "sched" | "diff")
@@ -53,9 +61,16 @@ pub fn hand_over(command: &str) -> Option<Failure> {
     if tried.first().is_none_or(|first| *first != pid) {
         tried = vec![pid.into()];
     }
-    let perf = others().into_iter().find(|perf| !tried.contains(perf))?;
+    let mut untried = others();
+    untried.retain(|perf| !tried.contains(perf));
+    let perf = match &untried[..] {
+        [] => return None,
+        [only] => only.clone(),
+        // If none runs, the first may at least say what to install.
+        [first, ..] => untried.iter().find(|perf| runs(perf)).unwrap_or(first).clone(),
+    };
     tried.push(perf.clone());
     let marks = std::env::join_paths(tried).unwrap_or_default();
-    let error = std::process::Command::new(&perf).args(std::env::args_os().skip(1)).env(TRIED, marks).exec();
+    let error = Command::new(&perf).args(std::env::args_os().skip(1)).env(TRIED, marks).exec();
     Some(Failure::with_status(126, format_args!("cannot hand `{command}` to {}: {error}", perf.display())))
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::{BufRead, BufReader, Write};
-use std::os::fd::AsRawFd;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -21,12 +21,15 @@ const MODULES: [(&str, &str); 4] = [
     ("EventClass", include_str!("py/EventClass.py")),
 ];
 
-/// Fetches the host from the socket. The working directory leaves `sys.path` before anything is imported.
+/// Says with one byte that Python runs, and fetches the host from the socket. The working directory leaves `sys.path`
+/// before anything is imported.
 const BOOTSTRAP: &str = "import sys
 sys.path[:] = filter(None, sys.path)
+import os
+socket = int(sys.argv[1])
+os.write(socket, b'!')
 if sys.version_info < (3, 8): sys.exit('ferf: scripts need Python 3.8 or later; name one in FERF_PYTHON')
 import pickle
-socket = int(sys.argv[1])
 messages = pickle.Unpickler(open(socket, 'rb'))
 source, modules = messages.load()
 host = {}
@@ -84,6 +87,56 @@ impl Wishes {
     }
 }
 
+/// The programs to try, in order: the one that the user chose, or else each `python3` on `PATH`. One of those may be a
+/// version manager's shim with no Python behind it.
+fn interpreters() -> Vec<PathBuf> {
+    if let Some(chosen) = std::env::var_os("FERF_PYTHON") {
+        return vec![chosen.into()];
+    }
+    if let Some(environment) = std::env::var_os("VIRTUAL_ENV") {
+        let program = Path::new(&environment).join("bin/python3");
+        if program.exists() {
+            return vec![program];
+        }
+    }
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let programs = std::env::split_paths(&path).map(|folder| folder.join("python3"));
+    let found = Vec::from_iter(programs.filter(|program| program.is_absolute() && program.is_file()));
+    if found.is_empty() { vec!["python3".into()] } else { found }
+}
+
+/// `command` is given an interpreter and the child's end of the socket. If none runs, the error is of the first.
+fn launch_first_that_runs(command: impl Fn(&Path, RawFd) -> Command) -> Result<(Child, UnixStream), Error> {
+    let mut first_failure = None;
+    for program in interpreters() {
+        match launch(|socket| command(&program, socket)) {
+            Ok(launched) => return Ok(launched),
+            Err(error) => first_failure.get_or_insert_with(|| format!("{}: {error}", program.display())),
+        };
+    }
+    let failure = first_failure.unwrap_or_default();
+    Err(Error::new(format_args!("cannot run {failure}; install Python 3, or name one in FERF_PYTHON")))
+}
+
+/// Returns once Python has begun [`BOOTSTRAP`], and so before any of the script has run.
+fn launch(command: impl FnOnce(RawFd) -> Command) -> io::Result<(Child, UnixStream)> {
+    let (mut socket, theirs) = UnixStream::pair()?;
+    let number = theirs.as_raw_fd();
+    let mut command = command(number);
+    // SAFETY: `fcntl` is async-signal-safe, and the descriptor stays open until after the spawn.
+    unsafe {
+        command.pre_exec(move || {
+            if libc::fcntl(number, libc::F_SETFD, 0) < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        })
+    };
+    let mut child = command.spawn()?;
+    drop(theirs);
+    if socket.read_exact(&mut [0]).is_err() {
+        return Err(io::Error::other(format!("it ended with {} before Python started", child.wait()?)));
+    }
+    Ok((child, socket))
+}
+
 pub struct Python {
     child: Child,
     socket: UnixStream,
@@ -98,42 +151,15 @@ impl Python {
         owns_stdin: bool,
         has_itrace: bool,
     ) -> Result<Option<(Python, Wishes)>, Error> {
-        let in_environment = || {
-            Some(Path::new(&std::env::var_os("VIRTUAL_ENV")?).join("bin/python3"))
-                .filter(|path| path.exists())
+        let command = |program: &Path, socket: RawFd| {
+            let mut command = Command::new(program);
+            command.args(["-c", BOOTSTRAP, &socket.to_string()]).arg(script).args(arguments);
+            command.env("PERF_EXEC_PATH", exec_path());
+            command.envs(has_itrace.then_some(("FERF_HAS_ITRACE", "1")));
+            command.stdin(if owns_stdin { Stdio::inherit() } else { Stdio::null() });
+            command
         };
-        let program = std::env::var_os("FERF_PYTHON")
-            .map(PathBuf::from)
-            .or_else(in_environment)
-            .unwrap_or("python3".into());
-        let cannot_run = |error| {
-            let program = program.display();
-            Error::new(format_args!(
-                "cannot run {program}: {error}; install Python 3, or name one in FERF_PYTHON"
-            ))
-        };
-        let (socket, theirs) = UnixStream::pair().map_err(cannot_run)?;
-        let number = theirs.as_raw_fd();
-        let mut command = Command::new(&program);
-        command
-            .args(["-c", BOOTSTRAP, &number.to_string()])
-            .arg(script)
-            .args(arguments)
-            .env("PERF_EXEC_PATH", exec_path());
-        command.envs(has_itrace.then_some(("FERF_HAS_ITRACE", "1")));
-        command.stdin(if owns_stdin { Stdio::inherit() } else { Stdio::null() });
-        // SAFETY: `fcntl` is async-signal-safe, and the descriptor stays open until after the spawn.
-        unsafe {
-            command.pre_exec(move || {
-                if libc::fcntl(number, libc::F_SETFD, 0) < 0 {
-                    Err(std::io::Error::last_os_error())
-                } else {
-                    Ok(())
-                }
-            })
-        };
-        let child = command.spawn().map_err(cannot_run)?;
-        drop(theirs);
+        let (child, socket) = launch_first_that_runs(command)?;
 
         let mut python = Python { child, socket, script: script.to_owned() };
         let mut greeting = Pickle::default();

@@ -18,7 +18,7 @@ fn installed() -> Scratch {
     scratch.write(
         "install",
         format!(
-            "printf '#!/bin/sh\\necho real \"$@\"; exit 7\\n' >real/perf\n\
+            "printf '#!/bin/sh\\necho real \"$@\"; test $1 = --version || exit 7\\n' >real/perf\n\
          printf '#!/bin/sh\\nexec {} \"$@\"\\n' >wrapper/perf\nchmod +x real/perf wrapper/perf",
             scratch.path("ferf/perf").display()
         ),
@@ -74,6 +74,19 @@ fn other_commands_go_to_the_perf_further_along() {
     perf(&scratch, &["ferf", "real"], "stat -A true").assert_failed(129, &["need -a or -C"]);
     perf(&scratch, &["ferf", "real"], "record --off-cpu").assert_failed(129, &["is not supported"]);
     scratch.ferf("probe").assert_failed(1, &["not a ferf command"]);
+}
+
+#[test]
+fn a_perf_that_does_not_run_is_passed_over() {
+    let scratch = installed();
+    let install = "mkdir shim orphan
+        printf '#!/bin/sh\\necho install linux-tools >&2; exit 2\\n' >shim/perf
+        printf '#!/no/such/interpreter\\n' >orphan/perf; chmod +x shim/perf orphan/perf";
+    scratch.write("install", install);
+    scratch.run("sh", "-e install").ok();
+    let ran = perf(&scratch, &["ferf", "shim", "orphan", "real"], "probe");
+    assert_eq!((ran.status, ran.stdout.as_str(), ran.stderr.as_str()), (Some(7), "real probe\n", ""));
+    perf(&scratch, &["ferf", "shim", "orphan"], "probe").assert_failed(2, &["install linux-tools"]);
 }
 
 #[test]

@@ -306,3 +306,29 @@ fn only_scripts_need_python() {
     without("script -s missing.py").assert_failed(255, &["missing.py"]);
     without("script -s s.pl").assert_failed(129, &["not a Python script"]);
 }
+
+#[test]
+fn a_python_that_does_not_run_is_passed_over() {
+    let Some(scratch) = with_script(Scratch::with(&story(false)), "print('ran'); raise SystemExit(127)")
+    else {
+        return;
+    };
+    scratch.write(
+        "install",
+        "mkdir shims; printf '#!/bin/sh\\nexit 127\\n' >shims/python3; chmod +x shims/python3",
+    );
+    scratch.run("sh", "-e install").ok();
+    let script = |variable: &str, value: String| {
+        let mut command = scratch.command(FERF, "script -s s.py");
+        command.env_remove("FERF_PYTHON").env_remove("VIRTUAL_ENV");
+        Ran::from(command.env(variable, value).output().unwrap())
+    };
+    let (shims, path) = (scratch.path("shims").display().to_string(), std::env::var("PATH").unwrap());
+    // The script's own status is not taken for a shim's, so it runs once.
+    let ran = script("PATH", format!("{shims}:{path}:{path}"));
+    assert_eq!((ran.status, ran.stdout.as_str()), (Some(127), "ran\n"), "{}", ran.stderr);
+
+    let words = ["cannot run", "shims/python3", "127", "FERF_PYTHON"];
+    script("PATH", shims.clone()).assert_failed(255, &words);
+    script("FERF_PYTHON", format!("{shims}/python3")).assert_failed(255, &words);
+}
