@@ -1,7 +1,6 @@
 //! Drives a headless Chromium through its debugging pipe: JSON messages, each ended by a NUL.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
@@ -27,7 +26,6 @@ impl Browser {
     /// Starts `chromium`, with no way to reach the network.
     pub fn start(chromium: &Path) -> Browser {
         let settings = tempfile::tempdir().unwrap();
-        let is_root = std::fs::metadata("/proc/self").is_ok_and(|process| process.uid() == 0);
         let mut child = Command::new("sh")
             .args(["-c", r#"exec "$@" 3<&0 4>&1 >/dev/null 2>&1 </dev/null"#, "sh"])
             .arg(chromium)
@@ -46,7 +44,7 @@ impl Browser {
             ])
             .arg("--host-resolver-rules=MAP * ~NOTFOUND")
             .arg(format!("--user-data-dir={}", settings.path().display()))
-            .args(is_root.then_some("--no-sandbox"))
+            .args(crate::is_root().then_some("--no-sandbox"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

@@ -14,12 +14,16 @@ pub mod recording;
 pub mod report;
 pub mod script;
 pub mod spe;
+mod tools;
 mod trace;
+mod users;
 
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::Command;
+
+pub use tools::{command_at_home, tool};
+pub use users::{NOBODY, drop_root, is_root, may_record, ring_pages, root};
 
 /// Announces that the current test cannot run for want of `what`.
 pub fn skip<T>(what: &str) -> Option<T> {
@@ -63,21 +67,6 @@ pub fn corpus() -> Option<PathBuf> {
 /// The URL, without a database, of a PostgreSQL server such as `.ci/postgres` starts.
 pub fn postgres() -> Option<String> {
     std::env::var("FERF_POSTGRES").ok().or_else(|| skip("a PostgreSQL server (set FERF_POSTGRES)"))
-}
-
-/// A program on `PATH`.
-pub fn tool(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
-    found.or_else(|| skip(&format!("`{name}` on PATH")))
-}
-
-/// `Some` when the test runs as root.
-pub fn root() -> Option<()> {
-    match std::fs::metadata("/proc/self") {
-        Ok(process) if process.uid() == 0 => Some(()),
-        _ => skip("root"),
-    }
 }
 
 /// Runs a command that must succeed, and returns what it printed.
