@@ -142,7 +142,7 @@ fn the_vdso_is_annotated() {
 /// Node garbles the names of files in its dump.
 #[test]
 fn the_hot_line_of_javascript_comes_first() {
-    let (Some(()), Some(_)) = (ferf_testkit::root(), tool("node")) else { return };
+    let (Some(()), Some(_)) = (ferf_testkit::may_record(), tool("node")) else { return };
     let scratch = Scratch::new();
     let main = "function hot(s) {\n  for (let i = 1; i < 1e6; i++)\n    s = (s * 31 + i) % (i | 1); // HOT\n  return s;\n}\n\
                 for (let k = 0; k < 100; k++) hot(k);\n";

@@ -21,7 +21,12 @@ fn a_slowdown_is_placed_and_fails_the_check() {
     assert_eq!(answer["functions"][0]["name"], "add_up", "{answer:#}");
     assert_eq!(answer["functions"][0]["lines"][0]["line"], 19, "{answer:#}");
     assert!(answer["figures"]["cpu_ns"]["percent"]["low"].as_f64().unwrap() > 5.0, "{answer:#}");
-    assert!(scratch.path("page.html").exists());
+
+    let Some(chromium) = ferf_testkit::tool("chromium") else { return };
+    let mut browser = ferf_testkit::browser::Browser::start(&chromium);
+    browser.open(&scratch.path("page.html"), "document.body.dataset.state === 'ready'");
+    let first = browser.evaluate("document.querySelector('#functions tbody tr').innerText");
+    assert!(first.as_str().is_some_and(|row| row.contains("add_up") && row.contains('+')), "{first}");
 }
 
 #[test]
@@ -47,7 +52,9 @@ fn one_recording_a_side_knows_only_sampling_error() {
         scratch.ferf(&format!("record -e {event} -o {name}.{event} ./{name}")).ok();
     }
     let text = scratch.ferf("compare old.cpu-clock new.cpu-clock").ok();
-    assert!(text.contains("sampling error") && text.contains("add_up"), "{text}");
+    assert!(text.contains("sampling error"), "{text}");
+    let first = text.lines().skip_while(|line| !line.starts_with("Function")).nth(1);
+    assert!(first.is_some_and(|row| row.starts_with("add_up ") && row.contains(" +")), "{text}");
     for command in ["compare", "diff"] {
         scratch
             .ferf(&format!("{command} old.cpu-clock new.page-faults"))
@@ -57,7 +64,7 @@ fn one_recording_a_side_knows_only_sampling_error() {
 
 #[test]
 fn a_command_that_fails_stops_the_comparison() {
-    let Some(()) = ferf_testkit::root() else { return };
+    let Some(()) = ferf_testkit::may_record() else { return };
     let scratch = Scratch::new();
     let ran: crate::run::Ran =
         scratch.command(crate::run::FERF, "compare true").arg("echo broken; exit 1").output().unwrap().into();
@@ -116,7 +123,7 @@ fn leaving_lines_out_of_a_diff_changes_no_share() {
 
 #[test]
 fn the_environment_can_be_left_alone() {
-    let (Some(()), scratch) = (ferf_testkit::root(), Scratch::new()) else { return };
+    let (Some(()), scratch) = (ferf_testkit::may_record(), Scratch::new()) else { return };
     scratch.write("note", "echo \"[$PYTHONPERFSUPPORT]\" >>noted; sleep 0.01");
     for (option, expected) in [("", "[1]"), ("--no-runtimes", "[]")] {
         let mut command = scratch.command(crate::run::FERF, &format!("compare --runs 1 {option}"));

@@ -3,6 +3,7 @@
 mod annotate;
 mod compare;
 mod guides;
+mod long_waits;
 #[allow(dead_code, reason = "it is shared with the tests of `script`")]
 #[path = "../script/run.rs"]
 mod run;
@@ -20,11 +21,11 @@ fn checkout(path: &str) -> PathBuf {
 
 /// A folder in which `compiler` has been run on a copy of `source`.
 fn built(source: &str, compiler: &str, options: &str) -> Option<Scratch> {
-    ferf_testkit::root()?;
+    ferf_testkit::may_record()?;
     let (scratch, source) = (Scratch::new(), checkout(source));
     let name = source.file_name()?.to_str()?;
     scratch.write(name, std::fs::read(&source).unwrap());
     let mut compiler = scratch.command(ferf_testkit::tool(compiler)?, options);
-    ferf_testkit::stdout_of(compiler.env("HOME", std::env::var_os("HOME")?).arg(name));
+    ferf_testkit::stdout_of(compiler.arg(name));
     Some(scratch)
 }

@@ -19,6 +19,7 @@ fn on_path(scratch: &Scratch, part: &str) -> (f64, f64) {
 
 #[test]
 fn a_lock_held_across_a_sleep_is_to_blame_and_a_busier_thread_is_not() {
+    let Some(()) = ferf_testkit::root() else { return };
     let Some(scratch) = built("examples/lock.c", "cc", "-O1 -g -pthread -o app") else { return };
     let began = Instant::now();
     let truth: f64 = scratch.ferf("record -o perf.data --wall ./app").ok().trim().parse().unwrap();
@@ -84,7 +85,7 @@ fn the_long_chain_of_a_parallel_make_is_to_blame() {
 
 #[test]
 fn a_recording_without_wake_ups_says_which_events_to_add() {
-    let Some(()) = ferf_testkit::root() else { return };
+    let Some(()) = ferf_testkit::may_record() else { return };
     let scratch = Scratch::new();
     scratch.ferf("record -o perf.data -e cpu-clock --switch-events sleep 0.05").ok();
     scratch.ferf("report --critical-path").assert_failed(255, &["perf.data", "sched:sched_waking"]);

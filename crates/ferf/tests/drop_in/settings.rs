@@ -40,7 +40,7 @@ fn reports_follow_them_as_perfs_do() {
 
 #[test]
 fn the_recorder_follows_them() {
-    let (Some(()), scratch) = (ferf_testkit::root(), Scratch::new()) else { return };
+    let (Some(()), scratch) = (ferf_testkit::may_record(), Scratch::new()) else { return };
     scratch
         .write(".perfconfig", "[call-graph]\nrecord-mode = dwarf\ndump-size = 4096\n[buildid]\ndir = cache");
     let attributes = |options: &str| {
@@ -54,7 +54,9 @@ fn the_recorder_follows_them() {
     for settings in ["[record]\nbuild-id = no-cache", "[buildid]\ndir = /dev/null"] {
         scratch.write(".perfconfig", settings);
         assert!(!attributes("record -g").contains("sample_stack_user") && !scratch.path(".debug").exists());
-        assert!(attributes("sched record").contains("sched_switch") && !scratch.path(".debug").exists());
+        if ferf_testkit::is_root() {
+            assert!(attributes("sched record").contains("sched_switch") && !scratch.path(".debug").exists());
+        }
     }
 }
 

@@ -110,16 +110,19 @@ pub fn busy_machine_with_faults(seed: u64, steps: u64, fields: u64) -> Recording
     r
 }
 
-/// A real program with inlined functions, recorded by perf with its kernel frames.
+/// A real program with inlined functions, recorded by perf. Root's has kernel frames.
 pub fn real_program(call_graph: &str) -> Option<Scratch> {
     let (perf, compiler, scratch) = (ferf_testkit::perf()?, tool("gcc")?, Scratch::new());
-    ferf_testkit::root()?;
+    ferf_testkit::may_record()?;
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/export/busy.c");
     // perf has no inlined frames near the start of a file that can be loaded anywhere.
     stdout_of(scratch.command(compiler, "-O2 -g -static -fno-omit-frame-pointer -o app").arg(source));
-    let options =
-        format!("-q -e cpu-clock -c 250000 -m 1024 --switch-events --no-bpf-event --call-graph {call_graph}");
-    scratch.run(perf, &format!("record {options} -o perf.data ./app")).ok();
+    let pages = ferf_testkit::ring_pages(1024);
+    let options = format!(
+        "-q -e cpu-clock -c 250000 -m {pages} --switch-events --no-bpf-event --call-graph {call_graph}"
+    );
+    let chains = if ferf_testkit::is_root() { "" } else { "--user-callchains" };
+    scratch.run(perf, &format!("record {options} {chains} -o perf.data ./app")).ok();
     Some(scratch)
 }
 

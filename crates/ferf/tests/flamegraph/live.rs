@@ -1,16 +1,13 @@
 //! `ferf flamegraph -- COMMAND`. Load on the machine moves every figure, so the bounds are wide.
 
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-
-use ferf_testkit::{stdout_of, tool};
+use ferf_testkit::{drop_root, stdout_of, tool};
 
 use crate::recordings::{draw, share, tips};
-use crate::run::{FERF, Ran, Scratch};
+use crate::run::{Ran, Scratch};
 
 /// Holds `./sleeper`, which has no frame pointers.
 fn with_sleeper() -> Option<Scratch> {
-    ferf_testkit::root()?;
+    ferf_testkit::may_record()?;
     let (scratch, source) =
         (Scratch::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/flamegraph/sleeper.c"));
     stdout_of(scratch.command(tool("cc")?, "-O2 -g -fomit-frame-pointer -o sleeper").arg(source));
@@ -43,22 +40,24 @@ fn a_program_that_sleeps_for_half_its_run_shows_that_half() {
 fn an_ordinary_user_gets_a_graph() {
     let Some(scratch) = with_sleeper() else { return };
     let setting = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
-    // Not `fs::copy`: a child that another test forks meanwhile would keep the file busy.
-    stdout_of(scratch.command("cp", "").args([FERF, "ferf"]));
-    std::fs::set_permissions(scratch.path(""), std::fs::Permissions::from_mode(0o777)).unwrap();
+    let ferf = scratch.open_to_all();
     let as_nobody = |line| {
-        let mut command = scratch.command(scratch.path("ferf"), line);
-        Ran::from(command.env("TMPDIR", scratch.path("")).uid(65534).gid(65534).output().unwrap())
+        let mut command = scratch.command(&ferf, line);
+        Ran::from(drop_root(&mut command).env("TMPDIR", scratch.path("")).output().unwrap())
     };
     let ran = as_nobody("flamegraph -o out.svg -- ./sleeper");
     if setting.trim().parse::<i32>().unwrap() > 2 && ran.status != Some(0) {
         return ran.assert_said(&["sysctl kernel.perf_event_paranoid"]);
     }
     ran.ok();
-    assert!(share(&picture(&scratch), "main") > 50.0, "{:#?}", picture(&scratch));
+    let tips = picture(&scratch);
+    assert!(share(&tips, "main") > 50.0 && share(&tips, "compute") > 50.0, "{tips:#?}");
 
-    as_nobody("flamegraph -o out.svg --wall -- ./sleeper").ok();
-    assert!(share(&picture(&scratch), "[waiting]") > 10.0, "{:#?}", picture(&scratch));
+    let slept = slept(&as_nobody("flamegraph -o out.svg --wall -- ./sleeper").ok());
+    let tips = picture(&scratch);
+    for frame in ["nap", "[waiting]"] {
+        assert!((share(&tips, frame) - slept).abs() < 20.0, "it slept for {slept}%: {tips:#?}");
+    }
     let mut left =
         Vec::from_iter(std::fs::read_dir(scratch.path("")).unwrap().map(|entry| entry.unwrap().file_name()));
     left.sort();
@@ -72,6 +71,7 @@ fn a_failing_command_is_drawn_and_its_status_passed_on() {
     scratch
         .ferf("flamegraph -o out.svg -- sh fail.sh")
         .assert_failed(3, &["wrote out.svg", "ended with status 3"]);
+    assert!(share(&picture(&scratch), "compute") > 50.0, "{:#?}", picture(&scratch));
     scratch.ferf("flamegraph -- ./missing").assert_said(&["missing"]);
     assert!(!scratch.path("flamegraph.html").exists());
 }
@@ -81,7 +81,7 @@ fn ctrl_c_stops_the_recording_and_draws_it() {
     let Some(scratch) = with_sleeper() else { return };
     scratch.write("endless.sh", "./sleeper; kill -INT $PPID; exec sleep 300");
     scratch.ferf("flamegraph -o out.svg -- sh endless.sh").ok();
-    assert!(share(&picture(&scratch), "compute") > 0.0);
+    assert!(share(&picture(&scratch), "compute") > 50.0, "{:#?}", picture(&scratch));
 }
 
 #[test]

@@ -32,12 +32,56 @@ fn targets_and_timing() {
     let Some(place) = Place::new() else { return };
     let pid = std::process::id();
     let (process, thread) = (format!("-p {pid}"), format!("-t {pid}"));
-    let lines =
-        ["--bpf-event", "-a --bpf-event", "-C 0", "--per-thread", "--per-thread -T", "-i", &process, &thread];
+    let lines = [
+        "--bpf-event",
+        "--per-thread",
+        "--per-thread -T",
+        "-i",
+        &process,
+        &thread,
+        "-D 1",
+        "--overwrite",
+        "-z",
+    ];
     compare(&place, &lines);
+}
+
+#[test]
+fn whole_cpus() {
+    let Some(place) = Place::as_root() else { return };
     compare(
         &place,
-        &["-D 1", "-D -1 -a", "-a -e cpu-clock -G /", "-a -e dummy", "--overwrite", "--threads -a", "-z"],
+        &[
+            "-a --bpf-event",
+            "-C 0",
+            "-D -1 -a",
+            "-a -e cpu-clock -G /",
+            "-a -e dummy",
+            "--threads -a",
+            "--call-graph fp,defer -a",
+            "-e cpu-clock --call-graph dwarf,1000 -g -a",
+            "-a -R -I --sample-mem-info --data-mmap",
+        ],
+    );
+}
+
+/// perf asks for the kernel's part of a call chain unless it is told not to, and Linux 7.3 gives that only to root.
+#[test]
+fn the_kernels_code_and_addresses() {
+    let Some(place) = Place::as_root() else { return };
+    compare(
+        &place,
+        &[
+            "-e task-clock/call-graph=dwarf,stack-size=1024/ -e cs/max-stack=4/",
+            "-g -e cs/call-graph=no/,faults/overwrite/",
+            "-g --kernel-callchains",
+            "-e task-clock --call-graph dwarf --user-regs=bp --no-data-mmap",
+            "-e cpu-cycles:pk -e cycles:H -e cycles:G",
+            "-e software/config=1,name=clock/k -e software/cs/",
+            "-e both{cs:u,faults}:kD,task-clock",
+            "-d --phys-data -W --data-page-size --code-page-size --transaction",
+            "--all-kernel --switch-events --namespaces --all-cgroups --no-buildid-mmap",
+        ],
     );
 }
 
@@ -48,16 +92,11 @@ fn events_and_modifiers() {
         &place,
         &[
             "-e cycles:u",
-            "-e cpu-cycles:pk -e cycles:H -e cycles:G",
             "-e cycles:I,cs:D,faults:e,task-clock:P",
             "-e cycles/period=1000/,cs",
-            "-e software/config=1,name=clock/k -e software/cs/",
             "-e cs/freq=10,time=0/,faults/no-inherit/,dummy",
-            "-e task-clock/call-graph=dwarf,stack-size=1024/ -e cs/max-stack=4/",
-            "-g -e cs/call-graph=no/,faults/overwrite/",
             "-e {cpu-clock,faults}",
             "-e {cpu-clock,faults}:Su --running-time",
-            "-e both{cs:u,faults}:kD,task-clock",
             "-e cpu-clock:S",
             "-e mem:0x1000:x -e mem:0x2000/name=watch/",
         ],
@@ -81,16 +120,10 @@ fn sample_fields() {
             "-c 100000 -P",
             "-n -s",
             "--no-period --no-timestamp",
-            "-g --kernel-callchains",
             "--call-graph fp,8 --user-callchains",
-            "--call-graph fp,defer -a",
-            "-e cpu-clock --call-graph dwarf,1000 -g -a",
-            "-e task-clock --call-graph dwarf --user-regs=bp --no-data-mmap",
-            "-d --phys-data -W --data-page-size --code-page-size --transaction",
-            "-a -R -I --sample-mem-info --data-mmap",
+            "-d -W --data-page-size --code-page-size --transaction",
             "--user-regs=ax,r15 --sample-cpu --sample-identifier",
             "-k mono --no-buffering --all-user",
-            "--all-kernel --switch-events --namespaces --all-cgroups --no-buildid-mmap",
         ],
     );
 }
@@ -112,12 +145,18 @@ fn without_privilege_only_user_code_is_sampled() {
     let output = place.as_nobody("./ferf record -e task-clock -o out ./spin 50").output().unwrap();
     assert!(output.status.success(), "{}", text(&output.stderr));
     assert_eq!(place.ferf("evlist -f -i out"), "task-clock:u\n");
-    assert!(place.samples_in("out -f", "leaf") > 0);
+    place.assert_leaf_is_hot("out");
+    assert!(!place.ferf("script -f -i out").contains("[kernel"));
 
     for mode in ["fp", "dwarf", "unwind"] {
         let line = format!("./ferf record -F 999 --call-graph {mode} -o out ./spin 100");
         assert!(place.as_nobody(&line).output().unwrap().status.success(), "{mode}");
-        assert!(place.ferf("script -f -i out").contains(" main+0x"), "{mode}");
+        let folded = place.ferf("export -f -i out --format folded -");
+        let mut of_leaf = folded.lines().filter(|line| line.contains(";leaf ")).peekable();
+        assert!(of_leaf.peek().is_some(), "{mode}: {folded}");
+        // A frame pointer is not yet set at a function's first instructions.
+        let weight = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+        assert!(of_leaf.max_by_key(|line| weight(line)).unwrap().contains(";main;leaf "), "{mode}: {folded}");
     }
 
     let refused = place.as_nobody("./ferf record -a -o out true").output().unwrap();

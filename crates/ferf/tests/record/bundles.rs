@@ -27,10 +27,9 @@ fn every_shape_outlives_its_binaries_and_the_cache() {
     let (recorded, plain) = (script(&place, "recorded"), script(&place, "plain"));
     for printed in [&recorded, &plain] {
         assert!(
-            ["/spin)\n  spin.c:", "/bare)\n  spin.c:", "([vdso])", "([kernel.kallsyms])"]
-                .iter()
-                .all(|part| printed.contains(part))
+            ["/spin)\n  spin.c:", "/bare)\n  spin.c:", "([vdso])"].iter().all(|part| printed.contains(part))
         );
+        assert_eq!(printed.contains("([kernel.kallsyms])"), ferf_testkit::is_root());
     }
 
     place.shell("rm -r spin spin.debug bare .debug");
@@ -130,7 +129,7 @@ fn a_program_that_was_deleted_before_attaching_is_kept() {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_containers_binaries_and_jit_map_are_kept() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::as_root() else { return };
     if !place.command("unshare", "-mpf true").status().is_ok_and(|status| status.success()) {
         return ferf_testkit::skip("namespaces").unwrap_or(());
     }
@@ -147,7 +146,7 @@ fn a_containers_binaries_and_jit_map_are_kept() {
 
 #[test]
 fn a_containers_file_is_not_taken_for_ours_of_the_same_name() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::as_root() else { return };
     if !place.command("unshare", "-m true").status().is_ok_and(|status| status.success()) {
         return ferf_testkit::skip("namespaces").unwrap_or(());
     }

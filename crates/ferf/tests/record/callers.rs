@@ -13,8 +13,14 @@ fn profilers_that_run_a_command() {
         ("JMH", "--freq max --event cycles --output out"),
         ("rustc-perf", "--call-graph=dwarf --output=out --freq=299 --event=cycles:u,instructions:u"),
     ] {
-        place.ferf(&format!("record {line} ./spin 300"));
-        assert!(place.ferf("script -i out").contains(" leaf+0x"), "{tool}");
+        let recorded = place.attempt(&format!("record {line} ./spin 300"));
+        let said = text(&recorded.stderr);
+        if line.contains(" -a ") && !ferf_testkit::is_root() {
+            assert!(!recorded.status.success() && said.contains("perf_event_paranoid=0"), "{tool}: {said}");
+            continue;
+        }
+        assert!(recorded.status.success(), "{tool}: {said}");
+        place.assert_leaf_is_hot("out");
     }
     place.ferf("record -o /dev/null -- /bin/true");
     let probe = place.attempt("record -q --event cycles -o - echo 1");
@@ -44,7 +50,7 @@ fn hotspot_and_pyperf_control_an_attached_recorder() {
 
 #[test]
 fn gprofiler_rotates_files() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::as_root() else { return };
     let line = "record -q -F 11 -g -o out --switch-output=1s,signal --switch-max-files=1 -m 129 -a -e cycles -G / -k 1";
     let mut recorder = place.start(FERF, line);
     until("the time is up", || !place.names("out.").is_empty());

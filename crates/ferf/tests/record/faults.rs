@@ -5,30 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{FERF, Place, text, until};
 
-#[test]
-fn mistakes_are_explained_and_leave_the_last_recording_alone() {
-    let Some(place) = Place::with_tracepoints() else { return };
+/// Each line of options is refused with its status and words, and leaves the last recording alone.
+#[track_caller]
+fn assert_explained(place: &Place, mistakes: &[(&str, i32, &str)]) {
     fs::write(place.path("out"), "precious").unwrap();
-    for (line, status, expected) in [
-        ("-e cpu-clok true", 129, "did you mean cpu-clock?"),
-        ("-e sched:sched_swich true", 129, "sched:sched_switch"),
-        ("-e sched_waking true", 129, "sched:sched_waking"),
-        ("-e cs --filter a==1 true", 129, "only tracepoints"),
-        ("--exclude-perf true", 129, "must follow"),
-        ("-e sched:sched_switch --filter nonsense==1 true", 255, "sched/sched_switch/format"),
-        ("-F 1 -c 1 true", 129, "exclude each other"),
-        ("-F 999999999 --strict-freq true", 255, "perf_event_max_sample_rate"),
-        ("-e cs -b true", 255, "no branch records"),
-        ("-C 9999 true", 255, "not online"),
-        ("-p 4194303", 255, "No such process"),
-        ("-e cs -G a true", 129, "add -a"),
-        ("-a -G no/such/group true", 255, "no/such/group"),
-        ("--control fifo:missing true", 255, "mkfifo"),
-        ("--off-cpu true", 129, "`--off-cpu` is not supported"),
-        ("--threads --switch-output true", 129, "exclude each other"),
-        ("./out", 255, "cannot run `./out`: Permission denied"),
-        ("no-such-program", 255, "cannot run `no-such-program`"),
-    ] {
+    for &(line, status, expected) in mistakes {
         let (actual, message) = place.refusal(&format!("record -o out {line}"));
         assert!(actual == status && message.contains(expected), "{line}: {actual} {message}");
     }
@@ -36,12 +17,51 @@ fn mistakes_are_explained_and_leave_the_last_recording_alone() {
 }
 
 #[test]
+fn mistakes_are_explained_and_leave_the_last_recording_alone() {
+    let Some(place) = Place::new() else { return };
+    assert_explained(
+        &place,
+        &[
+            ("-e cpu-clok true", 129, "did you mean cpu-clock?"),
+            ("-e cs --filter a==1 true", 129, "only tracepoints"),
+            ("--exclude-perf true", 129, "must follow"),
+            ("-F 1 -c 1 true", 129, "exclude each other"),
+            ("-F 999999999 --strict-freq true", 255, "perf_event_max_sample_rate"),
+            ("-e cs -b true", 255, "no branch records"),
+            ("-C 9999 true", 255, "not online"),
+            ("-p 4194303", 255, "No such process"),
+            ("-e cs -G a true", 129, "add -a"),
+            ("--control fifo:missing true", 255, "mkfifo"),
+            ("--off-cpu true", 129, "`--off-cpu` is not supported"),
+            ("--threads --switch-output true", 129, "exclude each other"),
+            ("./out", 255, "cannot run `./out`: Permission denied"),
+            ("no-such-program", 255, "cannot run `no-such-program`"),
+        ],
+    );
+}
+
+#[test]
+fn so_are_mistakes_with_tracepoints_and_cgroups() {
+    let Some(place) = Place::with_tracepoints() else { return };
+    assert_explained(
+        &place,
+        &[
+            ("-e sched:sched_swich true", 129, "sched:sched_switch"),
+            ("-e sched_waking true", 129, "sched:sched_waking"),
+            ("-e sched:sched_switch --filter nonsense==1 true", 255, "sched/sched_switch/format"),
+            ("-a -G no/such/group true", 255, "no/such/group"),
+        ],
+    );
+}
+
+#[test]
 fn an_event_that_cannot_be_opened_hands_on_its_duties() {
     let Some(place) = Place::new() else { return };
     let output = place.attempt("record -o out -e {software/config=999/,task-clock} ./spin 50");
     assert!(text(&output.stderr).contains("cannot open software/config=999/"));
-    assert_eq!(place.ferf("evlist -i out"), "task-clock\n");
-    assert!(place.samples_in("out", "leaf") > 0);
+    let expected = if ferf_testkit::is_root() { "task-clock\n" } else { "task-clock:u\n" };
+    assert_eq!(place.ferf("evlist -i out"), expected);
+    place.assert_leaf_is_hot("out");
 }
 
 #[test]
@@ -68,14 +88,15 @@ fn replacing_an_output_never_deletes_what_is_not_a_recording() {
 /// perf's file loses its event names and tracepoint formats, and perf refuses it.
 #[test]
 fn a_killed_recorder_leaves_a_readable_file() {
-    let Some(place) = Place::with_tracepoints() else { return };
+    let has_tracepoints = ferf_testkit::is_root();
+    let place = if has_tracepoints { Place::with_tracepoints() } else { Place::new() };
+    let Some(place) = place else { return };
+    let second = if has_tracepoints { "sched:sched_stat_runtime" } else { "faults" };
     for form in ["", "-z", "--threads"] {
         let spinner = place.start(place.path("spin"), "300000");
         let out = format!("out{form}");
-        let line = format!(
-            "record -q -o {out} {form} -e task-clock/name=tick/,sched:sched_stat_runtime -p {}",
-            spinner.0.id()
-        );
+        let line =
+            format!("record -q -o {out} {form} -e task-clock/name=tick/,{second} -p {}", spinner.0.id());
         let mut recorder = place.start(FERF, &line);
         until("there are samples", || place.samples_in(&out, "leaf") > 10);
         recorder.signal(libc::SIGKILL);
@@ -87,10 +108,14 @@ fn a_killed_recorder_leaves_a_readable_file() {
             "{}",
             text(&output.stderr)
         );
-        assert!(
-            printed.contains(" tick: ") && printed.contains("sched:sched_stat_runtime: comm=spin"),
-            "{form}"
-        );
+        if has_tracepoints {
+            assert!(
+                printed.contains(" tick: ") && printed.contains("sched:sched_stat_runtime: comm=spin"),
+                "{form}"
+            );
+        } else {
+            assert!(printed.contains(" tick:u: "), "{form}: {printed}");
+        }
     }
 }
 
@@ -131,7 +156,7 @@ fn a_closed_pipe_ends_the_recording() {
 
 #[test]
 fn another_users_recording_needs_permission_and_trust() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::as_root() else { return };
     place.ferf("record -q -o file true");
     place.ferf("record -q --bundle -o directory true");
     for name in ["file", "directory"] {

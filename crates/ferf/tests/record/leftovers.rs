@@ -9,6 +9,7 @@ fn inject_keeps_the_file_that_it_replaces() {
     let Some(place) = Place::new() else { return };
     place.shell("$FERF record -q -o in ./spin 50; echo precious > out; $FERF inject -i in -o out");
     assert_eq!(fs::read_to_string(place.path("out.old")).unwrap(), "precious\n");
+    place.assert_leaf_is_hot("out");
     assert_eq!(place.samples_in("out", "leaf"), place.samples_in("in", "leaf"));
 }
 
@@ -35,7 +36,7 @@ fn a_signal_leaves_no_copy_of_a_recording() {
 
 #[test]
 fn a_graph_is_drawn_of_what_fitted_on_the_disk() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::as_root() else { return };
     let script = "mkdir small; mount -t tmpfs -o size=64k none small; TMPDIR=small $FERF flamegraph -F 10000 -o out.svg -- sh -c './spin 1000; echo finished'";
     let output = place.command("unshare", "-m sh -c").arg(script).output().unwrap();
     assert!(

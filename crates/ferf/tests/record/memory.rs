@@ -27,11 +27,16 @@ fn on(place: &Place, machine: &[(&str, &str)], line: &str) -> Output {
 #[test]
 fn loads_are_recorded_with_their_addresses_and_weights() {
     let Some(place) = Place::new() else { return };
-    let ran = on(&place, &PEBS, "mem -t load record --ldlat 50 -p -c 1 -- -o out ./spin 1");
+    // Only root may know physical addresses.
+    let is_root = ferf_testkit::is_root();
+    let physical = if is_root { "-p" } else { "" };
+    let ran = on(&place, &PEBS, &format!("mem -t load record --ldlat 50 {physical} -c 1 -- -o out ./spin 1"));
     assert!(ran.status.success(), "{}", text(&ran.stderr));
     let events = place.ferf("evlist -v -i out");
-    assert!(events.starts_with("cpu/mem-loads,ldlat=50/P:") && events.lines().count() == 1, "{events}");
-    for part in ["ADDR", "DATA_SRC", "PHYS_ADDR", "WEIGHT", "mmap_data: 1", "config1 }: 0x32"] {
+    let name = if is_root { "cpu/mem-loads,ldlat=50/P:" } else { "cpu/mem-loads,ldlat=50/Pu:" };
+    assert_eq!(events.contains("PHYS_ADDR"), is_root, "{events}");
+    assert!(events.starts_with(name) && events.lines().count() == 1, "{events}");
+    for part in ["ADDR", "DATA_SRC", "WEIGHT", "mmap_data: 1", "config1 }: 0x32"] {
         assert!(events.contains(part), "no {part} in {events}");
     }
     assert!(place.ferf("script -F addr,data_src,weight -i out").lines().count() > 10);

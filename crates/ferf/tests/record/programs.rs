@@ -4,7 +4,7 @@ use std::fs;
 
 use ferf_testkit::tool;
 
-use crate::support::{Place, text};
+use crate::support::{Place, Running, text, until};
 
 /// The title of each frame of `out.svg`, with its percentage.
 fn frames(place: &Place) -> Vec<(String, f64)> {
@@ -54,22 +54,28 @@ fn rings_shrink_to_what_may_be_locked() {
     let output = place.as_nobody(beside_another).output().unwrap();
     assert!(output.status.success(), "{}", text(&output.stderr));
     assert_drawn(&place, &CHAIN);
+}
 
-    place.shell(
-        "rm out.svg; ulimit -l 8192; setpriv --bounding-set -ipc_lock $FERF flamegraph -o out.svg -- ./chain",
-    );
+#[test]
+fn so_they_do_for_root_without_the_right_to_lock() {
+    let Some(place) = ferf_testkit::root().and_then(|()| with_chain("")) else { return };
+    place.shell("ulimit -l 8192; setpriv --bounding-set -ipc_lock $FERF flamegraph -o out.svg -- ./chain");
     assert_drawn(&place, &CHAIN);
 }
 
 #[test]
-fn a_user_namespace_and_the_capability_alone_are_enough() {
+fn a_user_namespace_is_enough() {
     let Some(place) = with_chain("") else { return };
     place.shell("ulimit -l 8192; unshare --user --map-root-user --pid --fork --mount-proc $FERF flamegraph -o out.svg -- ./chain");
     assert_drawn(&place, &CHAIN);
+}
 
+#[test]
+fn the_capability_alone_is_enough() {
+    let Some(place) = ferf_testkit::root().and_then(|()| with_chain("")) else { return };
     // It allows the kernel's frames, but lifts no limit on locked memory.
     place.shell(
-        "rm out.svg; cp $FERF ferf; chmod 777 .; ulimit -l 64
+        "cp $FERF ferf; chmod 777 .; ulimit -l 64
          setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +perfmon --ambient-caps +perfmon \
              ./ferf flamegraph --keep kept -o out.svg -- ./chain",
     );
@@ -101,7 +107,7 @@ fn short_processes_get_their_share() {
         assert!(share(&place, |name| name == "short") > 10.0);
         place.shell("rm cpu out.svg");
     };
-    // It must not show, although whole CPUs are sampled.
+    // It must not show, although root samples whole CPUs.
     place.shell("cp spin bystander");
     let bystander = place.start(place.path("bystander"), "100000");
     place.ferf("flamegraph -o out.svg -- bash job");
@@ -284,8 +290,8 @@ fn java_names_its_methods_when_started_and_when_attached_to() {
 
     let log = fs::File::create(place.path("log")).unwrap();
     let mut java = place.command("java", "-XX:+PreserveFramePointer Hot 1000000");
-    let java = crate::support::Running(java.stdout(log).spawn().unwrap());
-    crate::support::until("Java runs", || place.path("log").metadata().unwrap().len() > 50);
+    let java = Running(java.stdout(log).spawn().unwrap());
+    until("Java runs", || place.path("log").metadata().unwrap().len() > 50);
     draw(&place, &format!("-p {} -- sleep 0.5", java.0.id()), &["int Hot.spin()"]);
 }
 
@@ -307,34 +313,44 @@ fn dotnet_names_its_methods() {
     assert_drawn(&place, &["coreclr_execute_assembly", "int32 [Hot] Hot::Spin()[Optimized"]);
 }
 
-#[test]
-fn processes_are_found_by_name_by_user_and_by_their_parent() {
-    let Some(place) = with_chain("-DFOREVER") else { return };
-    let name = format!("srv{}", std::process::id());
-    let user = 1_000_000 + std::process::id();
+/// `target` finds the running `chain`, and the picture is called `title`.
+#[track_caller]
+fn assert_found(place: &Place, target: &str, title: &str) {
+    draw(place, &format!("{target} -- sleep 0.3"), &CHAIN);
+    assert!(fs::read_to_string(place.path("out.svg")).unwrap().contains(&format!(">{title} · ")), "{target}");
+}
+
+/// Runs a copy of `chain` called `name` under `timeout`, which is returned. `identity` has options for `setpriv`.
+fn serve(place: &Place, name: &str, identity: &str) -> Running {
     place.shell(&format!("chmod 755 .; cp chain {name}"));
-    let line = format!("--reuid {user} timeout 100 setpriv --pdeathsig KILL ./{name}");
-    let parent = place.start("setpriv", &line);
+    let parent = place.start("setpriv", &format!("{identity} timeout 100 setpriv --pdeathsig KILL ./{name}"));
     let children = format!("/proc/{0}/task/{0}/children", parent.0.id());
-    crate::support::until("the child runs", || {
+    until("the child runs", || {
         let child = fs::read_to_string(&children).unwrap();
         fs::read_to_string(format!("/proc/{}/comm", child.trim())).is_ok_and(|comm| comm.trim() == name)
     });
-    for (target, title) in [
-        (format!("--process-name {name}"), name.clone()),
-        (format!("-u {user}"), format!("processes of {user}")),
-        (format!("-p {}", parent.0.id()), "timeout".into()),
-    ] {
-        draw(&place, &format!("{target} -- sleep 0.3"), &CHAIN);
-        assert!(
-            fs::read_to_string(place.path("out.svg")).unwrap().contains(&format!(">{title} · ")),
-            "{target}"
-        );
-    }
+    parent
+}
+
+#[test]
+fn processes_are_found_by_name_and_by_their_parent() {
+    let Some(place) = with_chain("-DFOREVER") else { return };
+    let name = format!("srv{}", std::process::id());
+    let parent = serve(&place, &name, "");
+    assert_found(&place, &format!("--process-name {name}"), &name);
+    assert_found(&place, &format!("-p {}", parent.0.id()), "timeout");
     assert!(
         place
             .refusal("flamegraph --process-name no-such-name")
             .1
             .contains("no process called `no-such-name`")
     );
+}
+
+#[test]
+fn processes_are_found_by_their_user() {
+    let Some(place) = ferf_testkit::root().and_then(|()| with_chain("-DFOREVER")) else { return };
+    let user = 1_000_000 + std::process::id();
+    let _parent = serve(&place, "server", &format!("--reuid {user}"));
+    assert_found(&place, &format!("-u {user}"), &format!("processes of {user}"));
 }

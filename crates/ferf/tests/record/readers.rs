@@ -51,6 +51,7 @@ fn a_command_in_every_form() {
     ] {
         let Some(printed) = read_by_all(&place, record, SIDE_BAND) else { return };
         assert!(printed.contains(" leaf+0x"), "{record}");
+        place.assert_leaf_is_hot("out");
     }
 }
 
@@ -141,7 +142,7 @@ fn loaded_bpf_programs_are_described_as_by_perf() {
             (loaded >= 0).then(|| std::os::fd::FromRawFd::from_raw_fd(loaded as i32))
         }
     }
-    let (Some(place), Some(perf)) = (Place::new(), ferf_testkit::perf()) else { return };
+    let (Some(place), Some(perf)) = (Place::as_root(), ferf_testkit::perf()) else { return };
     let Some(_program) = load().or_else(|| ferf_testkit::skip("BPF")) else { return };
     let [theirs, ours] = [perf.as_os_str(), crate::support::FERF.as_ref()].map(|recorder| {
         place.run(recorder, "record -q -B -o out true");

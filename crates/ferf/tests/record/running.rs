@@ -8,7 +8,9 @@ use crate::support::{FERF, Place, Remote, text, until};
 fn the_commands_status_comes_through() {
     let Some(place) = Place::new() else { return };
     assert_eq!(place.attempt("record -o out sh -c 'exit 7'").status.code(), Some(7));
-    assert_eq!(place.attempt("record -a -o out sh -c 'kill -USR1 $$'").status.signal(), Some(libc::SIGUSR1));
+    let target = if ferf_testkit::is_root() { "-a" } else { "" };
+    let killed = place.attempt(&format!("record {target} -o out sh -c 'kill -USR1 $$'"));
+    assert_eq!(killed.status.signal(), Some(libc::SIGUSR1));
     assert!(place.ferf("script --header-only -i out").contains("# hostname"));
     // The command keeps its streams, and the signals that a shell would give it.
     let plain = place.run("grep", "^Sig[BI] /proc/self/status");
@@ -36,6 +38,7 @@ fn attaching_ends_with_the_target() {
         until("there are samples", || place.samples_in(&out, "leaf") > 0);
         drop(spinner);
         assert!(recorder.wait().success(), "{how}");
+        assert_eq!(text(&place.attempt(&format!("script -i {out}")).stderr), "", "{how}");
     }
 }
 
@@ -66,7 +69,7 @@ fn control_commands_gate_the_events() {
 #[test]
 fn an_unknown_control_command_is_acknowledged() {
     let Some(place) = Place::new() else { return };
-    place.shell("printf 'dance\\nstop\\n' | $FERF record -a -o out --control fd:0,3 3> acks 2> log");
+    place.shell("printf 'dance\\nstop\\n' | $FERF record -p $$ -o out --control fd:0,3 3> acks 2> log");
     assert_eq!(std::fs::read(place.path("acks")).unwrap(), b"ack\n\0ack\n\0");
     assert!(std::fs::read_to_string(place.path("log")).unwrap().contains("`dance`"));
 }
@@ -77,9 +80,9 @@ fn delays_hold_samples_back() {
     place.ferf("record -q -o out -D 600000 ./spin 50");
     assert_eq!(place.ferf("script -i out"), "");
     place.ferf("record -q -o out -D 1 ./spin 500");
-    assert!(place.samples_in("out", "leaf") > 0);
+    place.assert_leaf_is_hot("out");
     // The end of the last range ends the recording.
-    place.ferf("record -q -o out -a -D 10-20,30-40");
+    place.ferf(&format!("record -q -o out -p {} -D 10-20,30-40", std::process::id()));
 }
 
 #[test]
@@ -90,7 +93,9 @@ fn each_switched_output_stands_alone() {
     let outputs = place.names("out");
     assert_eq!(outputs.len(), 3, "{outputs:?}");
     assert!(outputs.iter().all(|name| name.len() == "out.2026010112000000".len()));
-    assert!(outputs[..2].iter().all(|name| place.samples_in(name, "leaf") > 0));
+    for name in &outputs[..2] {
+        place.assert_leaf_is_hot(name);
+    }
 }
 
 #[test]
@@ -124,7 +129,7 @@ fn a_size_limit_stops_the_recording() {
 
 #[test]
 fn a_cgroup_confines_samples() {
-    let Some(place) = Place::new() else { return };
+    let Some(place) = Place::as_root() else { return };
     let mounts = std::fs::read_to_string("/proc/self/mounts").unwrap();
     let root =
         mounts.lines().map(|line| line.split(' ').collect::<Vec<_>>()).find(|mount| mount[2] == "cgroup2");

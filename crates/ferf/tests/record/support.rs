@@ -28,15 +28,21 @@ pub fn text(bytes: &[u8]) -> String {
 impl Place {
     /// Holds `./spin`; see `spin.c`.
     pub fn new() -> Option<Place> {
-        ferf_testkit::root()?;
+        ferf_testkit::may_record()?;
         let place = Place(tempfile::tempdir().unwrap());
         place.compile("spin.c", "-g -fno-omit-frame-pointer -Wl,--build-id -o spin")?;
         Some(place)
     }
 
-    /// The same, on a machine with tracefs.
+    /// The same, for a test of what only root may do.
+    pub fn as_root() -> Option<Place> {
+        ferf_testkit::root()?;
+        Place::new()
+    }
+
+    /// The same, as root on a machine with tracefs.
     pub fn with_tracepoints() -> Option<Place> {
-        let place = Place::new()?;
+        let place = Place::as_root()?;
         if place.ferf("list sched_switch").contains("sched:") {
             Some(place)
         } else {
@@ -65,8 +71,8 @@ impl Place {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>, line: &str) -> Command {
-        let mut command = Command::new(program);
-        command.args(words(line)).current_dir(self.0.path()).env("HOME", self.0.path()).stdin(Stdio::null());
+        let mut command = ferf_testkit::command_at_home(program, self.0.path());
+        command.args(words(line)).stdin(Stdio::null());
         command.env_remove("DEBUGINFOD_URLS").env_remove("PERF_BUILDID_DIR").env("FERF", FERF);
         command
     }
@@ -104,17 +110,15 @@ impl Place {
         Running(self.command(program, line).spawn().unwrap())
     }
 
-    /// A copy of ferf that an unprivileged user can run, and runs it as one.
+    /// A shell's command line, run as an ordinary user whoever runs the test. `./ferf` is a copy that they can run.
     pub fn as_nobody(&self, line: &str) -> Command {
-        use std::os::unix::process::CommandExt;
-
         if !self.path("ferf").exists() {
             // Not `fs::copy`: a child that another test forks meanwhile would keep the file busy.
             self.shell("cp $FERF ferf");
         }
         fs::set_permissions(self.0.path(), fs::Permissions::from_mode(0o777)).unwrap();
         let mut command = self.command("sh", "-c");
-        command.arg(line).uid(65534).gid(65534);
+        ferf_testkit::drop_root(command.arg(line));
         command
     }
 
@@ -122,6 +126,16 @@ impl Place {
     pub fn samples_in(&self, recording: &str, symbol: &str) -> usize {
         let output = self.attempt(&format!("script -G -F ip,sym -i {recording}"));
         text(&output.stdout).lines().filter(|line| line.split_whitespace().nth(1) == Some(symbol)).count()
+    }
+
+    /// In a finished recording of `./spin`, `leaf` has most of the samples in that program's own code.
+    #[track_caller]
+    pub fn assert_leaf_is_hot(&self, recording: &str) {
+        let printed = self.ferf(&format!("script -f -G -F ip,sym,dso -i {recording}"));
+        let program = format!("({})", self.path("spin").display());
+        let own = Vec::from_iter(printed.lines().filter(|line| line.ends_with(&program)));
+        let in_leaf = own.iter().filter(|line| line.split_whitespace().nth(1) == Some("leaf")).count();
+        assert!(2 * in_leaf > own.len(), "{recording}: {in_leaf} of {} samples are in leaf", own.len());
     }
 }
 

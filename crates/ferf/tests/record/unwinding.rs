@@ -46,7 +46,11 @@ fn forty_kilobytes_without_frame_pointers_reach_the_root() {
 
     let script = "script --no-inline -i out";
     ferf_testkit::script::assert_same_script(&place.run(&perf, script), &place.ferf(script), "perf reads it");
-    place.run(&perf, "record -q --no-bpf-event -B -m 4096 -F 999 --call-graph dwarf -o dwarf ./deep 40 400");
+    let pages = ferf_testkit::ring_pages(4096);
+    place.run(
+        &perf,
+        &format!("record -q --no-bpf-event -B -m {pages} -F 999 --call-graph dwarf --user-callchains -o dwarf ./deep 40 400"),
+    );
     let size = |name| place.path(name).metadata().unwrap().len();
     assert!(size("out") * 10 < size("dwarf"), "{} and {}", size("out"), size("dwarf"));
 }

@@ -149,7 +149,8 @@ fn names_cannot_drive_the_terminal() {
 
 #[test]
 fn a_function_opens_at_its_hottest_instruction() {
-    let (Some(()), Some(cc), scratch) = (ferf_testkit::root(), ferf_testkit::tool("cc"), Scratch::new())
+    let (Some(()), Some(cc), scratch) =
+        (ferf_testkit::may_record(), ferf_testkit::tool("cc"), Scratch::new())
     else {
         return;
     };

@@ -164,11 +164,16 @@ fn two_hundred_thousand_functions_all_resolve() {
 }
 
 fn record_node(flag: &str) -> Option<(std::path::PathBuf, Scratch)> {
-    let (perf, (), _) = (ferf_testkit::perf()?, ferf_testkit::root()?, ferf_testkit::tool("node")?);
+    let (perf, (), _) = (ferf_testkit::perf()?, ferf_testkit::may_record()?, ferf_testkit::tool("node")?);
     let scratch = Scratch::new();
     scratch.write("fib.js", "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }\nfib(35);\n");
     scratch
-        .run(&perf, &format!("record -k mono -e cpu-clock:u -F 999 -g -o perf.data node {flag} fib.js"))
+        .run(
+            &perf,
+            &format!(
+                "record -k mono -e cpu-clock:u -F 999 -g --user-callchains -o perf.data node {flag} fib.js"
+            ),
+        )
         .ok();
     Some((perf, scratch))
 }
@@ -207,7 +212,7 @@ fn nodes_perf_map_reads_as_in_perf() {
 #[test]
 fn a_jvms_perf_map_reads_as_in_perf() {
     let (Some(perf), Some(()), Some(javac)) =
-        (ferf_testkit::perf(), ferf_testkit::root(), ferf_testkit::tool("javac"))
+        (ferf_testkit::perf(), ferf_testkit::may_record(), ferf_testkit::tool("javac"))
     else {
         return;
     };
@@ -218,6 +223,8 @@ fn a_jvms_perf_map_reads_as_in_perf() {
     scratch.run(javac, "Fib.java").ok();
     let java =
         "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -cp . Fib";
-    scratch.run(&perf, &format!("record -e cpu-clock:u -F 999 -g -o perf.data {java}")).ok();
+    scratch
+        .run(&perf, &format!("record -e cpu-clock:u -F 999 -g --user-callchains -o perf.data {java}"))
+        .ok();
     assert!(same_with_perf_map(&perf, &scratch).matches("Fib.fib(int)+0x").count() > 100);
 }

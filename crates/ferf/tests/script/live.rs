@@ -6,15 +6,22 @@ use ferf_testkit::script::frame_address;
 
 use crate::run::Scratch;
 
-/// Records a shell that forks, execs, computes and sleeps.
+/// Records a shell that forks, execs, computes and sleeps. Tracepoints and `-a` need root.
 pub fn record(options: &str) -> Option<(PathBuf, Scratch)> {
-    let (perf, ()) = (ferf_testkit::perf()?, ferf_testkit::root()?);
+    ferf_testkit::may_record()?;
+    if options.split(' ').any(|word| word == "-a" || word.starts_with("sched:") || word.starts_with("kmem:"))
+    {
+        ferf_testkit::root()?;
+    }
+    let perf = ferf_testkit::perf()?;
     let scratch = Scratch::new();
     scratch.write(
         "work.sh",
         "for i in 1 2 3; do head -c 6000000 /dev/zero | sha256sum >/dev/null; sleep 0.01; done\n",
     );
-    scratch.run(&perf, &format!("{options} -o perf.data -- sh work.sh")).ok();
+    // Linux 7.3 refuses an ordinary user's request for the kernel's part of a call chain.
+    let chains = if options.contains(" -g") && !ferf_testkit::is_root() { "--user-callchains" } else { "" };
+    scratch.run(&perf, &format!("{options} {chains} -o perf.data -- sh work.sh")).ok();
     Some((perf, scratch))
 }
 
@@ -22,7 +29,8 @@ pub fn record(options: &str) -> Option<(PathBuf, Scratch)> {
 fn the_lines_that_other_tools_run_print_as_in_perf() {
     let Some((perf, scratch)) = record("record -e cpu-clock -F 4000 -g --sample-cpu -d") else { return };
     let text = scratch.same(&perf, "script --no-inline");
-    assert!(text.contains("do_syscall_64+0x") || text.contains("el0_svc+0x"), "{text}");
+    let has_kernel = text.contains("do_syscall_64+0x") || text.contains("el0_svc+0x");
+    assert!(has_kernel == ferf_testkit::is_root() && text.contains("/sha256sum)"), "{text}");
     // ferf names a return address at a boundary after the call before it. Only the text with offsets shows why.
     let by_perf = scratch.run(&perf, "script --no-inline").ok();
     let differing = by_perf.lines().zip(text.lines()).filter(|(theirs, ours)| theirs != ours);
@@ -88,6 +96,7 @@ fn each_form_that_perf_writes_prints_as_in_perf() {
 
 #[test]
 fn a_pipe_with_tracepoints_prints_as_in_perf() {
+    let Some(()) = ferf_testkit::root() else { return };
     let Some((perf, scratch)) = record("record -e cpu-clock") else { return };
     let piped =
         scratch.command(&perf, "record -g -e sched:sched_switch -o - sh work.sh").output().unwrap().stdout;

@@ -11,4 +11,5 @@ mod ordering;
 mod python;
 mod records;
 mod repeats;
+#[allow(dead_code, reason = "other tests share it")]
 mod run;

@@ -73,13 +73,17 @@ impl Scratch {
 
     /// `line` is split at spaces.
     pub fn command(&self, program: impl AsRef<Path>, line: &str) -> Command {
-        let mut command = Command::new(program.as_ref());
+        let mut command = ferf_testkit::command_at_home(program.as_ref(), self.0.path());
+        command.args(line.split_whitespace()).env_remove("DEBUGINFOD_URLS");
         command
-            .args(line.split_whitespace())
-            .current_dir(&self.0)
-            .env("HOME", self.0.path())
-            .env_remove("DEBUGINFOD_URLS");
-        command
+    }
+
+    /// Lets any user work here, and returns a copy of ferf that they can run.
+    pub fn open_to_all(&self) -> PathBuf {
+        self.run("chmod", "777 .").ok();
+        // Not `fs::copy`: a child that another test forks meanwhile would keep the file busy.
+        ferf_testkit::stdout_of(self.command("cp", "").args([FERF, "ferf"]));
+        self.path("ferf")
     }
 
     pub fn run(&self, program: impl AsRef<Path>, line: &str) -> Ran {

@@ -18,7 +18,7 @@ impl Recorded {
     /// In `build`, `@name` is one of the test programs, and `app` must be the result.
     pub fn new(build: &str, call_graph: &str) -> Option<Recorded> {
         let (perf, folder) = (ferf_testkit::perf()?, tempfile::tempdir().unwrap());
-        ferf_testkit::root()?;
+        ferf_testkit::may_record()?;
         let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stacks/programs");
         let (compiler, arguments) = build.split_once(' ').unwrap();
         let arguments = arguments
@@ -42,10 +42,11 @@ impl Recorded {
             "-q",
             "-e",
             "cpu-clock:u",
+            "--user-callchains",
             "-c",
             "250000",
             "-m",
-            "1024",
+            &ferf_testkit::ring_pages(1024).to_string(),
             "--no-bpf-event",
             "-o",
             "perf.data",
@@ -56,8 +57,7 @@ impl Recorded {
     }
 
     pub fn command(&self, program: &Path) -> Command {
-        let mut command = Command::new(program);
-        command.current_dir(&self.folder).env("HOME", self.folder.path());
+        let mut command = ferf_testkit::command_at_home(program, self.folder.path());
         command.env_remove("PERF_BUILDID_DIR").env_remove("DEBUGINFOD_URLS");
         command
     }

@@ -11,6 +11,7 @@ const RECORD: &str = "record -q -e cpu-clock:u --call-graph unwind";
 ///
 /// Their code is the same unless `second` is to be `moved`.
 fn twins(is_moved: bool) -> Option<Scratch> {
+    ferf_testkit::may_record()?;
     let compiler = ferf_testkit::tool("cc")?;
     let scratch = Scratch::new();
     for name in ["first", "second"] {

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use crate::run::{FERF, Ran, Scratch};
-use crate::with_program;
+use crate::{with_program, with_tracepoints};
 
 const CALLS: &str = "-x, -e syscalls:sys_enter_getpgid";
 
@@ -17,9 +17,26 @@ fn column(ran: &Ran, index: usize) -> Vec<&str> {
         .collect()
 }
 
+/// `faults` is the count for `known pages`, which also takes some faults to start.
+#[track_caller]
+fn assert_touched(faults: &str, pages: u64) {
+    assert!((pages..pages + 300).contains(&faults.parse().unwrap()), "{faults} faults for {pages} pages");
+}
+
+#[test]
+fn page_faults_are_counted_for_any_user() {
+    let Some(scratch) = with_program() else { return };
+    let name = if ferf_testkit::is_root() { "faults" } else { "faults:u" };
+    for flags in ["", "-i", "-r 3"] {
+        let ran = scratch.ferf(&format!("stat -x, -e faults {flags} ./known pages 5000"));
+        assert_eq!(column(&ran, 2), [name]);
+        assert_touched(column(&ran, 0)[0], 5000);
+    }
+}
+
 #[test]
 fn system_calls_are_counted_exactly() {
-    let Some(scratch) = with_program() else { return };
+    let Some(scratch) = with_tracepoints() else { return };
     for (flags, expected) in [("", "24690"), ("-i", "12345"), ("-r 3", "24690"), ("--filter pid==1", "0")] {
         assert_eq!(
             column(&scratch.ferf(&format!("stat {CALLS} {flags} ./known calls 12345")), 0),
@@ -38,7 +55,7 @@ fn system_calls_are_counted_exactly() {
 
 #[test]
 fn control_commands_choose_what_is_counted() {
-    let Some(scratch) = with_program() else { return };
+    let Some(scratch) = with_tracepoints() else { return };
     scratch.run("mkfifo", "ctl ack").ok();
     let ran = scratch.ferf(&format!("stat {CALLS} -D -1 --control fifo:ctl,ack ./known control 777"));
     assert_eq!(column(&ran, 0), ["777"]);
@@ -46,7 +63,7 @@ fn control_commands_choose_what_is_counted() {
 
 #[test]
 fn hooks_run_around_each_run_and_are_not_counted() {
-    let Some(scratch) = with_program() else { return };
+    let Some(scratch) = with_tracepoints() else { return };
     scratch.write("hook", "./known calls 1000; printf $1 >>log");
     let mut command = scratch.command(FERF, &format!("stat {CALLS} -r 2"));
     command.args(["--pre", "sh hook a", "--post", "sh hook b", "./known", "calls", "5"]);
@@ -73,8 +90,9 @@ fn derived_figures_and_times_are_true() {
 fn what_is_not_counted_is_not_zero() {
     let Some(scratch) = with_program() else { return };
     // No kernel has this software event.
-    let ran = scratch.ferf("stat -x, -e {software/config=999/,syscalls:sys_enter_getpgid} ./known calls 4");
-    assert_eq!(column(&ran, 0), ["<not supported>", "8"]);
+    let ran = scratch.ferf("stat -x, -e {software/config=999/,faults} ./known pages 3000");
+    assert_eq!(column(&ran, 0)[0], "<not supported>");
+    assert_touched(column(&ran, 0)[1], 3000);
     assert_eq!(column(&scratch.ferf("stat -x, -D -1 -e cs true"), 0), ["<not counted>"]);
     scratch.ferf("stat -e software/config=999/ true").assert_failed(1, &["No supported events"]);
 }
@@ -87,7 +105,11 @@ fn the_commands_end_comes_through() {
         scratch.ferf("stat -e cs sh script").assert_failed(status, &["seconds time elapsed"]);
     }
     scratch.ferf("stat -e cs --timeout 20 ./known spin 0").assert_failed(143, &["seconds time elapsed"]);
+}
 
+#[test]
+fn an_interrupt_prints_the_counts_so_far() {
+    let Some(scratch) = with_tracepoints() else { return };
     scratch.write("script", "./known calls 21; kill -INT $PPID; exec sleep 600");
     let output = scratch.command(FERF, &format!("stat {CALLS} --filter pid==0 sh script")).output().unwrap();
     assert_eq!(output.status.signal(), Some(libc::SIGINT));
@@ -97,8 +119,8 @@ fn the_commands_end_comes_through() {
 #[test]
 fn counts_go_where_callers_ask() {
     let Some(scratch) = with_program() else { return };
-    let counts = scratch.ferf("stat -x; --log-fd 1 -e syscalls:sys_enter_getpgid ./known calls 3").ok();
-    assert!(counts.starts_with("6;;syscalls:sys_enter_getpgid;"), "{counts}");
+    let counts = scratch.ferf("stat -x; --log-fd 1 -e faults:u ./known pages 3000").ok();
+    assert_touched(counts.split_once(";;faults:u;").expect(&counts).0, 3000);
     for flags in ["", "", "--append"] {
         assert_eq!(scratch.ferf(&format!("stat -o counts {flags} true")).stderr, "");
     }

@@ -22,23 +22,26 @@ fn shape(text: &str, keeps_columns: bool) -> String {
 
 #[test]
 fn each_format_has_perfs_shape() {
-    let (Some(perf), Some(())) = (ferf_testkit::perf(), ferf_testkit::root()) else { return };
+    let (Some(perf), Some(())) = (ferf_testkit::perf(), ferf_testkit::may_record()) else { return };
     let scratch = Scratch::new();
     let sleeper = crate::Running(scratch.command("sleep", "600").spawn().unwrap());
     let mut lines = Vec::from_iter(
-        [
-            "-e cs,task-clock,faults:u true",
-            "-r 3 -e task-clock true",
-            "-n true",
+        ["-e minor-faults,task-clock,faults:u true", "-r 3 -e task-clock true", "-n true"].map(String::from),
+    );
+    lines.push(format!("--per-thread -p {} -D -1 -e faults sleep 0.01", sleeper.0.id()));
+    // An ordinary user has no whole CPUs, and gets a true count of switches where perf gives 0.
+    if ferf_testkit::is_root() {
+        for line in [
+            "-e cs true",
             "-C 0 -e cs true",
             "-a -e cs -G / true",
             "-a -I 10 --interval-count 2 --summary -e cpu-clock",
-        ]
-        .map(String::from),
-    );
-    lines.push(format!("--per-thread -p {} -D -1 -e cs sleep 0.01", sleeper.0.id()));
-    for grouping in ["-A", "--per-core", "--per-socket", "--per-die", "--per-node", "--per-cache"] {
-        lines.push(format!("-a {grouping} -I 10 --interval-count 1 --summary -e cpu-clock,cs"));
+        ] {
+            lines.push(line.into());
+        }
+        for grouping in ["-A", "--per-core", "--per-socket", "--per-die", "--per-node", "--per-cache"] {
+            lines.push(format!("-a {grouping} -I 10 --interval-count 1 --summary -e cpu-clock,cs"));
+        }
     }
     for line in &lines {
         for format in ["", "-x,", "-j"] {
@@ -68,7 +71,7 @@ fn the_default_events_have_perfs_lines() {
 
 #[test]
 fn figures_alone_have_a_heading_each() {
-    let Some(()) = ferf_testkit::root() else { return };
+    let Some(()) = ferf_testkit::may_record() else { return };
     let text = Scratch::new().ferf("stat --log-fd 1 -x, --metric-only true").ok();
     let columns = Vec::from_iter(text.lines().map(|line| line.split(',').count()));
     assert!(columns.len() == 2 && columns[0] == columns[1] && columns[0] > 4, "{text}");
@@ -76,7 +79,7 @@ fn figures_alone_have_a_heading_each() {
 
 #[test]
 fn a_threads_name_stays_one_cell() {
-    let Some(()) = ferf_testkit::root() else { return };
+    let Some(()) = ferf_testkit::may_record() else { return };
     let scratch = Scratch::new();
     std::os::unix::fs::symlink("/bin/sh", scratch.path("=a,b\nc")).unwrap();
     let mut shell = scratch.command(scratch.path("=a,b\nc"), "-s");
@@ -90,7 +93,7 @@ fn a_threads_name_stays_one_cell() {
 
 #[test]
 fn no_name_reaches_the_terminal_as_an_escape_sequence() {
-    let Some(()) = ferf_testkit::root() else { return };
+    let Some(()) = ferf_testkit::may_record() else { return };
     let scratch = Scratch::new();
     let name = "a\x1b]0;b\x07\u{9b}c";
     std::os::unix::fs::symlink("/bin/sh", scratch.path(name)).unwrap();

@@ -4,7 +4,7 @@ use ferf_testkit::machines::sysfs;
 
 use crate::Running;
 use crate::run::Ran;
-use crate::users::{BOTH, Shared, User, two_cpus};
+use crate::users::{Shared, User, two_cpus, users};
 
 type Files = &'static [(&'static str, &'static str)];
 
@@ -99,7 +99,7 @@ fn assert_is_task_clock(nanoseconds: f64, text: &str) {
 #[test]
 fn a_figures_counts_are_of_the_same_moments() {
     let Some(machine) = Machine::new(ONE_KIND, USUAL_EVENTS) else { return };
-    for user in BOTH {
+    for user in users() {
         let text = machine.stat(user, &[("PMU_SHARE", "0.5")], "");
         assert_eq!(figure(&text, &["insn_per_cycle"]), "1.5");
         assert_eq!(figure(&text, &["frontend_cycles_idle"]), "0.25");
@@ -117,7 +117,7 @@ fn a_figures_counts_are_of_the_same_moments() {
 #[test]
 fn a_group_that_would_never_run_is_split() {
     let Some(machine) = Machine::new(ONE_KIND, USUAL_EVENTS) else { return };
-    for user in BOTH {
+    for user in users() {
         let text = machine.stat(user, &[("PMU_COUNTERS", "2"), ("PMU_SHARE", "0.5")], "");
         assert_eq!(figure(&text, &["insn_per_cycle"]), "1.5");
         assert!(!text.contains("<not counted>") && text.contains("different moments"), "{text}");
@@ -128,7 +128,7 @@ fn a_group_that_would_never_run_is_split() {
 fn an_event_that_one_kind_of_core_lacks_is_not_scaled_over_its_time() {
     let Some(machine) = Machine::new(HYBRID, HYBRID_EVENTS) else { return };
     let sharing = [("PMU_SHARE", "0.5"), ("PMU_STEADY", "")];
-    for user in BOTH {
+    for user in users() {
         for settings in [&[][..], &sharing] {
             let text = machine.stat(user, settings, "-e task-clock,L1-dcache-loads -M l1d_miss_rate");
             assert_eq!(figure(&text, &["cpu_core", "l1d_miss_rate"]), "10.0");
@@ -144,7 +144,7 @@ fn an_event_that_one_kind_of_core_lacks_is_not_scaled_over_its_time() {
 #[test]
 fn one_kind_of_core_alone_counts_what_ran_there() {
     let Some(machine) = Machine::new(HYBRID, HYBRID_EVENTS) else { return };
-    for user in BOTH {
+    for user in users() {
         let text = machine.stat(user, &[], "--cputype core -e task-clock -M cycles_frequency");
         assert_eq!(figure(&text, &["cycles_frequency"]), "4.0");
         // It does a quarter of its work there.
@@ -157,17 +157,20 @@ fn one_kind_of_core_alone_counts_what_ran_there() {
 fn big_little_is_counted_without_extended_types() {
     // Such a kernel gives a thread's generic event to the first PMU alone.
     let Some(machine) = Machine::new(BIG_LITTLE, "0:0:0:2 0:1:0:3") else { return };
-    for user in BOTH {
+    for user in users() {
         let text = machine.stat(user, &[], "");
         let instructions = count(&text, "a53/instructions/") + count(&text, "a72/instructions/");
         assert_is_task_clock(instructions / 3.0, &text);
         assert_eq!(figure(&text, &["a72", "insn_per_cycle"]), "1.5");
     }
-    assert_eq!(figure(&machine.stat(User::Root, &[], "-a"), &["a72", "cycles_frequency"]), "2.0");
+    if ferf_testkit::is_root() {
+        assert_eq!(figure(&machine.stat(User::Root, &[], "-a"), &["a72", "cycles_frequency"]), "2.0");
+    }
 }
 
 #[test]
 fn top_down_with_hyper_threading_is_only_for_whole_cores() {
+    let Some(()) = ferf_testkit::root() else { return };
     let events = "4:20003c:-1:1 4:10e:-1:0.92 4:2c2:-1:0.8 4:19c:-1:0.4 4:20010d:-1:0.04";
     let Some(machine) = Machine::new(HYPER_THREADED, events) else { return };
     for cpu in 0..2 {
@@ -194,7 +197,7 @@ fn top_shows_every_kind_of_core_as_one() {
     let Some(machine) = Machine::new(HYBRID, HYBRID_EVENTS) else { return };
     machine.shared.compile(include_str!("known.c"), "-o large").unwrap();
     machine.shared.0.run("cp", "large small").ok();
-    for user in BOTH {
+    for user in users() {
         let spinners = [(0, "large"), (1, "small")].map(|(cpu, name)| {
             let spinner = Running(machine.shared.command(user, name, "spin 0").spawn().unwrap());
             machine.shared.0.run("taskset", &format!("-pc {cpu} {}", spinner.0.id())).ok();

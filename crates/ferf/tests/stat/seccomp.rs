@@ -3,7 +3,7 @@
 use ferf_testkit::machines::{SKYLAKE, sysfs};
 
 use crate::run::Ran;
-use crate::users::{BOTH, Shared, User};
+use crate::users::{Shared, User, users};
 
 fn with_filter() -> Option<Shared> {
     let shared = Shared::new()?;
@@ -30,7 +30,7 @@ fn every_command_names_the_filter_and_no_setting() {
         "mem record -o /dev/null true",
         "sched record -o /dev/null true",
     ] {
-        for user in BOTH {
+        for user in users() {
             for errno in [libc::EPERM, libc::ENOSYS] {
                 let mut command = shared.command(user, "filtered", &format!("{errno} ./ferf {line}"));
                 if line.starts_with("mem") {

@@ -80,8 +80,13 @@ fn the_browser_zooms_annotates_and_saves() {
     screen.expect("Home a", "turns++");
     screen.expect("q", "Samples:");
     screen.expect("w", "top.0.html written");
-    assert!(scratch.path("top.0.html").metadata().unwrap().len() > 0);
     screen.expect("q", "ended with 0");
+
+    let Some(chromium) = ferf_testkit::tool("chromium") else { return };
+    let mut browser = ferf_testkit::browser::Browser::start(&chromium);
+    browser.open(&scratch.path("top.0.html"), "document.body.dataset.state === 'ready'");
+    let first = browser.evaluate("document.querySelector('#functions tbody tr').innerText");
+    assert!(first.as_str().is_some_and(|row| row.contains("spinning_leaf")), "{first}");
 }
 
 #[test]

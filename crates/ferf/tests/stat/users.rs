@@ -1,33 +1,32 @@
 //! Runs ferf as root and as an ordinary user.
 
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::run::{FERF, Ran, Scratch};
+use crate::run::{Ran, Scratch};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum User {
-    Root = 0,
-    Ordinary = 65534,
+    Root,
+    Ordinary,
 }
 
-pub const BOTH: [User; 2] = [User::Root, User::Ordinary];
+/// Those that the test can act as.
+pub fn users() -> Vec<User> {
+    if ferf_testkit::is_root() { vec![User::Root, User::Ordinary] } else { vec![User::Ordinary] }
+}
 
 /// A folder that any user may work in. It has a copy of ferf and the program `scheduled`: see `scheduled.c`.
 pub struct Shared(pub Scratch);
 
 impl Shared {
-    /// It needs root, and the kernel's default setting.
+    /// It needs the kernel's default setting.
     pub fn new() -> Option<Shared> {
-        ferf_testkit::root()?;
+        ferf_testkit::may_record()?;
         if ferf_events::sys::setting("perf_event_paranoid") != Some(2) {
             return ferf_testkit::skip("kernel.perf_event_paranoid=2");
         }
         let shared = Shared(Scratch::new());
-        std::fs::set_permissions(shared.0.path(""), PermissionsExt::from_mode(0o777)).unwrap();
-        // A file that this process wrote could still be open in another test's child, and so not be runnable.
-        ferf_testkit::stdout_of(shared.0.command("cp", "").args([FERF, "ferf"]));
+        shared.0.open_to_all();
         shared.compile(include_str!("scheduled.c"), "-pthread -o scheduled")?;
         Some(shared)
     }
@@ -41,7 +40,11 @@ impl Shared {
     /// Runs one of the folder's programs.
     pub fn command(&self, user: User, program: &str, line: &str) -> Command {
         let mut command = self.0.command(self.0.path(program), line);
-        command.uid(user as u32).gid(user as u32).env("LC_ALL", "C");
+        command.env("LC_ALL", "C");
+        match user {
+            User::Root => assert!(ferf_testkit::is_root(), "the test must ask for root"),
+            User::Ordinary => _ = ferf_testkit::drop_root(&mut command),
+        }
         command
     }
 
