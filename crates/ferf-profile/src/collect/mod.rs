@@ -13,8 +13,8 @@ use ferf_session::stack::{Engine, Grain, Policy, Resolver, Stack, Tally, TextId}
 use ferf_session::{Item, Session, Summary};
 
 use self::builder::Costs;
-pub(crate) use self::cells::Resolution;
 use self::cells::{Cells, Key, Thread};
+pub(crate) use self::cells::{Resolution, slice_bits};
 use self::events::Measure;
 pub use self::events::{join_kinds_of_core, main_events};
 use crate::Profile;

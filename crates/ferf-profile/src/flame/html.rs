@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::LOOKS;
 pub use super::extras::Extras;
-use crate::collect::Resolution;
+use crate::collect::{Resolution, slice_bits};
 use crate::profile::{Binary, Numbered};
 use crate::text::{printable, put_varint};
 use crate::{Needs, Profile};
@@ -56,6 +56,8 @@ fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
     let mut number = |binary| u64::from(binaries.number(binary)) + 1;
     let binary_numbers =
         Vec::from_iter(functions.iter().map(|one| one.binary.as_deref().map_or(0, &mut number)));
+    // The page keeps a figure for every slice, and a profile that was not collected for it has one each nanosecond.
+    let bits = slice_bits(Resolution::Slices, 0, profile.duration).max(profile.slice_bits);
     let facts = json!({
         "title": printable(title.as_bytes()),
         "isComparison": profile.is_comparison,
@@ -66,7 +68,7 @@ fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
         "code": extras.code(),
         "loss": profile.loss(),
         "duration": profile.duration,
-        "sliceLength": 1u64 << profile.slice_bits,
+        "sliceLength": 1u64 << bits,
         "nodeCount": nodes.len(),
         "cellCount": cells.len(),
         "looks": LOOKS.map(|look| json!({ "legend": look.legend, "colour": look.colour })),
@@ -93,7 +95,7 @@ fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
     put_column(&mut out, cells.iter().map(|(key, _)| key.series.into()));
     put_column(&mut out, cells.iter().map(|(key, _)| key.thread.into()));
     put_column(&mut out, cells.iter().map(|(key, _)| key.node.into()));
-    put_column(&mut out, cells.iter().map(|(key, _)| key.slice));
+    put_column(&mut out, cells.iter().map(|(key, _)| key.slice >> (bits - profile.slice_bits)));
     put_column(&mut out, cells.iter().map(|(_, cost)| cost.count));
     put_column(&mut out, cells.iter().map(|(_, cost)| cost.weight));
     out
