@@ -116,3 +116,22 @@ fn a_signal_gives_the_terminal_back() {
     let modes = screen.expect("", "icanon");
     assert!(modes.contains("ended with 143") && !modes.contains("-icanon"), "{modes}");
 }
+
+#[test]
+fn a_closed_terminal_ends_it() {
+    let Some((scratch, spinner)) = spinning() else { return };
+    let Some(screen) = Screen::open(&scratch, &spinner) else { return };
+    screen.expect("", "spinning_leaf");
+    let pid = std::fs::read_to_string(scratch.path("pid")).unwrap();
+    drop(screen);
+    // It may stay as a zombie, where nothing reaps orphans.
+    let status = format!("/proc/{}/status", pid.trim());
+    let start = Instant::now();
+    while std::fs::read_to_string(&status).is_ok_and(|status| !status.contains("zombie")) {
+        if start.elapsed() > Duration::from_secs(60) {
+            scratch.run("kill", &format!("-KILL {pid}"));
+            panic!("top outlives its terminal");
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
