@@ -70,7 +70,7 @@ impl Drain {
         let before = stream.size();
         for ring in lock(&self.rings).iter_mut() {
             let parts = ring.pending(least);
-            each_record(parts, |record| self.notes.note(&record));
+            each_record(parts, |record| self.notes.note(record));
             parts
                 .iter()
                 .filter(|part| !part.is_empty())
@@ -117,7 +117,7 @@ impl Drain {
         let contents: Vec<_> = lock(&self.rings).iter_mut().map(Ring::take_backward).collect();
         lock(&self.rings).iter().try_for_each(|ring| ring.pause(false))?;
         for records in contents {
-            each_record([&records, &[]], |record| self.notes.note(&record));
+            each_record([&records, &[]], |record| self.notes.note(record));
             stream.write_compressible(&records)?;
         }
         Ok(())

@@ -11,19 +11,19 @@ pub struct Priority(Option<Scheduling>);
 impl Priority {
     /// For a thread that empties rings. It does little, but cannot wait.
     pub fn for_draining() -> Priority {
-        Priority::raise(-20, SHORT_SLICE)
+        Priority::raise(-20)
     }
 
     /// For a thread that unwinds. It can wait, and must not take a whole CPU from the program.
     pub fn for_unwinding() -> Priority {
-        Priority::raise(-10, 0)
+        Priority::raise(-10)
     }
 
-    fn raise(nice: i32, slice: u64) -> Priority {
+    fn raise(nice: i32) -> Priority {
         // Whoever ran ferf under `nice` or `chrt` has chosen already.
         let before = Scheduling::of_this_thread().filter(|before| before.nice <= 0);
         if let Some(mut wanted) = before {
-            wanted.slice = slice;
+            wanted.slice = SHORT_SLICE;
             // Anyone may ask for the slice, and without privilege that is all.
             let _ = wanted.apply();
             wanted.nice = nice;
@@ -31,6 +31,11 @@ impl Priority {
         }
         Priority(before)
     }
+}
+
+/// Whether the calling thread is served before ordinary ones.
+pub fn is_raised() -> bool {
+    Scheduling::of_this_thread().is_some_and(|scheduling| scheduling.nice < 0)
 }
 
 impl Drop for Priority {

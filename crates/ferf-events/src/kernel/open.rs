@@ -156,8 +156,8 @@ impl Opened {
     pub fn total_count(&self, index: usize) -> u64 {
         let count = |instance: &Instance| {
             let mut buffer = [0; 64];
-            (&instance.file.0).read(&mut buffer).ok()?;
-            buffer.first_chunk().copied().map(u64::from_ne_bytes)
+            let size = (&instance.file.0).read(&mut buffer).ok()?;
+            buffer[..size].first_chunk().copied().map(u64::from_ne_bytes)
         };
         // A spare counts the same events, and is the one that reports each thread's count.
         let has_spare = self.events[index].spare_copy.is_some();

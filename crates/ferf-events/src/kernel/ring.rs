@@ -1,7 +1,6 @@
 //! The memory that the kernel shares with a recorder: a control page, a ring of records and
 //! perhaps an AUX area (see "MMAP layout" in `perf_event_open(2)`).
 
-use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -287,15 +286,27 @@ fn split_record<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 /// Visits each record in the parts that [`Ring::pending`] gave. Records are whole words long, so the
 /// end of the ring never splits a header.
-pub fn each_record<'a>([mut first, mut second]: [&'a [u8]; 2], mut visit: impl FnMut(Cow<'a, [u8]>)) {
+pub fn each_record(parts: [&[u8]; 2], visit: impl FnMut(&[u8])) {
+    each_record_joined(parts, &mut Vec::new(), visit);
+}
+
+/// The same, with a buffer in which to join the record that the end of the ring splits.
+pub fn each_record_joined(
+    [mut first, mut second]: [&[u8]; 2],
+    joined: &mut Vec<u8>,
+    mut visit: impl FnMut(&[u8]),
+) {
     while let Some(record) = split_record(&mut first) {
-        visit(record.into());
+        visit(record);
     }
     if let Some(rest) = record_size(first).and_then(|size| second.split_off(..size - first.len())) {
-        visit([first, rest].concat().into());
+        joined.clear();
+        joined.extend_from_slice(first);
+        joined.extend_from_slice(rest);
+        visit(joined);
     }
     while let Some(record) = split_record(&mut second) {
-        visit(record.into());
+        visit(record);
     }
 }
 

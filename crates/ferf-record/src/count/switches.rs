@@ -216,7 +216,7 @@ impl CpuRing {
         let length = |parts: [&[u8]; 2]| parts[0].len() + parts[1].len();
         let pending = self.ring.pending(0);
         let taken = length(pending);
-        each_record(pending, |bytes| records.extend(SwitchRecord::parse(&bytes, self.cpu)));
+        each_record(pending, |bytes| records.extend(SwitchRecord::parse(bytes, self.cpu)));
         self.ring.release(taken);
         // The kernel tells of a loss only before its next record, which may never come.
         taken + length(self.ring.pending(0)) + LONGEST_RECORD < self.size

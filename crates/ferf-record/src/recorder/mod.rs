@@ -307,7 +307,7 @@ impl<'a> Recorder<'a> {
     fn with_store(&mut self, make: impl FnOnce(&Setup, present::Store) -> Result<()>) -> Result<()> {
         let part = self.part.as_mut().ok_or_else(no_output)?;
         make(&self.setup, &mut |batch| {
-            each_record([batch.bytes(), &[]], |record| self.drain.notes.note(&record));
+            each_record([batch.bytes(), &[]], |record| self.drain.notes.note(record));
             if let Some(unwinding) = &mut self.unwinding {
                 unwinding.follow(batch.bytes());
             }

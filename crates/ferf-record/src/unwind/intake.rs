@@ -7,22 +7,41 @@ use ferf_data::attr::sample_type as field;
 use ferf_data::{Endian, Record, kind, misc};
 use foldhash::HashMap;
 
+use super::arena::Arena;
+use super::pool::MOST_BACKLOG;
 use super::sleepers::{Sleepers, Switch};
-use super::sweep::{Entry, Layout, Origin, Records};
-use crate::kernel::{Ring, each_record, ring_key};
+use super::sweep::{Label, Layout, Origin, Records};
+use crate::kernel::{Ring, each_record_joined, ring_key};
 
-/// When this many bytes wait for the pool, it gets every second sample. Each further step halves the rate again.
-const THINNING_FROM: usize = 64 << 20;
-const THINNING_STEP: usize = 16 << 20;
-const MOST_HALVINGS: usize = 6;
-/// From here on, only the top of each copy is taken. That is all that helps for events whose samples all count.
-const SHORTENING_FROM: usize = 160 << 20;
+/// The most of a copy that is taken when the pool is nearly full. That is all that helps for events whose samples all
+/// count.
 const SHORT_COPY: usize = 1024;
 /// What a record can take besides its copy of the stack: a call chain, or the path of a mapping.
 const RECORD_ROOM: usize = 4608;
 
 /// With more threads than this for each CPU, a ring of whole copies may fill before the recorder's next turn.
 const CROWD: usize = 8;
+
+/// How full the pool is, in bytes.
+#[derive(Clone, Copy)]
+pub struct Pressure {
+    pub backlog: usize,
+    pub limit: usize,
+}
+
+impl Pressure {
+    /// One sample in so many is unwound: every second from half of the limit on, and one in 64 at three quarters.
+    fn stride(self) -> u32 {
+        match self.backlog.checked_sub(self.limit / 2) {
+            Some(excess) => 2 << (20 * excess / self.limit).min(5),
+            None => 1,
+        }
+    }
+
+    fn shortens_copies(self) -> bool {
+        self.backlog >= self.limit / 4 * 3
+    }
+}
 
 /// A time in which one CPU's ring of whole copies had no room.
 struct Gap {
@@ -88,6 +107,10 @@ pub struct Intake {
     /// Whether spares stand in for all that a ring of whole copies can lose.
     spares_cover_all: bool,
     sleepers: Option<Sleepers>,
+    pub arena: Arena,
+    pressure: Pressure,
+    /// For the record that the end of a ring splits.
+    joined: Vec<u8>,
     /// About how many threads are followed.
     threads: usize,
     has_overflowed: bool,
@@ -115,6 +138,9 @@ impl Intake {
             largest_spare: if spare_copy.is_some() { largest(spare_copy) } else { largest_copy },
             spares_cover_all: copying().all(|event| event.spare_copy.is_some()),
             sleepers: watches_sleepers.then(Sleepers::default),
+            arena: Arena::new(),
+            pressure: Pressure { backlog: 0, limit: MOST_BACKLOG },
+            joined: vec![1; u16::MAX.into()],
             threads,
             has_overflowed: false,
             thinned: 0,
@@ -132,8 +158,10 @@ impl Intake {
         self.sleepers.as_mut()?.take()
     }
 
-    /// Moves what the rings hold now to `out`. `backlog` is how many bytes already wait for the pool.
-    pub fn sweep(&mut self, rings: &mut [Ring], backlog: usize, out: &mut Records) {
+    /// Takes what the rings hold now.
+    pub fn sweep(&mut self, rings: &mut [Ring], pressure: Pressure) -> Records {
+        self.pressure = pressure;
+        let mut joined = std::mem::take(&mut self.joined);
         // All ends are fixed first, since this thread may lose its CPU between two rings.
         let sizes = Vec::from_iter(self.rings.iter().map(|state| rings[state.index].waiting()));
         for (position, size) in sizes.into_iter().enumerate() {
@@ -141,13 +169,13 @@ impl Intake {
             let [first, second] = ring.pending(0);
             let first = &first[..first.len().min(size)];
             let mut read = 0;
-            each_record([first, &second[..size - first.len()]], |bytes| {
-                if let Some(record) = Record::parse(&bytes, Endian::HOST) {
-                    self.take(position, ring.holds_copies, &record, backlog, out);
+            each_record_joined([first, &second[..size - first.len()]], &mut joined, |bytes| {
+                if let Some(record) = Record::parse(bytes, Endian::HOST) {
+                    self.take(position, ring.holds_copies, &record);
                 }
                 read += bytes.len();
                 if self.rings[position].full_after.take_if(|after| *after <= read).is_some() {
-                    self.note_gap(position, ring.holds_copies, out);
+                    self.note_gap(position, ring.holds_copies);
                 }
             });
             ring.release(size);
@@ -156,7 +184,7 @@ impl Intake {
             let largest = if ring.holds_copies { self.largest_copy } else { self.largest_spare };
             let unread = ring.waiting();
             match size != 0 && size + unread + largest > ring.capacity() {
-                true if unread == 0 => self.note_gap(position, ring.holds_copies, out),
+                true if unread == 0 => self.note_gap(position, ring.holds_copies),
                 true => self.rings[position].full_after = Some(unread),
                 false => {}
             }
@@ -164,37 +192,27 @@ impl Intake {
         if let Some(sleepers) = &mut self.sleepers {
             sleepers.end_sweep();
         }
+        self.joined = joined;
+        Records(self.arena.take())
     }
 
     /// Notes that records may be missing from a ring after its latest one.
-    fn note_gap(&mut self, position: usize, holds_copies: bool, out: &mut Records) {
+    fn note_gap(&mut self, position: usize, holds_copies: bool) {
         self.has_overflowed = true;
         let RingState { lane, latest, .. } = self.rings[position];
         if holds_copies {
             self.lanes[lane].open_gap(latest);
         } else {
-            out.entries.push(Entry {
-                time: latest,
-                event: 0,
-                range: 0..0,
-                origin: Origin::Gap,
-                represents: 0,
-            });
+            let label = Label { time: latest, event: 0, origin: Origin::Gap, represents: 0 };
+            self.arena.room_for(Label::SIZE).extend_from_slice(&label.to_bytes());
         }
     }
 
-    fn take(
-        &mut self,
-        position: usize,
-        holds_copies: bool,
-        record: &Record,
-        backlog: usize,
-        out: &mut Records,
-    ) {
+    fn take(&mut self, position: usize, holds_copies: bool, record: &Record) {
         let index = self.layout.events.index_of(record).ok().flatten().unwrap_or(0);
         let time = self.layout.events[index].time(record).unwrap_or(0);
         if record.kind == kind::LOST {
-            self.note_gap(position, holds_copies, out);
+            self.note_gap(position, holds_copies);
             if holds_copies && self.spares_cover_all {
                 return;
             }
@@ -204,13 +222,13 @@ impl Intake {
 
         let lane = self.rings[position].lane;
         let is_of_spare = !holds_copies && self.layout.opened[index].spare_copy.is_some();
-        let mut entry = Entry { time, event: index, range: 0..0, origin: Origin::Kernel, represents: 1 };
+        let mut label = Label { time, event: index, origin: Origin::Kernel, represents: 1 };
         match record.kind {
             kind::SAMPLE if is_of_spare => {
                 if !self.lanes[lane].needs_spare(index, time) {
                     return;
                 }
-                entry.origin = Origin::Spare;
+                label.origin = Origin::Spare;
             }
             kind::SAMPLE if holds_copies => self.lanes[lane].close_gap(time),
             kind::THROTTLE | kind::UNTHROTTLE if is_of_spare => return,
@@ -229,54 +247,51 @@ impl Intake {
             _ => {}
         }
 
-        let start = out.bytes.len();
         if record.kind == kind::SAMPLE && self.layout.opened[index].unwound.is_some() {
-            if self.take_sample(lane, record, backlog + start, &mut entry, &mut out.bytes).is_none() {
-                return;
-            }
+            self.take_sample(lane, record, label);
         } else {
-            out.bytes.extend_from_slice(record.bytes());
+            let size = Label::SIZE + record.bytes().len();
+            let out = self.arena.room_for(size);
+            out.extend_from_slice(&label.to_bytes());
+            out.extend_from_slice(record.bytes());
+            self.pressure.backlog += size;
         }
-        out.entries.push(Entry { range: start..out.bytes.len(), ..entry });
     }
 
-    /// Appends a sample to `out` without the unused part of its copy. `None` if it is passed over.
-    fn take_sample(
-        &mut self,
-        lane: usize,
-        record: &Record,
-        backlog: usize,
-        entry: &mut Entry,
-        out: &mut Vec<u8>,
-    ) -> Option<()> {
-        let event = &self.layout.events[entry.event];
+    /// Copies a sample without the unused part of its stack. `None` if it is passed over.
+    fn take_sample(&mut self, lane: usize, record: &Record, mut label: Label) -> Option<()> {
+        let event = &self.layout.events[label.event];
         let sample = event.sample(record).ok()?;
         let mut weight = None;
         if event.attr.samples(field::PERIOD) && event.attr.interval().is_some() {
             let carried = &mut self.lanes[lane].carried;
             carried.resize(self.layout.events.len(), (0, 0));
-            let (count, sum) = &mut carried[entry.event];
+            let (count, sum) = &mut carried[label.event];
             *count += 1;
             *sum += sample.period;
-            if *count < stride(backlog) {
+            if *count < self.pressure.stride() {
                 self.thinned += 1;
                 return None;
             }
-            entry.represents = std::mem::take(count);
+            label.represents = std::mem::take(count);
             weight = Some(std::mem::take(sum));
         }
 
         let copy = sample.user_stack?;
         let mut stack = copy.bytes;
-        if backlog >= SHORTENING_FROM && stack.len() > SHORT_COPY {
+        if self.pressure.shortens_copies() && stack.len() > SHORT_COPY {
             stack = &stack[..SHORT_COPY];
-            if entry.origin == Origin::Kernel {
-                entry.origin = Origin::Shortened;
+            if label.origin == Origin::Kernel {
+                label.origin = Origin::Shortened;
             }
         }
         let bytes = record.bytes();
-        let start = out.len();
         let capacity = stack.len().next_multiple_of(8);
+        let most = Label::SIZE + bytes.len() - copy.capacity + capacity;
+        self.pressure.backlog += most;
+        let out = self.arena.room_for(most);
+        out.extend_from_slice(&label.to_bytes());
+        let start = out.len();
         out.extend_from_slice(&bytes[..copy.position]);
         out.extend_from_slice(&(capacity as u64).to_ne_bytes());
         if capacity != 0 {
@@ -294,14 +309,6 @@ impl Intake {
             out[at..at + 8].copy_from_slice(&weight.to_ne_bytes());
         }
         Some(())
-    }
-}
-
-/// One sample in so many is unwound when `backlog` bytes wait.
-fn stride(backlog: usize) -> u32 {
-    match backlog.checked_sub(THINNING_FROM) {
-        Some(excess) => 1 << (1 + excess / THINNING_STEP).min(MOST_HALVINGS),
-        None => 1,
     }
 }
 
@@ -373,29 +380,32 @@ mod tests {
         let opened = [crate::event::Event { attr, unwound, ..Default::default() }].into();
         let layout = Layout { events: events.into(), opened };
 
-        for (backlog, expected_count, expected_copy) in
-            [(0, 128, 3001), (THINNING_FROM, 64, 3001), (SHORTENING_FROM, 2, SHORT_COPY)]
+        for (megabytes, expected_count, expected_copy) in
+            [(0, 128, 3001), (96, 64, 3001), (150, 2, SHORT_COPY)]
         {
             let mut intake = Intake::new(layout.clone(), &[], 1, false);
             intake.rings.push(RingState { index: 0, lane: 0, latest: 0, full_after: None });
             intake.lanes.push(Lane::default());
-            let mut out = Records::default();
+            intake.pressure.backlog = megabytes << 20;
             for period in 1..=128 {
                 let bytes = sample(period, 3001);
-                intake.take(0, true, &Record::parse(&bytes, Endian::HOST).unwrap(), backlog, &mut out);
+                intake.take(0, true, &Record::parse(&bytes, Endian::HOST).unwrap());
             }
+            let out = Records(intake.arena.take());
+            let entries = out.entries();
             let taken =
-                out.entries.iter().map(|entry| layout.events[0].sample(&out.record(entry).unwrap()).unwrap());
+                entries.iter().map(|entry| layout.events[0].sample(&out.record(entry).unwrap()).unwrap());
             let taken = Vec::from_iter(taken);
             assert_eq!(taken.len(), expected_count);
-            assert_eq!(taken.iter().map(|sample| sample.period).sum::<u64>(), (1..=128).sum());
+            assert_eq!(taken.iter().map(|sample| sample.period).sum::<u64>(), (1..=128).sum::<u64>());
             assert!(taken.iter().all(|sample| sample.user_stack.unwrap().bytes.len() == expected_copy));
-            assert_eq!(out.entries.iter().map(|entry| entry.represents).sum::<u32>(), 128);
+            assert_eq!(entries.iter().map(|entry| entry.label.represents).sum::<u32>(), 128);
         }
     }
 
     #[test]
     fn the_rate_halves_as_the_backlog_grows() {
-        assert_eq!([0, 63, 64, 80, 96, 1000].map(|megabytes| stride(megabytes << 20)), [1, 1, 2, 4, 8, 64]);
+        let stride = |backlog| Pressure { backlog, limit: 100 }.stride();
+        assert_eq!([0, 49, 50, 55, 60, 75, 1000].map(stride), [1, 1, 2, 4, 8, 64, 64]);
     }
 }

@@ -11,6 +11,7 @@
 //! busy threads, others relieve it. If a ring fills all the same, the kernel's spare samples stand in for those that
 //! found no room. If the pool falls behind, fewer samples are passed to it, with the weight of the others.
 
+mod arena;
 mod blocked;
 mod chain;
 mod intake;
@@ -44,7 +45,7 @@ use crate::kernel::Opened;
 use crate::notes::Tally;
 use crate::short_lived::{Ledger, Method};
 use crate::target::Target;
-use crate::{Options, lock, sys};
+use crate::{Options, lock, priority, sys};
 
 /// How soon the polling thread comes back for samples that are being unwound.
 const COLLECTION: Duration = Duration::from_millis(50);
@@ -55,6 +56,7 @@ pub struct Unwinding {
     tap: Arc<Tap>,
     pool: Pool,
     watches_sleepers: bool,
+    has_relievers: bool,
     /// The clock of the samples' times.
     clock: i32,
     /// Scratch space for a blocked thread's stack.
@@ -84,6 +86,7 @@ impl Unwinding {
             tap: Tap::new(drain.rings.clone(), intake, feed),
             pool,
             watches_sleepers,
+            has_relievers: false,
             clock: options.clock.unwrap_or(libc::CLOCK_MONOTONIC),
             buffer: Vec::new(),
             is_barred_from_stacks: false,
@@ -115,10 +118,14 @@ impl Unwinding {
             self.tap.sweep(&mut rings, &mut state);
             state.intake.is_crowded()
         };
-        if is_crowded {
+        if is_crowded && !std::mem::replace(&mut self.has_relievers, true) {
             self.tap.call_relievers();
+            if !priority::is_raised() {
+                self.pool.expect_starvation();
+            }
         }
-        self.pool.grow(is_crowded);
+        self.tap.fit_arena();
+        self.pool.grow();
 
         let began = Instant::now();
         while self.watches_sleepers && began.elapsed() < READING_TURN {

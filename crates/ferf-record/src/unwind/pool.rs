@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use ferf_data::{Stamp, kind};
 
 use super::chain::{Chains, Endings};
 use super::sequence::{Sequencer, Step};
-use super::sweep::{Layout, Origin, Records, Sweep};
+use super::sweep::{Layout, Origin, Sweep};
 use crate::error::{Doing, Result};
 use crate::lock;
 use crate::priority::Priority;
@@ -21,14 +21,17 @@ use crate::priority::Priority;
 /// How many records are in a job, so that all threads can share a large sweep.
 const JOB_SIZE: usize = 512;
 /// How many threads there may be on a machine with fewer CPUs. With a second, files are still opened in time while the
-/// first reads a large one. Among many busy threads, each of ours gets little.
+/// first reads a large one.
 const LEAST_THREADS: usize = 2;
-const THREADS_IN_A_CROWD: usize = 8;
+/// How many there are at least in a crowd of busy threads, where each of ours gets little.
+const THREADS_IN_A_CROWD: usize = 12;
+/// In a crowd, a thread waits for a CPU hundreds of times as long as it has just run. It gives way after this much
+/// work, so that it is not preempted with a long wait before it and the sequencer in its hands.
+const STINT: Duration = Duration::from_micros(200);
 /// With this many bytes waiting, the rings are left to fill, which bounds the recorder's memory.
-const MOST_BACKLOG: usize = 256 << 20;
-/// How many buffers are kept for later sweeps, and the largest. Fresh memory costs a page fault for each 4 KB.
-const KEPT_BUFFERS: usize = 4;
-const LARGEST_KEPT: usize = 8 << 20;
+pub const MOST_BACKLOG: usize = 192 << 20;
+/// More bytes than this for each thread call for another.
+const BACKLOG_PER_THREAD: usize = 8 << 20;
 /// Results are written once there are this many bytes of them, or the oldest has waited this long.
 const WRITE_SIZE: usize = 256 << 10;
 const WRITE_DELAY: Duration = Duration::from_millis(50);
@@ -57,22 +60,8 @@ struct Load {
     /// The count of those that are not unwound yet, and their bytes.
     waiting: AtomicUsize,
     backlog: AtomicUsize,
-    /// For later sweeps.
-    buffers: Mutex<Vec<Records>>,
-}
-
-impl Load {
-    fn keep_buffer(&self, sweep: Sweep) {
-        if let Sweep::Records(mut records) = sweep
-            && records.bytes.capacity() <= LARGEST_KEPT
-            && let Ok(mut buffers) = self.buffers.try_lock()
-            && buffers.len() < KEPT_BUFFERS
-        {
-            records.bytes.clear();
-            records.entries.clear();
-            buffers.push(records);
-        }
-    }
+    /// See [`Pool::expect_starvation`].
+    is_starved: AtomicBool,
 }
 
 /// The way into the pool. It never waits. The pool's threads end when it is dropped.
@@ -87,19 +76,18 @@ impl Feed {
         self.load.backlog.load(Ordering::Relaxed)
     }
 
-    pub fn is_full(&self) -> bool {
-        self.backlog() >= MOST_BACKLOG
+    pub fn is_starved(&self) -> bool {
+        self.load.is_starved.load(Ordering::Relaxed)
     }
 
-    /// An empty buffer for the next sweep.
-    pub fn spare_buffer(&self) -> Records {
-        self.load.buffers.try_lock().ok().and_then(|mut buffers| buffers.pop()).unwrap_or_default()
+    pub fn is_full(&self) -> bool {
+        self.backlog() >= MOST_BACKLOG
     }
 
     pub fn submit(&self, sweep: Sweep) {
         let size = sweep.size();
         if size == 0 {
-            return self.load.keep_buffer(sweep);
+            return;
         }
         self.load.submitted.fetch_add(1, Ordering::Relaxed);
         self.load.waiting.fetch_add(1, Ordering::Relaxed);
@@ -194,16 +182,20 @@ impl Pool {
     }
 
     /// Adds a thread if those there are do not keep up. Each has a cache of its own, so none is started sooner.
-    pub fn grow(&mut self, is_crowded: bool) {
+    pub fn grow(&mut self) {
         let load = &self.shared.load;
         let is_behind = load.waiting.load(Ordering::Relaxed) > 2 * self.threads
-            || load.backlog.load(Ordering::Relaxed) > LARGEST_KEPT * self.threads;
-        if is_behind
-            && self.threads < self.cpus.max(if is_crowded { THREADS_IN_A_CROWD } else { LEAST_THREADS })
-        {
+            || load.backlog.load(Ordering::Relaxed) > BACKLOG_PER_THREAD * self.threads;
+        if is_behind && self.threads < self.cpus.max(LEAST_THREADS) {
             // Those there are will do.
             let _ = self.add_thread();
         }
+    }
+
+    /// Prepares for a crowd of busy threads, among which ours have no higher priority.
+    pub fn expect_starvation(&mut self) {
+        self.shared.load.is_starved.store(true, Ordering::Relaxed);
+        while self.threads < THREADS_IN_A_CROWD && self.add_thread().is_ok() {}
     }
 
     /// Waits until the backlog is within its bound.
@@ -278,7 +270,8 @@ impl Drop for Results {
 fn work(shared: &Shared, results: &Results) {
     let _priority = Priority::for_unwinding();
     let mut chains = Chains::default();
-    while let Some(job) = next_job(shared) {
+    let mut worked = Duration::ZERO;
+    while let Some((job, began)) = next_job(shared) {
         let bytes = run(&shared.layout, &job.sweep, job.steps, &mut chains);
         let endings = std::mem::take(&mut chains.endings);
         // A snapshot is later than records that the rings may still hold, so it belongs to the next round.
@@ -286,22 +279,28 @@ fn work(shared: &Shared, results: &Results) {
         if let Some(sweep) = Arc::into_inner(job.sweep) {
             shared.load.waiting.fetch_sub(1, Ordering::Relaxed);
             shared.load.backlog.fetch_sub(sweep.size(), Ordering::Relaxed);
-            shared.load.keep_buffer(sweep);
         }
         let done =
             Done { number: job.number, bytes, endings, is_last_of_sweep: job.is_last_of_sweep, ends_round };
         if results.0.send(Some(done)).is_err() {
             return;
         }
+        worked += began.elapsed();
+        if worked >= STINT && shared.load.is_starved.load(Ordering::Relaxed) {
+            worked = Duration::ZERO;
+            std::thread::yield_now();
+        }
     }
 }
 
-/// `None` once the feed has been dropped.
-fn next_job(shared: &Shared) -> Option<Job> {
+/// The next job, and when the wait for it ended. `None` once the feed has been dropped.
+fn next_job(shared: &Shared) -> Option<(Job, Instant)> {
     let mut queue = lock(&shared.queue);
+    let mut began = Instant::now();
     if queue.jobs.is_empty() {
-        let mut sweep = queue.sweeps.recv().ok()?;
-        let mut steps = lock(&shared.sequencer).plan(&mut sweep).into_iter();
+        let sweep = queue.sweeps.recv().ok()?;
+        began = Instant::now();
+        let mut steps = lock(&shared.sequencer).plan(&sweep).into_iter();
         let sweep = Arc::new(sweep);
         loop {
             let share = Vec::from_iter(steps.by_ref().take(JOB_SIZE));
@@ -314,7 +313,7 @@ fn next_job(shared: &Shared) -> Option<Job> {
             }
         }
     }
-    queue.jobs.pop_front()
+    Some((queue.jobs.pop_front()?, began))
 }
 
 /// The records that a job's steps store.
@@ -324,15 +323,16 @@ fn run(layout: &Layout, sweep: &Sweep, steps: Vec<Step>, chains: &mut Chains) ->
         match (step, sweep) {
             (Step::Made(bytes), _) => out.extend(bytes),
             (Step::Copy(entry), Sweep::Records(records)) => {
-                out.extend_from_slice(&records.bytes[entry.range])
+                out.extend_from_slice(records.record(&entry).map_or(&[], |record| record.bytes()))
             }
             (Step::Unwind(entry, code), Sweep::Records(records)) => {
                 let Some(record) = records.record(&entry) else { continue };
-                let Some(dropped) = layout.opened[entry.event].unwound else { continue };
+                let Some(dropped) = layout.opened[entry.label.event].unwound else { continue };
                 let code = code.as_ref().map(|code| code.view());
-                let is_cut = chains.rewrite(&layout.events[entry.event], &record, code, dropped, &mut out);
+                let is_cut =
+                    chains.rewrite(&layout.events[entry.label.event], &record, code, dropped, &mut out);
                 chains.endings.cut_by_delay +=
-                    u64::from(is_cut == Some(true) && entry.origin != Origin::Kernel);
+                    u64::from(is_cut == Some(true) && entry.label.origin != Origin::Kernel);
             }
             (Step::UnwindBlocked(code), Sweep::Snapshot(snapshot)) => {
                 let Some(event) = layout.wait_stacks() else { continue };

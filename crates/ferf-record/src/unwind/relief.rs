@@ -4,15 +4,16 @@
 //! threads, one that empties the rings uses up its share and then waits for seconds. Sixteen that take turns each stay
 //! within theirs, and are served at once.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use super::intake::Intake;
-use super::pool::Feed;
+use super::arena::{CHUNK_SIZE, Chunk};
+use super::intake::{Intake, Pressure};
+use super::pool::{Feed, MOST_BACKLOG};
 use super::sweep::Sweep;
 use crate::drain::SharedRings;
 use crate::kernel::Ring;
+use crate::lock;
 use crate::priority::Priority;
 
 const RELIEVERS: u32 = 16;
@@ -20,13 +21,15 @@ const RELIEVERS: u32 = 16;
 /// while the others wait for the rings.
 const TURN: Duration = Duration::from_millis(4);
 
+/// After a burst, the arena shrinks to this many bytes.
+const KEPT_ARENA: usize = 32 * CHUNK_SIZE;
+
 /// The rings, and the way from them to the pool.
 pub struct Tap {
     /// Locked before `state`.
     pub rings: SharedRings,
     pub state: Mutex<TapState>,
     pub feed: Feed,
-    has_relievers: AtomicBool,
 }
 
 pub struct TapState {
@@ -38,7 +41,7 @@ pub struct TapState {
 impl Tap {
     pub fn new(rings: SharedRings, intake: Intake, feed: Feed) -> Arc<Tap> {
         let state = Mutex::new(TapState { intake, sweeps: 0 });
-        Arc::new(Tap { rings, state, feed, has_relievers: AtomicBool::new(false) })
+        Arc::new(Tap { rings, state, feed })
     }
 
     /// Empties the rings into the pool, unless that is full.
@@ -46,17 +49,31 @@ impl Tap {
         if self.feed.is_full() {
             return;
         }
-        let mut records = self.feed.spare_buffer();
-        state.intake.sweep(rings, self.feed.backlog(), &mut records);
+        // Where fresh memory would cost its thread seconds, samples are thinned before the arena runs out.
+        let limit = if self.feed.is_starved() { state.intake.arena.size() } else { MOST_BACKLOG };
+        let records = state.intake.sweep(rings, Pressure { backlog: self.feed.backlog(), limit });
         state.sweeps += 1;
         self.feed.submit(Sweep::Records(records));
     }
 
-    /// Starts the relievers, once. They end when the tap is dropped.
-    pub fn call_relievers(self: &Arc<Tap>) {
-        if self.has_relievers.swap(true, Ordering::Relaxed) {
-            return;
+    /// Adds a chunk to the arena, or takes one from it, while the rings are free for others to empty.
+    pub fn fit_arena(&self) {
+        let backlog = self.feed.backlog();
+        let size = lock(&self.state).intake.arena.size();
+        if self.feed.is_starved() && backlog > size / 4 && size < MOST_BACKLOG {
+            self.add_chunk();
+        } else if backlog < size / 16 && size > KEPT_ARENA {
+            let _chunk = lock(&self.state).intake.arena.remove();
         }
+    }
+
+    fn add_chunk(&self) {
+        let chunk = Chunk::new();
+        lock(&self.state).intake.arena.add(chunk);
+    }
+
+    /// Starts the relievers. They end when the tap is dropped.
+    pub fn call_relievers(self: &Arc<Tap>) {
         let start = Instant::now();
         for place in 0..RELIEVERS {
             let tap = Arc::downgrade(self);
@@ -71,6 +88,10 @@ impl Tap {
 
 fn relieve(tap: &Weak<Tap>, mut turn: Instant) {
     let _priority = Priority::for_draining();
+    // Each brings a share of the memory that the pool's own waits for a CPU will need.
+    if let Some(tap) = tap.upgrade() {
+        tap.add_chunk();
+    }
     loop {
         while turn <= Instant::now() {
             turn += TURN * RELIEVERS;

@@ -53,7 +53,7 @@ impl Sequencer {
     }
 
     /// What is to be stored of a sweep, in order.
-    pub fn plan(&mut self, sweep: &mut Sweep) -> Vec<Step> {
+    pub fn plan(&mut self, sweep: &Sweep) -> Vec<Step> {
         let mut steps = Vec::new();
         match sweep {
             Sweep::Described(bytes) => self.learn(bytes),
@@ -65,9 +65,10 @@ impl Sequencer {
             }
             Sweep::Records(records) => {
                 // A task may map code on one CPU and run it on another.
-                records.entries.sort_by_key(|entry| entry.time);
-                steps.reserve(records.entries.len());
-                records.entries.iter().for_each(|entry| self.follow(records, entry, &mut steps));
+                let mut entries = records.entries();
+                entries.sort_by_key(|entry| entry.label.time);
+                steps.reserve(entries.len());
+                entries.iter().for_each(|entry| self.follow(records, entry, &mut steps));
                 self.spaces.end_round();
                 if let Some(family) = &self.notes.family {
                     lock(family).settle();
@@ -79,14 +80,14 @@ impl Sequencer {
 
     fn learn(&mut self, records: &[u8]) {
         each_record([records, &[]], |bytes| {
-            if let Some(record) = Record::parse(&bytes, Endian::HOST) {
+            if let Some(record) = Record::parse(bytes, Endian::HOST) {
                 self.spaces.apply(&record);
             }
         });
     }
 
     fn follow(&mut self, records: &Records, entry: &Entry, steps: &mut Vec<Step>) {
-        if entry.origin == Origin::Gap {
+        if entry.label.origin == Origin::Gap {
             self.looked_up.get_or_insert_default().clear();
             if let Some(members) = &mut self.members {
                 members.doubt_all();
@@ -103,12 +104,12 @@ impl Sequencer {
     }
 
     fn follow_sample(&mut self, record: &Record, entry: &Entry, steps: &mut Vec<Step>) {
-        let event = &self.layout.events[entry.event];
+        let event = &self.layout.events[entry.label.event];
         let is_monotonic = event.attr.has(flag::USE_CLOCKID) && event.attr.clockid == libc::CLOCK_MONOTONIC;
         let Ok(sample) = event.sample(record) else { return };
         let (pid, tid) = (sample.stamp.pid, sample.stamp.tid);
-        if entry.origin == Origin::Spare {
-            self.notes.tally.of_event(entry.event).replaced += u64::from(entry.represents);
+        if entry.label.origin == Origin::Spare {
+            self.notes.tally.of_event(entry.label.event).replaced += u64::from(entry.label.represents);
         }
         let has_stack = sample.user_stack.is_some_and(|copy| !copy.bytes.is_empty());
         if self.members.as_mut().is_some_and(|members| !members.owns(tid, has_stack)) {
@@ -117,23 +118,24 @@ impl Sequencer {
         if let Some(ledger) = &mut self.ledger {
             ledger.sample(tid, sample.period);
         }
-        self.make_up_for_gaps(pid, tid, entry.time, steps);
-        self.notes.note_sample(entry.event, entry.represents);
-        steps.push(match self.layout.opened[entry.event].unwound {
-            Some(_) => {
-                Step::Unwind(entry.clone(), self.spaces.code_of(pid, is_monotonic.then_some(entry.time)))
-            }
+        self.make_up_for_gaps(pid, tid, entry.label.time, steps);
+        self.notes.note_sample(entry.label.event, entry.label.represents);
+        steps.push(match self.layout.opened[entry.label.event].unwound {
+            Some(_) => Step::Unwind(
+                entry.clone(),
+                self.spaces.code_of(pid, is_monotonic.then_some(entry.label.time)),
+            ),
             None => Step::Copy(entry.clone()),
         });
     }
 
     /// Returns whether to store the record.
     fn follow_side_band(&mut self, record: &Record, entry: &Entry, steps: &mut Vec<Step>) -> Option<bool> {
-        let event = &self.layout.events[entry.event];
+        let event = &self.layout.events[entry.label.event];
         let Ok(body) = record.sideband(Some(&event.attr)) else { return Some(true) };
         let stamp = event.stamp(record).ok()?;
         if let Some(members) = &mut self.members {
-            match (&body, self.layout.opened[entry.event].is_everywhere) {
+            match (&body, self.layout.opened[entry.label.event].is_everywhere) {
                 (Body::Lost { .. }, _) => {}
                 (Body::Fork(task), true) => {
                     members.reuse(task.tid, task.parent_tid);
@@ -151,7 +153,7 @@ impl Sequencer {
         }
         match body {
             Body::Switch { .. } | Body::Fork(_) => {
-                self.make_up_for_gaps(stamp.pid, stamp.tid, entry.time, steps)
+                self.make_up_for_gaps(stamp.pid, stamp.tid, entry.label.time, steps)
             }
             Body::Exit(task) => _ = self.looked_up.as_mut().map(|threads| threads.remove(&task.tid)),
             _ => {}
@@ -199,7 +201,7 @@ impl Sequencer {
             tasks.thread(&mut batch, pid, thread);
         }
         self.learn(batch.bytes());
-        each_record([batch.bytes(), &[]], |record| self.notes.note(&record));
+        each_record([batch.bytes(), &[]], |record| self.notes.note(record));
         steps.push(Step::Made(batch.bytes().to_vec()));
     }
 }

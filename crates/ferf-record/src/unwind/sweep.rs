@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ferf_data::{Endian, Events, Record};
 
 use super::blocked::Blocked;
@@ -41,36 +42,77 @@ impl Sweep {
     /// About how many bytes it keeps in memory. 0 if there is nothing to do.
     pub fn size(&self) -> usize {
         match self {
-            Sweep::Records(records) => records.bytes.len() + size_of_val(&records.entries[..]),
+            Sweep::Records(records) => records.0.iter().map(Bytes::len).sum(),
             Sweep::Described(bytes) => bytes.len(),
             Sweep::Snapshot(snapshot) => size_of_val(snapshot) + snapshot.stack.size(),
         }
     }
 }
 
-/// Copies of records, ring after ring. A sample's stack is cut to the part that the kernel filled.
-#[derive(Default)]
-pub struct Records {
-    pub bytes: Vec<u8>,
-    pub entries: Vec<Entry>,
-}
+/// Copies of records, ring after ring, each after its [`Label`]. A sample's stack is cut to the part that the kernel
+/// filled.
+pub struct Records(pub Vec<Bytes>);
 
 impl Records {
+    /// In the order in which they were copied.
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for (piece, bytes) in self.0.iter().enumerate() {
+            let mut position = 0;
+            while let Some(label) = bytes[position..].first_chunk().map(Label::from_bytes) {
+                position += Label::SIZE;
+                let record =
+                    Record::parse(&bytes[position..], Endian::HOST).filter(|_| label.origin != Origin::Gap);
+                let end = position + record.map_or(0, |record| record.bytes().len());
+                entries.push(Entry { label, piece, range: position..end });
+                position = end;
+            }
+        }
+        entries
+    }
+
     pub fn record(&self, entry: &Entry) -> Option<Record<'_>> {
-        Record::parse(&self.bytes[entry.range.clone()], Endian::HOST)
+        Record::parse(&self.0[entry.piece][entry.range.clone()], Endian::HOST)
     }
 }
 
-#[derive(Clone)]
-pub struct Entry {
+/// What the intake knows of a record.
+#[derive(Clone, Copy)]
+pub struct Label {
     pub time: u64,
-    /// The index of the event that wrote it.
+    /// The index of the event that wrote it, of which there are at most 65,536.
     pub event: usize,
-    /// Where it lies in [`Records::bytes`].
-    pub range: Range<usize>,
     pub origin: Origin,
     /// For a sample: how many of the kernel's it has the weight of.
     pub represents: u32,
+}
+
+impl Label {
+    pub const SIZE: usize = 16;
+
+    pub fn to_bytes(self) -> [u8; Label::SIZE] {
+        let rest = u64::from(self.represents) << 32 | (self.event as u64) << 8 | self.origin as u64;
+        (u128::from(rest) << 64 | u128::from(self.time)).to_ne_bytes()
+    }
+
+    fn from_bytes(bytes: &[u8; Label::SIZE]) -> Label {
+        const ORIGINS: [Origin; 4] = [Origin::Kernel, Origin::Spare, Origin::Shortened, Origin::Gap];
+        let bits = u128::from_ne_bytes(*bytes);
+        Label {
+            time: bits as u64,
+            origin: ORIGINS[usize::from((bits >> 64) as u8)],
+            event: usize::from((bits >> 72) as u16),
+            represents: (bits >> 96) as u32,
+        }
+    }
+}
+
+/// One of the [`Records`].
+#[derive(Clone)]
+pub struct Entry {
+    pub label: Label,
+    piece: usize,
+    range: Range<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
