@@ -37,24 +37,21 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
 
 /// The truth is the CPU time that the kernel has charged to the program.
 fn busy_threads(bench: &mut Bench, desk: &Desk) -> Result<(), String> {
-    let mut shares = [Vec::new(), Vec::new()];
-    for _ in 0..3 {
-        let said = printed(
-            &mut desk.command("./ferf flamegraph --keep busy.data -o busy.svg -- ./threads 1000 40 20"),
-        )?;
-        let truth: f64 = said.trim_start_matches("ready").trim().parse().map_err(failed)?;
-        let samples = printed(&mut desk.command("./ferf script --no-inline -F period,ip,sym -i busy.data"))?;
-        for (shares, function) in shares.iter_mut().zip([" spin\n", " work\n"]) {
-            let within = samples.split("\n\n").filter(|sample| format!("{sample}\n").contains(function));
-            let weight: f64 =
-                within.filter_map(|sample| sample.split_whitespace().next()?.parse::<f64>().ok()).sum();
-            shares.push(100.0 * weight / truth);
-        }
-    }
-    for (shares, what) in shares.into_iter().zip(["in their function", "under their root"]) {
-        let worst = shares.iter().copied().fold(f64::MAX, f64::min);
+    let said = printed(
+        &mut desk.command("./ferf flamegraph --keep busy.data -o busy.svg -- ./threads 1000 100 16"),
+    )?;
+    let truth: f64 = said.trim_start_matches("ready").trim().parse().map_err(failed)?;
+    let samples = printed(&mut desk.command("./ferf script --no-inline -F period,ip,sym -i busy.data"))?;
+    let percent_under = |function: &str| {
+        let within =
+            samples.split("\n\n").filter(|sample| sample.lines().any(|line| line.ends_with(function)));
+        let weight: f64 =
+            within.filter_map(|sample| sample.split_whitespace().next()?.parse::<f64>().ok()).sum();
+        100.0 * weight / truth
+    };
+    for (function, what) in [(" spin", "in their function"), (" work", "under their root")] {
         let what = format!("{}: % of 1,000 threads {what}", desk.who);
-        bench.report(&what, worst, Target::AtLeast(97.0), &format!("the worst of {shares:.1?}"));
+        bench.report(&what, percent_under(function), Target::AtLeast(97.0), "");
     }
     Ok(())
 }

@@ -50,7 +50,7 @@ impl Drain {
         }
         let patience = if self.notes.keeper.is_some() { PATIENCE_FOR_FILES } else { PATIENCE };
         // A ring that filled while it was being read has woken nobody, and a full one never will.
-        let is_behind = lock(&self.rings).iter().any(|ring| ring.waiting() > ring.capacity() / 2);
+        let is_behind = lock(&self.rings).iter().any(Ring::is_half_full);
         sys::poll(&mut self.descriptors, if is_behind { Duration::ZERO } else { timeout.min(patience) })?;
 
         let (theirs, ours) = self.descriptors.split_at(others.len());

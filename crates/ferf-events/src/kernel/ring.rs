@@ -187,6 +187,10 @@ impl Ring {
         self.pending(0).iter().map(|part| part.len()).sum()
     }
 
+    pub fn is_half_full(&self) -> bool {
+        self.waiting() > self.capacity() / 2
+    }
+
     /// Gives the first `size` pending bytes back to the kernel.
     pub fn release(&mut self, size: usize) {
         if size > 0 {

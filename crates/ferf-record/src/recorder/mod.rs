@@ -177,7 +177,7 @@ impl<'a> Recorder<'a> {
         let part = self.part.as_mut().ok_or_else(no_output)?;
         part.write(|stream| match &mut self.unwinding {
             Some(unwinding) => {
-                unwinding.sweep();
+                unwinding.sweep(is_thorough);
                 unwinding.write(stream, is_thorough)?;
                 self.drain.sweep_traces(stream)
             }
@@ -294,7 +294,7 @@ impl<'a> Recorder<'a> {
             && target.scope == Scope::Threads
         {
             // Their mappings may still be in the rings.
-            unwinding.sweep();
+            unwinding.sweep(true);
             for &tid in &target.threads {
                 if let Some((pid, _)) = Tasks::family(tid) {
                     unwinding.add_blocked(pid, tid);

@@ -41,7 +41,7 @@ use self::sequence::Sequencer;
 use self::sweep::{Layout, Snapshot, Sweep};
 use crate::drain::Drain;
 use crate::error::Result;
-use crate::kernel::Opened;
+use crate::kernel::{Opened, Ring};
 use crate::notes::Tally;
 use crate::short_lived::{Ledger, Method};
 use crate::target::Target;
@@ -109,16 +109,19 @@ impl Unwinding {
         self.tap.feed.submit(Sweep::Described(records.to_vec()));
     }
 
-    /// Empties the rings into the pool, and reads the stacks of the threads that have gone to sleep.
-    pub fn sweep(&mut self) {
+    /// Empties the rings into the pool, and reads the stacks of the threads that have gone to sleep. Unless it
+    /// `is_thorough`, it may leave the rings to the relievers.
+    pub fn sweep(&mut self, is_thorough: bool) {
         self.pool.await_room();
-        let is_crowded = {
-            let mut rings = lock(&self.tap.rings);
-            let mut state = lock(&self.tap.state);
-            self.tap.sweep(&mut rings, &mut state);
-            state.intake.is_crowded()
-        };
-        if is_crowded && !std::mem::replace(&mut self.has_relievers, true) {
+        let rings = lock(&self.tap.rings);
+        // In a crowd this thread has the most to do, and so is the likeliest to lose its CPU with the rings in its hands.
+        if is_thorough || !self.tap.feed.is_starved() || rings.iter().any(Ring::is_half_full) {
+            self.tap.sweep(rings, lock(&self.tap.state));
+        } else {
+            drop(rings);
+        }
+        if !self.has_relievers && lock(&self.tap.state).intake.is_crowded() {
+            self.has_relievers = true;
             self.tap.call_relievers();
             if !priority::is_raised() {
                 self.pool.expect_starvation();
@@ -145,7 +148,8 @@ impl Unwinding {
             // Readers sort only nearby records, and would give a late stack to a later wait.
             let state = lock(&self.tap.state);
             if state.sweeps <= sweeps + 1 {
-                return self.tap.feed.submit(Sweep::Snapshot(snapshot));
+                let _call = self.tap.feed.submit(Sweep::Snapshot(snapshot));
+                return drop(state);
             }
         }
     }

@@ -67,7 +67,18 @@ struct Load {
 /// The way into the pool. It never waits. The pool's threads end when it is dropped.
 pub struct Feed {
     sweeps: Sender<Sweep>,
+    calls: Sender<()>,
     load: Arc<Load>,
+}
+
+/// Wakes a thread for a submitted sweep when it is dropped. That thread may take the CPU at once, so keep this until the
+/// rings have been let go of.
+pub struct Call<'a>(&'a Sender<()>);
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let _ = self.0.send(());
+    }
 }
 
 impl Feed {
@@ -84,21 +95,23 @@ impl Feed {
         self.backlog() >= MOST_BACKLOG
     }
 
-    pub fn submit(&self, sweep: Sweep) {
+    /// `None` if there is nothing to do.
+    pub fn submit(&self, sweep: Sweep) -> Option<Call<'_>> {
         let size = sweep.size();
         if size == 0 {
-            return;
+            return None;
         }
         self.load.submitted.fetch_add(1, Ordering::Relaxed);
         self.load.waiting.fetch_add(1, Ordering::Relaxed);
         self.load.backlog.fetch_add(size, Ordering::Relaxed);
-        // Without a receiver, the recording is over.
-        let _ = self.sweeps.send(sweep);
+        self.sweeps.send(sweep).ok().map(|()| Call(&self.calls))
     }
 }
 
 struct Queue {
     sweeps: Receiver<Sweep>,
+    /// One comes after each sweep.
+    calls: Receiver<()>,
     jobs: VecDeque<Job>,
     next_number: u64,
 }
@@ -133,10 +146,16 @@ pub struct Pool {
 impl Pool {
     pub fn start(sequencer: Sequencer, layout: Layout) -> Result<(Pool, Feed)> {
         let (sweeps, inbox) = mpsc::channel();
+        let (calls, calls_out) = mpsc::channel();
         let (results_in, results) = mpsc::channel();
         let load = Arc::<Load>::default();
         let shared = Shared {
-            queue: Mutex::new(Queue { sweeps: inbox, jobs: VecDeque::new(), next_number: 0 }),
+            queue: Mutex::new(Queue {
+                sweeps: inbox,
+                calls: calls_out,
+                jobs: VecDeque::new(),
+                next_number: 0,
+            }),
             sequencer: Mutex::new(sequencer),
             layout,
             load: load.clone(),
@@ -156,7 +175,7 @@ impl Pool {
             endings: Endings::default(),
         };
         pool.add_thread().doing("start a thread to unwind stacks")?;
-        Ok((pool, Feed { sweeps, load }))
+        Ok((pool, Feed { sweeps, calls, load }))
     }
 
     fn add_thread(&mut self) -> io::Result<()> {
@@ -298,6 +317,7 @@ fn next_job(shared: &Shared) -> Option<(Job, Instant)> {
     let mut queue = lock(&shared.queue);
     let mut began = Instant::now();
     if queue.jobs.is_empty() {
+        queue.calls.recv().ok()?;
         let sweep = queue.sweeps.recv().ok()?;
         began = Instant::now();
         let mut steps = lock(&shared.sequencer).plan(&sweep).into_iter();

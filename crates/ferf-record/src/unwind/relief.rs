@@ -4,7 +4,7 @@
 //! threads, one that empties the rings uses up its share and then waits for seconds. Sixteen that take turns each stay
 //! within theirs, and are served at once.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use super::arena::{CHUNK_SIZE, Chunk};
@@ -44,16 +44,18 @@ impl Tap {
         Arc::new(Tap { rings, state, feed })
     }
 
-    /// Empties the rings into the pool, unless that is full.
-    pub fn sweep(&self, rings: &mut [Ring], state: &mut TapState) {
+    /// Empties the rings into the pool, unless that is full, and lets go of them.
+    pub fn sweep(&self, mut rings: MutexGuard<Vec<Ring>>, mut state: MutexGuard<TapState>) {
         if self.feed.is_full() {
             return;
         }
         // Where fresh memory would cost its thread seconds, samples are thinned before the arena runs out.
         let limit = if self.feed.is_starved() { state.intake.arena.size() } else { MOST_BACKLOG };
-        let records = state.intake.sweep(rings, Pressure { backlog: self.feed.backlog(), limit });
+        let records = state.intake.sweep(&mut rings, Pressure { backlog: self.feed.backlog(), limit });
         state.sweeps += 1;
-        self.feed.submit(Sweep::Records(records));
+        let _call = self.feed.submit(Sweep::Records(records));
+        drop(state);
+        drop(rings);
     }
 
     /// Adds a chunk to the arena, or takes one from it, while the rings are free for others to empty.
@@ -98,11 +100,11 @@ fn relieve(tap: &Weak<Tap>, mut turn: Instant) {
         }
         std::thread::sleep(turn.saturating_duration_since(Instant::now()));
         let Some(tap) = tap.upgrade() else { return };
-        if let Ok(mut rings) = tap.rings.try_lock()
-            && let Ok(mut state) = tap.state.try_lock()
+        if let Ok(rings) = tap.rings.try_lock()
+            && let Ok(state) = tap.state.try_lock()
             && rings.iter().any(|ring| ring.waiting() != 0)
         {
-            tap.sweep(&mut rings, &mut state);
+            tap.sweep(rings, state);
         }
     }
 }

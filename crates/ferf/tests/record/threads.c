@@ -21,7 +21,7 @@ static long nanoseconds(clockid_t clock) {
 __attribute__((noinline)) static long spin(void) {
     volatile long sink = 0;
     while (nanoseconds(CLOCK_THREAD_CPUTIME_ID) < milliseconds * 1000000)
-        for (int i = 0; i < 200000; i++)
+        for (int i = 0; i < 1000000; i++)
             sink += i;
     return sink;
 }
