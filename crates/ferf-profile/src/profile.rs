@@ -247,9 +247,17 @@ impl Profile {
         let node = child(root, Kind::Unmapped, b"[not sampled]");
         let namesake = self.threads.iter().find(|thread| thread.node == root).copied();
         let thread = self.threads.number(namesake.unwrap_or(Thread { pid: 0, tid: 0, node: root }));
-        let key = Key { is_baseline: false, series: 0, thread, node, slice: 0 };
-        let place = self.cells.partition_point(|cell| cell.0 < key);
-        self.cells.insert(place, (key, Cost { count: 0, weight }));
+        // When it was spent is not known, so it is spread evenly. In one slice it would dwarf the timeline.
+        let slices = 1 + self.cells.iter().map(|(key, _)| key.slice).max().unwrap_or(0);
+        let until = |slice| (u128::from(weight) * u128::from(slice) / u128::from(slices)) as u64;
+        let mut cells = std::mem::take(&mut self.cells);
+        for slice in 0..slices {
+            let cost = Cost { count: 0, weight: until(slice + 1) - until(slice) };
+            if cost.weight != 0 {
+                cells.push((Key { is_baseline: false, series: 0, thread, node, slice }, cost));
+            }
+        }
+        self.set_cells(cells);
     }
 
     /// Makes the last series the first.

@@ -128,7 +128,7 @@ pub struct Options {
     pub with_children: bool,
     /// Set the command's environment so that runtimes name their code, and ask running JVMs to.
     pub prepares_runtimes: bool,
-    /// With a command, the default event and `unwind`: account for processes that live for less than a period.
+    /// With a command or `-p`, the default event and `unwind`: account for processes that live for less than a period.
     pub sees_short_processes: bool,
     pub all_cpus: bool,
     pub cpus: Option<CpuSet>,

@@ -28,7 +28,7 @@ pub enum Method {
 impl Method {
     pub fn choose(options: &Options, target: &Target) -> Option<Method> {
         let applies = options.sees_short_processes
-            && target.scope == Scope::Command
+            && target.scope != Scope::Cpus
             && !target.is_per_thread()
             && options.events.is_empty()
             && options.delay == Delay::None
@@ -42,9 +42,11 @@ impl Method {
             };
             target.online.first().is_some_and(|&cpu| sys::open_event(&probe, -1, cpu, None, 0).is_ok())
         };
-        applies.then(|| match target.online.len() <= MOST_CPUS && may_sample_cpus() {
-            true => Method::SampleCpus,
-            false => Method::CountThreads,
+        applies.then(|| {
+            match target.scope == Scope::Command && target.online.len() <= MOST_CPUS && may_sample_cpus() {
+                true => Method::SampleCpus,
+                false => Method::CountThreads,
+            }
         })
     }
 }
@@ -60,18 +62,19 @@ pub struct Ledger {
     missing: BTreeMap<Arc<[u8]>, i64>,
     /// The sum of the counts that have come.
     counted: u64,
-    /// The name of the command's first thread, which has no count of its own, and its id.
+    /// The name of the target's first thread, and its id. What has no count of its own goes to that name.
     command: (Arc<[u8]>, i32),
 }
 
 impl Ledger {
-    pub fn new(command: i32) -> Ledger {
+    /// `name` is what the thread `command` is called now.
+    pub fn new(command: i32, name: &[u8]) -> Ledger {
         Ledger {
             exited: Default::default(),
             sampled: HashMap::default(),
             missing: BTreeMap::new(),
             counted: 0,
-            command: (Arc::default(), command),
+            command: (name.into(), command),
         }
     }
 
@@ -120,7 +123,7 @@ mod tests {
 
     #[test]
     fn what_samples_lack_goes_to_the_name_that_used_it() {
-        let mut ledger = Ledger::new(1);
+        let mut ledger = Ledger::new(1, b"sh");
         ledger.rename(1, b"make");
         ledger.sample(1, 1000);
         for tid in 2..5002 {

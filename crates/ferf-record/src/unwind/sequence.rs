@@ -12,11 +12,11 @@ use super::spaces::{ProcessCode, Spaces};
 use super::sweep::{Entry, Layout, Origin, Records, Sweep};
 use crate::error::Result;
 use crate::kernel::each_record;
-use crate::lock;
 use crate::notes::Notes;
 use crate::short_lived::{Ledger, Method};
 use crate::synthesize::Tasks;
 use crate::target::Target;
+use crate::{files, lock};
 
 /// One thing for the pool to store.
 pub enum Step {
@@ -42,11 +42,12 @@ pub struct Sequencer {
 impl Sequencer {
     pub fn new(layout: Layout, notes: Notes, method: Option<Method>, target: &Target) -> Result<Sequencer> {
         let command = target.threads[0];
+        let name = files::text(format!("/proc/{command}/comm")).unwrap_or_default();
         Ok(Sequencer {
             layout,
             spaces: Spaces::new()?,
             notes,
-            ledger: (method == Some(Method::CountThreads)).then(|| Ledger::new(command)),
+            ledger: (method == Some(Method::CountThreads)).then(|| Ledger::new(command, name.as_bytes())),
             members: (method == Some(Method::SampleCpus)).then(|| Members::new(command)),
             looked_up: None,
         })

@@ -4,6 +4,7 @@ mod destination;
 
 use std::mem::ManuallyDrop;
 
+use ferf_data::attr::flag;
 use ferf_data::kind;
 use ferf_profile::{Collected, Needs, Profile};
 use ferf_session::Summary;
@@ -78,9 +79,13 @@ fn add_unsampled(profile: &mut Profile, unsampled: &[(Vec<u8>, u64)]) {
     let percent = 100.0 * missing as f64 / (missing as f64 + profile.series()[0].weight as f64);
     if percent >= NEGLIGIBLE_PERCENT {
         unsampled.iter().for_each(|(name, weight)| profile.add_unsampled(name, *weight));
+        let what = if ferf_record::sees_kernel() {
+            "the time of threads after their last sample; to see more, raise -F"
+        } else {
+            "time in the kernel, which takes root to see, or that of threads after their last sample, which takes a higher -F"
+        };
         output::tell(format_args!(
-            "ferf: {percent:.0}% of what the kernel counted is drawn as [not sampled]; to see into short processes, \
-             raise -F"
+            "ferf: {percent:.0}% of what the kernel counted is drawn as [not sampled]. It is {what}"
         ));
     }
 }
@@ -93,13 +98,16 @@ fn why_empty(summary: &Summary, choice: &Choice, samples: u64, passed: u64) -> S
     }
     let names = summary.header.events.iter().map(|one| event::name(one, None).escape_ascii().to_string());
     let names = Vec::from_iter(names).join(", ");
+    let lacks_kernel = summary.header.events.iter().all(|event| event.attr.has(flag::EXCLUDE_KERNEL));
+    let or_in_kernel =
+        if lacks_kernel { ", or have run only in the kernel, which was not sampled" } else { "" };
     match &choice.event {
         _ if samples == 0 && summary.lost() != 0 => {
             "there are no samples, because all were lost; record with a larger buffer (-m)".into()
         }
         _ if samples == 0 => format!(
-            "there are no samples. The program may have ended or slept before {names} ticked once; record for \
-             longer, at a higher frequency (-F), or with `ferf flamegraph --wall`"
+            "there are no samples. The program may have ended or slept before {names} ticked once{or_in_kernel}; record \
+             for longer, at a higher frequency (-F), or with `ferf flamegraph --wall`"
         ),
         _ if passed == 0 => format!("none of the {samples} samples passes the filters"),
         Some(event) => format!("no sample is of the event `{event}`; the events are {names}"),

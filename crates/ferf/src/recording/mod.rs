@@ -13,7 +13,6 @@ use ferf_record::{
 };
 
 use self::schedule::{Due, Schedule};
-use crate::diagnostics;
 
 /// How many of the processes that the command left running are named.
 const MOST_NAMED: usize = 3;
@@ -226,9 +225,6 @@ impl Driver<'_> {
         }
         let (finished, completed) = recorder.finish();
         let outcome = outcome.and(stopped).and(completed);
-        if let Some(unseen) = diagnostics::privileged(&finished.privileged) {
-            notify(Notice::Warning(unseen));
-        }
         if has_ended_by_itself && !finished.running.is_empty() {
             notify(Notice::Warning(left_running(&finished.running)));
         }

@@ -147,8 +147,10 @@ fn lost_samples_are_counted() {
 #[test]
 fn a_closed_pipe_ends_the_recording() {
     let Some(place) = Place::new() else { return };
-    let printed = place
-        .shell("set +o pipefail; $FERF record -o - sh -c './spin 1500; echo finished' 2> log | head -c 8");
+    let printed = place.shell(
+        "set +o pipefail; $FERF record -o - sh -c ': > ready; ./spin 1500; echo finished' 2> log | \
+         { head -c 8; cat <&0 > /dev/null & until [ -e ready ]; do sleep 0.05; done; kill $!; }",
+    );
     assert_eq!(printed, "PERFILE2");
     let log = fs::read_to_string(place.path("log")).unwrap();
     assert!(log.contains("Broken pipe") && log.contains("finished\n"), "{log}");

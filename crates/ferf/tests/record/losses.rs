@@ -78,7 +78,7 @@ fn other_programs_samples_are_not_the_commands_loss() {
     let script = "./deep 1 300; kill -STOP $PPID; : > paused; read _ < resume; kill -CONT $PPID; sleep 0.3; ./deep 1 300";
     place.shell(&format!(
         "mkfifo resume; (until [ -e paused ]; do sleep 0.05; done; ./spin 1500; echo > resume) & \
-         $FERF flamegraph -m 256 --keep out -o out.svg -- sh -c '{script}' 2> said; wait"
+         $FERF flamegraph -m 64 --keep out -o out.svg -- sh -c '{script}' 2> said; wait"
     ));
     assert!(place.ferf("script --show-lost-events -i out").contains("PERF_RECORD_LOST"));
     let said = fs::read_to_string(place.path("said")).unwrap();
@@ -148,4 +148,16 @@ fn each_of_hundreds_of_idle_threads_is_followed_to_its_end() {
     until("all have their stacks", || sleepers() >= 300);
     drop(program);
     assert!(recorder.wait().success());
+}
+
+#[test]
+fn the_short_children_of_an_attached_process_are_in_the_graph() {
+    let Some(place) = Place::new() else { return };
+    let shell = place.start("sh", "-c 'while :; do /bin/true; done'");
+    place.ferf(&format!("flamegraph -F 99 -o out.svg -p {} -- ./spin 1000", shell.0.id()));
+    // No child lives for the 10 ms to its first sample, and the children do most of the work.
+    let picture = fs::read_to_string(place.path("out.svg")).unwrap();
+    let title =
+        picture.split("<title>true: ").nth(1).and_then(|rest| rest.split('%').next()).expect(&picture);
+    assert!(title.rsplit(' ').next().unwrap().parse::<f64>().unwrap() > 40.0, "{title}");
 }

@@ -199,8 +199,11 @@ fn compare_corpus(options: &str, passed_over: &[&str]) {
     let scratch = Scratch::new();
     for file in files {
         let line = format!("report --stdio --kallsyms /dev/null --symfs none {options} -f -i {file}");
-        // See `a_slow_branch_has_a_positive_count_of_cycles`.
-        same_once(&scratch, &perf, &line, |text| without_mistakes(text).replace("-23395", "42141 "));
+        // See `a_slow_branch_has_a_positive_count_of_cycles`, and `throttled_samples_count_as_lost`.
+        let lost = if file.ends_with("throttle-3.8") { "Lost Samples: 64\n" } else { "Lost Samples: 0\n" };
+        same_once(&scratch, &perf, &line, |text| {
+            without_mistakes(text).replace("-23395", "42141 ").replace("Lost Samples: 0\n", lost)
+        });
     }
 }
 

@@ -17,7 +17,7 @@ use crate::elapsed::Waits;
 use crate::input::Input;
 use crate::profile::{self, Choice};
 use crate::recording::{self, Ending};
-use crate::{Failure, output};
+use crate::{Failure, diagnostics, output};
 
 /// Beside a kept recording's files, this one has what the kernel counted.
 const USAGE: &str = "usage.json";
@@ -74,7 +74,8 @@ impl<'a> Runner<'a> {
         if let Some(signal) = recorded.stopped_by {
             ferf_record::die_of(signal);
         }
-        let warnings = warnings.into_inner();
+        let mut warnings = warnings.into_inner();
+        warnings.extend(diagnostics::privileged(&recorded.finished.privileged));
         if !self.has_warned {
             warnings.iter().for_each(output::warn);
             self.has_warned = !warnings.is_empty();

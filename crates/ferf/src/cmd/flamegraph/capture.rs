@@ -6,7 +6,7 @@ use ferf_data::TemporaryFolder;
 use ferf_record::{CallGraph, EventList, Finished, Frequency, Notice, Options, Plan};
 
 use crate::recording::{self, Ending};
-use crate::{Failure, output};
+use crate::{Failure, diagnostics, output};
 
 /// A finished recording.
 pub struct Capture {
@@ -86,6 +86,12 @@ pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, F
         output::tell("ferf: recording; press Ctrl-C to stop and draw");
     }
     let recorded = recording::record(plan, &options, &notify)?;
+    // Without samples, the failure to draw says it.
+    if recorded.finished.samples != 0
+        && let Some(unseen) = diagnostics::privileged(&recorded.finished.privileged)
+    {
+        output::warn(unseen);
+    }
     let ending = match recorded.ending {
         Ok(ending) => Ok(ending),
         Err(error) if !error.is_out_of_room() && recorded.finished.samples == 0 => return Err(error.into()),

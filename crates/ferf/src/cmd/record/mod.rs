@@ -50,6 +50,9 @@ pub fn start(mut config: Config) -> Result<(), Failure> {
         return Ok(());
     }
     let recorded = recording::record(plan, &config.options, &notify)?;
+    if let Some(unseen) = diagnostics::privileged(&recorded.finished.privileged) {
+        notify(Notice::Warning(unseen));
+    }
     let ending = recorded.ending?;
     if let Some(bundle) = recorded.finished.file.filter(|_| config.has_sources) {
         let sources = crate::cmd::annotate::sources_of(&bundle.name())?;
