@@ -79,7 +79,9 @@ fn idle_threads(bench: &mut Bench, desk: &Desk) -> Result<(), String> {
     const SETTLING: Duration = Duration::from_secs(3);
     const SPAN: Duration = Duration::from_secs(10);
     let program = desk.start("./threads 4000 0 1")?;
-    for flags in ["", " --wall"] {
+    // Root's --wall has six events, and their files would be more than most systems allow.
+    let modes: &[&str] = if desk.user == 0 { &[""] } else { &["", " --wall"] };
+    for flags in modes {
         let line = format!("./ferf flamegraph{flags} -o idle.svg -p {}", program.0.id());
         let recorder = desk.command(&line).spawn().map(Background).map_err(failed)?;
         std::thread::sleep(SETTLING);

@@ -14,10 +14,13 @@ use crate::{Delay, Error, EventList, Frequency, Notice, Notify, Options, sys};
 
 const DEFAULT_FREQUENCY: u64 = 4000;
 
-/// How many bytes of samples wake a recorder that unwinds them. It starts early, so that most of the
-/// ring is left for the times when it must stop to read a binary.
-const UNWINDING_WATERMARK: usize = 256 << 10;
-/// The same for one that stores the copies of stacks, and so waits whenever the file is slow to take them.
+/// The fewest and the most bytes of samples that wake a recorder that unwinds them. Between these, it is woken after
+/// [`UNWINDING_DELAY`]: soon enough to find a short process's files, and rarely enough, since a wake-up costs as much as
+/// copying ten stacks.
+const UNWINDING_WATERMARK: [usize; 2] = [256 << 10, 4 << 20];
+/// In nanoseconds of CPU time.
+const UNWINDING_DELAY: u64 = 5_000_000;
+/// How many bytes wake one that stores the copies of stacks, and so waits whenever the file is slow to take them.
 const COPYING_WATERMARK: usize = 1 << 20;
 
 /// By default the kernel lets half of a ring fill first.
@@ -349,10 +352,11 @@ impl Plan<'_> {
                 attr.sample_regs_user = values::registers(None).map_err(Error::usage)?;
                 attr.sample_stack_user = terms.stack_size.unwrap_or(stack_size);
                 if !options.no_buffering {
-                    // Threads can switch far more often than a clock ticks, and waking the recorder costs them time.
-                    let watermark =
-                        if options.wall && sys::is_privileged() { 16 } else { 1 } * UNWINDING_WATERMARK;
-                    wake_after(attr, watermark);
+                    let [fewest, most] = UNWINDING_WATERMARK;
+                    let samples = attr.interval().map_or(0, |interval| UNWINDING_DELAY / interval) as usize;
+                    let by_rate = (samples * attr.sample_stack_user as usize).clamp(fewest, most);
+                    // Threads can switch far more often than a clock ticks.
+                    wake_after(attr, if options.wall && sys::is_privileged() { most } else { by_rate });
                 }
                 event.unwound = Some(if options.user_registers == 0 {
                     Dropped::StackAndRegisters

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::arena::Arena;
 use super::pool::MOST_BACKLOG;
 use super::sleepers::{Sleepers, Switch};
-use super::sweep::{Label, Layout, Origin, Records};
+use super::sweep::{Label, Layout, Origin};
 use crate::kernel::{Ring, each_record_joined, ring_key};
 
 /// The most of a copy that is taken when the pool is nearly full. That is all that helps for events whose samples all
@@ -158,8 +158,8 @@ impl Intake {
         self.sleepers.as_mut()?.take()
     }
 
-    /// Takes what the rings hold now.
-    pub fn sweep(&mut self, rings: &mut [Ring], pressure: Pressure) -> Records {
+    /// Moves what the rings hold now to the arena.
+    pub fn sweep(&mut self, rings: &mut [Ring], pressure: Pressure) {
         self.pressure = pressure;
         let mut joined = std::mem::take(&mut self.joined);
         // All ends are fixed first, since this thread may lose its CPU between two rings.
@@ -193,7 +193,6 @@ impl Intake {
             sleepers.end_sweep();
         }
         self.joined = joined;
-        Records(self.arena.take())
     }
 
     /// Notes that records may be missing from a ring after its latest one.
@@ -331,6 +330,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::unwind::sweep::Records;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Default::default() })]

@@ -97,6 +97,8 @@ impl Unwinding {
     pub fn patience(&self) -> Duration {
         if self.watches_sleepers {
             snapshot::INTERVAL
+        } else if lock(&self.tap.state).keeps_back {
+            relief::GATHERING
         } else if self.pool.is_idle() {
             Duration::MAX
         } else {
@@ -114,10 +116,14 @@ impl Unwinding {
     pub fn sweep(&mut self, is_thorough: bool) {
         self.pool.await_room();
         let rings = lock(&self.tap.rings);
+        let state = lock(&self.tap.state);
+        let is_starved = self.tap.feed.is_starved();
         // In a crowd this thread has the most to do, and so is the likeliest to lose its CPU with the rings in its hands.
-        if is_thorough || !self.tap.feed.is_starved() || rings.iter().any(Ring::is_half_full) {
-            self.tap.sweep(rings, lock(&self.tap.state));
+        if is_thorough || !is_starved || state.keeps_back || rings.iter().any(Ring::is_half_full) {
+            // A blocked thread's stack must follow the records that say what it has mapped.
+            self.tap.sweep(rings, state, is_thorough || is_starved || self.watches_sleepers);
         } else {
+            drop(state);
             drop(rings);
         }
         if !self.has_relievers && lock(&self.tap.state).intake.is_crowded() {

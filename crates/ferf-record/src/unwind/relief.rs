@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::arena::{CHUNK_SIZE, Chunk};
 use super::intake::{Intake, Pressure};
 use super::pool::{Feed, MOST_BACKLOG};
-use super::sweep::Sweep;
+use super::sweep::{Records, Sweep};
 use crate::drain::SharedRings;
 use crate::kernel::Ring;
 use crate::lock;
@@ -20,6 +20,9 @@ const RELIEVERS: u32 = 16;
 /// One reliever wakes in each such span. A short span keeps each sweep short, and so its thread is rarely preempted
 /// while the others wait for the rings.
 const TURN: Duration = Duration::from_millis(4);
+
+/// The pool is woken no more often than this. At high rates, that would cost more than the unwinding.
+pub const GATHERING: Duration = Duration::from_millis(3);
 
 /// After a burst, the arena shrinks to this many bytes.
 const KEPT_ARENA: usize = 32 * CHUNK_SIZE;
@@ -34,26 +37,36 @@ pub struct Tap {
 
 pub struct TapState {
     pub intake: Intake,
-    /// How many times the rings have been emptied.
+    /// How many times records have been submitted, and when last.
     pub sweeps: u64,
+    last_submitted: Instant,
+    /// Whether some may be waiting in the arena to be submitted.
+    pub keeps_back: bool,
 }
 
 impl Tap {
     pub fn new(rings: SharedRings, intake: Intake, feed: Feed) -> Arc<Tap> {
-        let state = Mutex::new(TapState { intake, sweeps: 0 });
+        let state =
+            Mutex::new(TapState { intake, sweeps: 0, last_submitted: Instant::now(), keeps_back: false });
         Arc::new(Tap { rings, state, feed })
     }
 
-    /// Empties the rings into the pool, unless that is full, and lets go of them.
-    pub fn sweep(&self, mut rings: MutexGuard<Vec<Ring>>, mut state: MutexGuard<TapState>) {
+    /// Empties the rings, unless the pool is full, and lets go of them. Unless it `is_urgent`, what they held may be
+    /// kept back for the next call.
+    pub fn sweep(&self, mut rings: MutexGuard<Vec<Ring>>, mut state: MutexGuard<TapState>, is_urgent: bool) {
         if self.feed.is_full() {
             return;
         }
         // Where fresh memory would cost its thread seconds, samples are thinned before the arena runs out.
         let limit = if self.feed.is_starved() { state.intake.arena.size() } else { MOST_BACKLOG };
-        let records = state.intake.sweep(&mut rings, Pressure { backlog: self.feed.backlog(), limit });
+        state.intake.sweep(&mut rings, Pressure { backlog: self.feed.backlog(), limit });
+        state.keeps_back = !is_urgent && state.last_submitted.elapsed() < GATHERING;
+        if state.keeps_back {
+            return;
+        }
         state.sweeps += 1;
-        let _call = self.feed.submit(Sweep::Records(records));
+        state.last_submitted = Instant::now();
+        let _call = self.feed.submit(Sweep::Records(Records(state.intake.arena.take())));
         drop(state);
         drop(rings);
     }
@@ -104,7 +117,7 @@ fn relieve(tap: &Weak<Tap>, mut turn: Instant) {
             && let Ok(state) = tap.state.try_lock()
             && rings.iter().any(|ring| ring.waiting() != 0)
         {
-            tap.sweep(rings, state);
+            tap.sweep(rings, state, true);
         }
     }
 }
