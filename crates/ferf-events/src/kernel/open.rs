@@ -167,7 +167,10 @@ impl Opened {
     /// Starts or stops the groups whose leaders pass `test`, and says whether any did.
     pub fn set_enabled(&self, enabled: bool, test: impl Fn(&Event) -> bool) -> Result<bool> {
         let mut found = false;
-        for (event, instance) in self.each().filter(|(event, _)| !event.is_member && test(event)) {
+        let meant = || self.each().filter(|(event, _)| !event.is_member && test(event));
+        // A spare that is on waits for its leader.
+        let spares = meant().filter(|(_, instance)| instance.is_spare);
+        for (event, instance) in spares.chain(meant().filter(|(_, instance)| !instance.is_spare)) {
             instance.file.set_enabled(enabled).doing(format_args!("switch {} on or off", event.name))?;
             found = true;
         }
@@ -233,7 +236,8 @@ fn open_with_spare(
 ) -> io::Result<Vec<Instance>> {
     let mut instances = open_everywhere(event, &event.own_attr(), target, leaders, cgroup)?;
     if let Some(attr) = event.spare_attr() {
-        let spares = open_everywhere(event, &attr, target, None, cgroup)?;
+        // In one group the two start at once, and so one interrupt serves both timers.
+        let spares = open_everywhere(event, &attr, target, Some(&instances), cgroup)?;
         instances.extend(spares.into_iter().map(|spare| Instance { is_spare: true, ..spare }));
     }
     Ok(instances)

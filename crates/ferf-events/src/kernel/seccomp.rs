@@ -1,5 +1,7 @@
 //! Finds out whether a seccomp filter, such as a container's, keeps `perf_event_open` from the kernel.
 
+use std::sync::LazyLock;
+
 use ferf_data::Attr;
 
 use crate::{files, sys};
@@ -11,7 +13,9 @@ const UNKNOWN_FLAG: u64 = 1 << 30;
 
 /// The cause and the way out, if a filter forbids perf events. No setting and no privilege helps then.
 pub fn refusal() -> Option<&'static str> {
-    forbids_events().then_some(
+    // `stat` asks for each event that the machine lacks.
+    static FORBIDS: LazyLock<bool> = LazyLock::new(forbids_events);
+    FORBIDS.then_some(
         "a seccomp filter, such as a container's, forbids the system call perf_event_open. Start a Docker \
          container with `--cap-add PERFMON`, or allow the call in the seccomp profile (`--security-opt seccomp=FILE`)",
     )
