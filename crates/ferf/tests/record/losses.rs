@@ -153,9 +153,10 @@ fn each_of_hundreds_of_idle_threads_is_followed_to_its_end() {
 #[test]
 fn the_short_children_of_an_attached_process_are_in_the_graph() {
     let Some(place) = Place::new() else { return };
-    let shell = place.start("sh", "-c 'while :; do /bin/true; done'");
-    place.ferf(&format!("flamegraph -F 99 -o out.svg -p {} -- ./spin 1000", shell.0.id()));
-    // No child lives for the 10 ms to its first sample, and the children do most of the work.
+    let shell =
+        place.start("sh", "-c 'while :; do ./spin 25; for i in $(seq 300); do /bin/true; done; done'");
+    place.ferf(&format!("flamegraph -F 99 -o out.svg -p {} -- ./spin 1500", shell.0.id()));
+    // No `true` lives for the 10 ms to its first sample, and they do most of the work.
     let picture = fs::read_to_string(place.path("out.svg")).unwrap();
     let title =
         picture.split("<title>true: ").nth(1).and_then(|rest| rest.split('%').next()).expect(&picture);
