@@ -16,6 +16,8 @@ const BUSY_RING: usize = 8 << 20;
 const UNWOUND_TRACEPOINT_RING: usize = 128 << 20;
 /// The most that a ring of spares takes: see [`Event::spare_attr`].
 const SPARE_RING: usize = 16 << 20;
+/// Beside rings whose size `-m` has chosen, one is halved down to this before the spares are given up.
+const LEAST_SPARE_RING: usize = 128 << 10;
 /// How many samples the rings of spares should hold together. The scheduler gives each busy thread about 4 ms before it
 /// comes back to the recorder, so at 997 Hz this outlasts 1,500 of them.
 const SPARE_SAMPLES: usize = 6000;
@@ -78,13 +80,16 @@ pub fn open_with_rings(
             Err(error) => return Err(error),
         };
         events = opened.events;
+        let has_spares = events.iter().any(|event| event.spare_copy.is_some());
         if options.pages.is_none() && sizes.pages > 1 {
             sizes = Sizes { pages: sizes.pages / 2, spare_pages: sizes.spare_pages.div_ceil(2) };
             let size = (sizes.pages * sys::page_size()) >> 10;
             notify(Notice::Detail(format!(
                 "too little memory may be locked; trying ring buffers of {size} KiB"
             )));
-        } else if events.iter().any(|event| event.spare_copy.is_some()) {
+        } else if has_spares && sizes.spare_pages * sys::page_size() > LEAST_SPARE_RING {
+            sizes.spare_pages /= 2;
+        } else if has_spares {
             events.iter_mut().for_each(|event| event.spare_copy = None);
             notify(Notice::Detail("too little memory may be locked; trying without spare samples".into()));
         } else {
