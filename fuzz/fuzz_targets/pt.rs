@@ -1,7 +1,7 @@
 //! An Intel PT trace with the code that it runs through: two bytes of settings, 254 of code, then packets.
 #![no_main]
 
-use ferf_hwtrace::pt::{
+use ferf_hwpackets::pt::{
     Blocks, Bounds, Config, Cutter, Detail, Listing, Memory, Pause, Period, Placement, Timing, Walker,
 };
 

@@ -1,7 +1,7 @@
 //! A buffer of Arm SPE packets.
 #![no_main]
 
-use ferf_hwtrace::spe::{Packet, Reader};
+use ferf_hwpackets::spe::{Packet, Reader};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut reader = Reader::default();

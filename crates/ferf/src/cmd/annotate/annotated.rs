@@ -4,8 +4,8 @@ use ferf_annotate::{Collected, Costs, Needs, Sources};
 use ferf_data::attr::flag;
 use ferf_session::Summary;
 use ferf_session::stack::Tally;
+use ferf_terminal::Annotator;
 use ferf_text::annotation::{Events, Style};
-use ferf_view::Annotator;
 
 use super::Showing;
 use crate::Failure;

@@ -9,8 +9,8 @@ use std::ffi::OsString;
 
 use ferf_annotate::{FunctionCosts, Listing, Needs};
 use ferf_session::in_parallel;
+use ferf_terminal::Terminal;
 use ferf_text::annotation::{self, Annotation, Events, Style};
-use ferf_view::Terminal;
 
 use crate::Failure;
 use crate::cmd::report;

@@ -9,11 +9,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use ferf_compare::{Design, is_look, level_at};
 use ferf_data::TemporaryFolder;
 use ferf_export::Access;
+use ferf_page::html;
 use ferf_profile::Profile;
-use ferf_profile::compare::{Design, is_look, level_at};
-use ferf_profile::flame::html;
 
 use crate::Failure;
 use crate::output::{self, StatusLine};

@@ -1,6 +1,6 @@
 //! A judgement as text, Markdown or JSON.
 
-use ferf_profile::compare::{Change, Interval, Presence};
+use ferf_compare::{Change, Interval, Presence};
 use ferf_text::{duration, shortened};
 use serde_json::{Value, json};
 

@@ -5,9 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ferf_compare::{NEEDS, Run};
 use ferf_data::TemporaryFolder;
 use ferf_profile::Profile;
-use ferf_profile::compare::{NEEDS, Run};
 use ferf_record::{Catalog, EventList, Finished, Frequency, Launcher, Notice, Plan, Program, Usage};
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ferf_data::CpuMode;
-use ferf_profile::compare::matching_name;
+use ferf_profile::matching_name;
 use ferf_session::stack::{Engine, Frame, Grain, Policy, Resolver, SiteId, TextId};
 use ferf_session::{Item, Verdict};
 use foldhash::HashMap;

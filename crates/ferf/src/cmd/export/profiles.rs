@@ -1,6 +1,6 @@
 //! The formats of other profilers.
 
-use ferf_profile::{firefox, folded, pprof};
+use ferf_export::{firefox, folded, pprof};
 
 use super::options::{Options, Tool};
 use crate::Failure;

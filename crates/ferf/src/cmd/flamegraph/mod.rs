@@ -9,8 +9,8 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use ferf_export::Access;
+use ferf_page::{html, svg};
 use ferf_profile::Profile;
-use ferf_profile::flame::{html, svg};
 
 pub use capture::set_defaults;
 pub use options::COMMAND;

@@ -4,8 +4,8 @@ use std::mem::ManuallyDrop;
 
 use ferf_annotate::Needs;
 use ferf_data::attr::flag;
+use ferf_page::html::{self, Extras};
 use ferf_profile::Profile;
-use ferf_profile::flame::html::{self, Extras};
 use ferf_waits::End;
 
 use crate::Failure;

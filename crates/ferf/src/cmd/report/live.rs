@@ -13,7 +13,7 @@ use super::layout::{self, Layout};
 use super::options::Options;
 use super::{Report, aggregate, sheet, stats};
 use crate::Failure;
-use ferf_view::KeyCode;
+use ferf_terminal::KeyCode;
 
 pub struct Refresh {
     profile: Profile,

@@ -1,6 +1,6 @@
 //! The fields `insnlen`, `insn` and `disasm`.
 
-use ferf_hwtrace::pt::Disassembler;
+use ferf_hwpackets::pt::Disassembler;
 use ferf_session::{Arch, Item};
 
 use super::fields::{Field, Fields};

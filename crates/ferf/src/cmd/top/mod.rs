@@ -15,7 +15,7 @@ use ferf_data::CpuMode;
 use ferf_data::attr::flag;
 use ferf_export::Access;
 use ferf_session::Traffic;
-use ferf_view::KeyCode;
+use ferf_terminal::KeyCode;
 
 use self::feed::Feed;
 pub use self::options::COMMAND;

@@ -11,8 +11,8 @@ use ferf_annotate::Needs;
 use ferf_report::{End, Part};
 use ferf_session::Summary;
 use ferf_session::stack::Tally;
+use ferf_terminal::{KeyCode, Look, Terminal};
 use ferf_text::annotation::Events;
-use ferf_view::{KeyCode, Look, Terminal};
 
 use super::Report;
 use super::grid::Grid;

@@ -1,7 +1,7 @@
 //! `-D` for Intel PT: how the trace was set up, and its packets.
 
 use ferf_data::sideband::TraceInfo;
-use ferf_hwtrace::pt::packet::{Address, Packet, Parser};
+use ferf_hwpackets::pt::packet::{Address, Packet, Parser};
 use ferf_session::PtInfo;
 
 use ferf_text::{Hex, Put, padded_hex, put};

@@ -1,7 +1,7 @@
 //! `-D` for Arm SPE: the description of the trace, and each packet.
 
 use ferf_data::feature::id;
-use ferf_hwtrace::spe::{Access, Class, Link, Operation, Packet, Vector, address};
+use ferf_hwpackets::spe::{Access, Class, Link, Operation, Packet, Vector, address};
 use ferf_session::{Item, SpeInfo};
 
 use ferf_text::{Hex, Put, put};
