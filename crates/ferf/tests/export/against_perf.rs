@@ -5,12 +5,12 @@ use std::path::Path;
 
 use ferf_testkit::assert_same_text;
 use ferf_testkit::recording::{Event, Recording, USER, at};
+use ferf_testkit::scratch::Scratch;
 
-use crate::database::{Database, Postgres, Sqlite};
-use crate::recordings::{
+use super::database::{Database, Postgres, Sqlite};
+use super::recordings::{
     ADDR, KERNEL_START, busy_machine, busy_machine_with_faults, corpus, real_program, small_profile,
 };
-use crate::run::Scratch;
 
 const OURS: [&str; 13] = [
     "line_costs_view",

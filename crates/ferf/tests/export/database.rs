@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use ferf_testkit::scratch::Scratch;
 use ferf_testkit::stdout_of;
 use rusqlite::types::Value;
-
-use crate::run::Scratch;
 
 pub trait Database {
     /// What to pass to `ferf export`.

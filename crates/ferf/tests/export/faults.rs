@@ -5,10 +5,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Stdio};
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Ran, Scratch};
 
-use crate::database::{Database, Postgres, Sqlite};
-use crate::recordings::{KERNEL_START, busy_machine, with_stacks};
-use crate::run::{FERF, Ran, Scratch};
+use super::database::{Database, Postgres, Sqlite};
+use super::recordings::{KERNEL_START, busy_machine, with_stacks};
+use crate::FERF;
 
 /// Records that are fine, and then a sample whose call chain runs past its end.
 pub fn damaged() -> Vec<u8> {

@@ -3,10 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use ferf_testkit::scratch::Scratch;
 use ferf_testkit::{stdout_of, tool};
 
-use crate::recordings::busy_machine;
-use crate::run::{FERF, Scratch};
+use super::recordings::busy_machine;
+use crate::FERF;
 
 const CONTROL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.ci/postgres");
 

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use ferf_testkit::scratch::Scratch;
 use parquet::file::reader::SerializedFileReader;
 use parquet::record::Field;
 
-use crate::database::{Database, Sqlite};
-use crate::recordings::{ADDR, KERNEL_START, busy_machine_with_faults, real_program, small_profile};
-use crate::run::Scratch;
+use super::database::{Database, Sqlite};
+use super::recordings::{ADDR, KERNEL_START, busy_machine_with_faults, real_program, small_profile};
 
 type Row = HashMap<String, String>;
 
@@ -116,7 +116,7 @@ fn machines_agree_on_ids_wherever_they_load_their_code() {
 #[test]
 fn a_binary_goes_by_its_build_id() {
     use ferf_testkit::recording::*;
-    let mut r = crate::recordings::with_stacks();
+    let mut r = super::recordings::with_stacks();
     for (pid, start, path, build_id) in
         [(1, 0x1000, "/a/app", 1), (2, 0x9000, "/b/copy", 1), (3, 0x1000, "/a/app", 2)]
     {
@@ -162,7 +162,7 @@ fn recordings_that_differ_anywhere_have_different_ids() {
 #[test]
 fn threads_have_their_own_names() {
     use ferf_testkit::recording::*;
-    let (mut r, worker) = (crate::recordings::with_stacks(), At { tid: 8, ..at(7, 2) });
+    let (mut r, worker) = (super::recordings::with_stacks(), At { tid: 8, ..at(7, 2) });
     r.comm(at(7, 1), "app").fork(worker, at(7, 2));
     for (name, time) in [("worker", 3000), ("renamed", 5000)] {
         r.sideband(3, 0, At { time, ..worker }, |f| f.i32(7).i32(8).name(name));
@@ -185,7 +185,7 @@ fn a_tracepoints_fields_can_be_joined_on_in_every_store() {
     let query = "SELECT name, number, text FROM tracepoint_fields JOIN samples ON samples.id = sample_id
                  WHERE name IN ('filename', 'ret') ORDER BY id";
     assert_eq!(Sqlite::export(&scratch, "").rows(query), ["filename||/bin/sh", "ret|-2|"]);
-    if let Some(server) = crate::database::Postgres::new() {
+    if let Some(server) = super::database::Postgres::new() {
         scratch.ferf(&format!("export {}", server.target())).ok();
         assert_eq!(server.rows(query), ["filename||/bin/sh", "ret|-2|"]);
     }

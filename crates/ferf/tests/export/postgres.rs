@@ -3,10 +3,12 @@
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 
-use crate::database::{Database, Postgres};
-use crate::faults::{damaged, halfway};
-use crate::recordings::busy_machine;
-use crate::run::{FERF, Ran, Scratch};
+use ferf_testkit::scratch::{Ran, Scratch};
+
+use super::database::{Database, Postgres};
+use super::faults::{damaged, halfway};
+use super::recordings::busy_machine;
+use crate::FERF;
 
 const COUNT: &str = "SELECT count(*) FROM samples";
 

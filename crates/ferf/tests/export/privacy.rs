@@ -3,9 +3,10 @@
 use std::os::unix::fs::PermissionsExt;
 
 use ferf_testkit::recording::{USER, at};
+use ferf_testkit::scratch::Scratch;
 
-use crate::recordings::with_stacks;
-use crate::run::{FERF, Scratch};
+use super::recordings::with_stacks;
+use crate::FERF;
 
 fn named(comm: &str) -> Scratch {
     let mut r = with_stacks();

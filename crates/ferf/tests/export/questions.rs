@@ -1,7 +1,7 @@
 //! The queries in `docs/reference/export.md`, on a profile small enough to work out the answers.
 
-use crate::database::{Database, Postgres, Sqlite};
-use crate::recordings::{KERNEL_START, small_profile};
+use super::database::{Database, Postgres, Sqlite};
+use super::recordings::{KERNEL_START, small_profile};
 
 const ANSWERS: [&[&str]; 10] = [
     &["cycles|malloc|4", "cycles|draw|1", "cycles|main|1", "cycles|parse|1"],

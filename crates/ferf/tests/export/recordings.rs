@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Random, Scratch};
 use ferf_testkit::{stdout_of, tool};
-
-use crate::run::{Random, Scratch};
 
 pub const ADDR: u64 = 1 << 3;
 pub const KERNEL_START: u64 = 0xffff_ffff_8100_0000;

@@ -1,10 +1,10 @@
 //! Each sample's call path is the stack that `ferf script` prints.
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::Scratch;
 
-use crate::database::{Database, Sqlite};
-use crate::recordings::{KERNEL_START, busy_machine, corpus, real_program, small_profile, with_stacks};
-use crate::run::Scratch;
+use super::database::{Database, Sqlite};
+use super::recordings::{KERNEL_START, busy_machine, corpus, real_program, small_profile, with_stacks};
 
 /// Returns how many frames there were.
 #[track_caller]

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use ferf_session::stack::{Engine, Policy};
 use ferf_session::{Filter, Session, Times};
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Random, Scratch};
 
-use crate::formats::firefox_stacks;
-use crate::recordings::*;
-use crate::run::{Random, Scratch};
+use super::formats::firefox_stacks;
+use super::recordings::*;
 
 /// How many samples each stack has. A stack is the thread's name and its functions from the root, with `;` between.
 type Stacks = BTreeMap<String, u64>;

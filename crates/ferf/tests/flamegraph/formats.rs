@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ferf_testkit::scratch::{Random, Scratch, squeezed};
 use ferf_testkit::{assert_same_text, tool};
 use serde_json::Value;
 
-use crate::recordings::*;
-use crate::run::{Random, Scratch, squeezed};
+use super::recordings::*;
 
 #[track_caller]
 pub fn assert_folds_as_inferno(scratch: &Scratch, perf: &Path, inferno: &Path, options: &str) {
@@ -169,5 +169,5 @@ fn a_firefox_profile_has_every_sample_in_its_thread() {
     ];
     assert_eq!(firefox_stacks(&one_second().scratch(), ""), owned(&expected));
     let expected = [("app;[waiting for a CPU]", 50), ("app;[waiting]", 200), ("app;main;work", 150)];
-    assert_eq!(firefox_stacks(&crate::wall::sleeper(false, true).scratch(), "--wall"), owned(&expected));
+    assert_eq!(firefox_stacks(&super::wall::sleeper(false, true).scratch(), "--wall"), owned(&expected));
 }

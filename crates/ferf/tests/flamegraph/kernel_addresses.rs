@@ -1,10 +1,10 @@
 //! What is made to be shared does not tell where the kernel was loaded.
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::Scratch;
 
-use crate::recordings::clock;
-use crate::run::Scratch;
-use crate::tab::{Tab, by_id, row};
+use super::recordings::clock;
+use super::tab::{Tab, by_id, row};
 
 /// Two places that one kernel may be loaded at.
 const BASES: [u64; 2] = [0xffff_ffff_9a20_0000, 0xffff_ffff_b740_0000];
@@ -119,7 +119,7 @@ fn no_shared_output_holds_an_address_or_depends_on_one() {
         let boots = BASES.map(|base| recorded(base, known));
         for line in formats.iter().map(String::as_str).chain(others) {
             let [one, other] = boots.each_ref().map(|scratch| {
-                let output = ferf_testkit::stdout_of(&mut scratch.command(crate::run::FERF, line));
+                let output = ferf_testkit::stdout_of(&mut scratch.command(crate::FERF, line));
                 let output =
                     if output.is_empty() { std::fs::read(scratch.path("out.svg")).unwrap() } else { output };
                 scratch.write("output", &output);
@@ -141,7 +141,7 @@ fn the_page_shows_the_kernels_instructions_by_their_offsets() {
     tab.show(scratch.path("flamegraph.html"));
     tab.click(&row("sys_read"));
     tab.click(&by_id("function-tab"));
-    let code = crate::run::squeezed(&tab.text("code"));
+    let code = ferf_testkit::scratch::squeezed(&tab.text("code"));
     for expected in
         ["0 mov $<hidden>,%rdi", "50.00% 7 mov <hidden>(,%rax,8),%rdx", "50.00% f call <copy_page>"]
     {

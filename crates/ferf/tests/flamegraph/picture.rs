@@ -2,7 +2,7 @@
 
 use ferf_testkit::recording::At;
 
-use crate::recordings::*;
+use super::recordings::*;
 
 #[test]
 fn each_frame_has_its_share() {
@@ -84,7 +84,7 @@ fn a_difference_gives_each_frame_its_earlier_cost() {
 #[test]
 fn the_output_is_the_same_for_any_number_of_jobs_and_from_a_pipe() {
     let mut script = Script::new(&[clock()]);
-    let mut random = crate::run::Random(1);
+    let mut random = ferf_testkit::scratch::Random(1);
     for time in 0..20_000 {
         let stack = Vec::from_iter((0..=random.below(6)).map(|_| format!("f{}", random.below(9))));
         script.sample(thread(random.below(3) as i32, time), &stack.join("|"));

@@ -1,8 +1,7 @@
 //! Recordings whose profiles are known. Their names come from a made-up library and from a copy of kallsyms.
 
 use ferf_testkit::recording::*;
-
-use crate::run::Scratch;
+use ferf_testkit::scratch::Scratch;
 
 /// Makes ferf and perf find the names.
 pub const NAMES: &str = "--symfs . --kallsyms kallsyms";

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use ferf_testkit::browser::Browser;
+use ferf_testkit::scratch::Scratch;
 use serde_json::json;
 
-use crate::recordings::NAMES;
-use crate::run::Scratch;
+use super::recordings::NAMES;
 
 pub const READY: &str = "document.body.dataset.state";
 

@@ -2,7 +2,7 @@
 
 use ferf_testkit::recording::{At, Event};
 
-use crate::recordings::*;
+use super::recordings::*;
 
 const SWITCH: u32 = 14;
 const OUT: u16 = 1 << 13;
@@ -28,7 +28,7 @@ pub fn sleeper(has_stacks: bool, has_records: bool) -> Script {
     script
 }
 
-fn folded(script: &Script) -> crate::run::Ran {
+fn folded(script: &Script) -> ferf_testkit::scratch::Ran {
     script.scratch().ferf(&format!("export {NAMES} --wall --format folded -"))
 }
 

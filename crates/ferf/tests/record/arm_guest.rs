@@ -5,9 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use ferf_testkit::place::{Place, text};
 use ferf_testkit::tool;
-
-use crate::support::{Place, text};
 
 const TURNS: [u64; 2] = [1_000_000, 3_000_000];
 

@@ -1,6 +1,8 @@
 //! The same command line gives the same attributes from both recorders.
 
-use crate::support::{FERF, Place, text};
+use ferf_testkit::place::{Place, text};
+
+use crate::FERF;
 
 fn without_size(evlist: &str) -> String {
     let lines = evlist.lines().map(|line| {

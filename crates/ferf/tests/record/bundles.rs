@@ -3,8 +3,7 @@
 use std::fs;
 
 use ferf_testkit::assert_same_text;
-
-use crate::support::{Place, text};
+use ferf_testkit::place::{Place, text};
 
 /// Reads as on a machine that has none of the binaries.
 const ELSEWHERE: &str = "script --symfs /nonexistent -F +srcline -i";
@@ -153,7 +152,7 @@ fn a_containers_file_is_not_taken_for_ours_of_the_same_name() {
     place.compile("spin.c", "-Dleaf=inner_leaf -Wl,--build-id -o inner");
     let container = place.start("unshare", "-m sh -ec 'mount --bind inner spin; exec ./spin 300000'");
     let name = format!("/proc/{}/comm", container.0.id());
-    crate::support::until("the container runs", || fs::read(&name).unwrap() == b"spin\n");
+    ferf_testkit::place::until("the container runs", || fs::read(&name).unwrap() == b"spin\n");
     place.ferf(&format!("record -q -o out -p {} ./spin 300", container.0.id()));
     drop(container);
     assert!(place.samples_in("out", "inner_leaf") > 0);
@@ -194,7 +193,7 @@ fn reading_a_bundle_leaves_nothing_behind() {
     place.shell("$FERF archive out; mkdir tmp; TMPDIR=tmp $FERF script -i out.tar.zst > /dev/null");
     assert_eq!(place.shell("ls -A tmp"), "");
     place.shell("set +o pipefail; TMPDIR=tmp $FERF script -i out.tar.zst | true");
-    crate::support::until("the copy is deleted", || place.shell("ls -A tmp").is_empty());
+    ferf_testkit::place::until("the copy is deleted", || place.shell("ls -A tmp").is_empty());
 }
 
 #[test]
@@ -218,10 +217,7 @@ fn a_binary_that_is_overwritten_is_kept_in_the_bundle_and_the_cache() {
 fn a_deleted_program_is_not_held_open() {
     let Some(place) = Place::new() else { return };
     let script = "./spin 200; rm spin; while ls -l /proc/$PPID/fd | grep -q /spin; do sleep 0.05; done";
-    place.run(
-        "timeout",
-        &format!("60 {} record -q --bundle -N -o out sh -c '{script}'", crate::support::FERF),
-    );
+    place.run("timeout", &format!("60 {} record -q --bundle -N -o out sh -c '{script}'", crate::FERF));
     assert!(place.samples_in("out", "leaf") > 0);
 }
 

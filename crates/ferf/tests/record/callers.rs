@@ -1,6 +1,8 @@
 //! The command lines with which other tools run `perf record`.
 
-use crate::support::{FERF, Place, Remote, text, until};
+use ferf_testkit::place::{Place, Remote, text, until};
+
+use crate::FERF;
 
 #[test]
 fn profilers_that_run_a_command() {

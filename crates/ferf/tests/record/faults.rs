@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{FERF, Place, text, until};
+use ferf_testkit::place::{Place, text, until};
+
+use crate::FERF;
 
 /// Each line of options is refused with its status and words, and leaves the last recording alone.
 #[track_caller]

@@ -6,7 +6,9 @@ use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
-use crate::support::{FERF, Place, Running, text, until};
+use ferf_testkit::place::{Place, Running, text, until};
+
+use crate::FERF;
 
 const MEASURERS: [&str; 3] = ["record -o out", "flamegraph -o out.svg", "stat -e task-clock"];
 

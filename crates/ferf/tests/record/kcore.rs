@@ -6,9 +6,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use ferf_testkit::place::{Place, text};
 use ferf_testkit::tool;
-
-use crate::support::{Place, text};
 
 /// The RAM disk's driver is the module. The results leave as a tar archive on the NVMe disk.
 const INIT: &str = r#"#!/bin/busybox sh

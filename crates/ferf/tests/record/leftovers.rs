@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{FERF, Place, text, until};
+use ferf_testkit::place::{Place, text, until};
+
+use crate::FERF;
 
 #[test]
 fn inject_keeps_the_file_that_it_replaces() {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Place, text, until};
+use ferf_testkit::place::{Place, text, until};
 
 /// The milliseconds that the samples of a recording stand for, if their function is `symbol`.
 fn milliseconds_in(place: &Place, recording: &str, symbol: &str) -> f64 {
@@ -148,7 +148,7 @@ fn each_of_hundreds_of_idle_threads_is_followed_to_its_end() {
     let program = place.start("sh", "-c 'exec ./threads 300 0 1 > said'");
     until("the threads are there", || fs::read(place.path("said")).is_ok_and(|said| !said.is_empty()));
     let line = format!("record -q --wall -o out -p {}", program.0.id());
-    let mut recorder = place.start(crate::support::FERF, &line);
+    let mut recorder = place.start(crate::FERF, &line);
     let sleepers = || text(&place.attempt("script -F ip,sym -i out").stdout).matches(" work\n").count();
     until("all have their stacks", || sleepers() >= 300);
     drop(program);

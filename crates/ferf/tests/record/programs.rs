@@ -2,9 +2,8 @@
 
 use std::fs;
 
+use ferf_testkit::place::{Place, Running, text, until};
 use ferf_testkit::tool;
-
-use crate::support::{Place, Running, text, until};
 
 /// The title of each frame of `out.svg`, with its percentage.
 fn frames(place: &Place) -> Vec<(String, f64)> {

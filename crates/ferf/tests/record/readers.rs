@@ -1,11 +1,10 @@
 //! What ferf records, perf 7.3, perf 6.12 and `linux-perf-data` read.
 
 use ferf_testkit::assert_same_text;
+use ferf_testkit::place::{Place, text};
 use ferf_testkit::script::assert_same_script;
 use linux_perf_data::linux_perf_event_reader::RecordType;
 use linux_perf_data::{PerfFileReader, PerfFileRecord};
-
-use crate::support::{Place, text};
 
 /// Records, and returns the text that ferf and perf agree on.
 fn read_by_all(place: &Place, record: &str, script: &str) -> Option<String> {
@@ -85,7 +84,7 @@ fn tracepoints_are_filtered() {
 #[test]
 fn the_header_describes_the_machine_as_perfs_does() {
     let (Some(place), Some(perf)) = (Place::new(), ferf_testkit::perf()) else { return };
-    let [theirs, ours] = [perf.as_os_str(), crate::support::FERF.as_ref()].map(|recorder| {
+    let [theirs, ours] = [perf.as_os_str(), crate::FERF.as_ref()].map(|recorder| {
         place.run(recorder, "record -q -B --no-bpf-event -k mono -o out true");
         let header = place.run(&perf, "report --header-only -I -i out");
         let stable = [
@@ -144,7 +143,7 @@ fn loaded_bpf_programs_are_described_as_by_perf() {
     }
     let (Some(place), Some(perf)) = (Place::as_root(), ferf_testkit::perf()) else { return };
     let Some(_program) = load().or_else(|| ferf_testkit::skip("BPF")) else { return };
-    let [theirs, ours] = [perf.as_os_str(), crate::support::FERF.as_ref()].map(|recorder| {
+    let [theirs, ours] = [perf.as_os_str(), crate::FERF.as_ref()].map(|recorder| {
         place.run(recorder, "record -q -B -o out true");
         let shown = text(&place.command(&perf, "script --show-bpf-events -i out").output().unwrap().stdout);
         shown.lines().filter(|line| line.contains("PERF_RECORD_")).collect::<Vec<_>>().join("\n")

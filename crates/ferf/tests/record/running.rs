@@ -2,7 +2,9 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use crate::support::{FERF, Place, Remote, text, until};
+use ferf_testkit::place::{Place, Remote, text, until};
+
+use crate::FERF;
 
 #[test]
 fn the_commands_status_comes_through() {

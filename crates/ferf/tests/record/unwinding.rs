@@ -1,6 +1,6 @@
 //! `--call-graph unwind`, on a program whose true stack is known.
 
-use crate::support::{Place, text};
+use ferf_testkit::place::{Place, text};
 
 /// The functions of each stack that has `bottom` for its leaf.
 fn stacks(place: &Place) -> Vec<Vec<String>> {

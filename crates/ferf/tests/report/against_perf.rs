@@ -4,9 +4,9 @@ use std::path::Path;
 
 use ferf_testkit::assert_same_text;
 use ferf_testkit::report::comparable;
+use ferf_testkit::scratch::{Scratch, with_named_vdso};
 
-use crate::profiles::busy_machine;
-use crate::run::{Scratch, with_named_vdso};
+use super::profiles::busy_machine;
 
 /// perf takes every address of a chain for a frame, and so does ferf with `--keep-unmapped`.
 #[track_caller]

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Scratch, squeezed};
 
-use crate::profiles::{kernel_sample, new_recording, with_kernel};
-use crate::run::{FERF, Scratch, squeezed};
+use super::profiles::{kernel_sample, new_recording, with_kernel};
+use crate::FERF;
 
 struct Terminal {
     tmux: PathBuf,

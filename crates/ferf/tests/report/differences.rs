@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Random, Scratch, squeezed};
 
-use crate::profiles::{BRANCH_STACK, function, kernel_sample, new_recording, with_kernel};
-use crate::run::{Random, Scratch, squeezed};
+use super::profiles::{BRANCH_STACK, function, kernel_sample, new_recording, with_kernel};
 
 fn with_stacks() -> Event {
     Event { fields: CALLCHAIN, ..Event::default() }
@@ -39,7 +39,7 @@ fn each_function_has_one_line_among_stray_addresses() {
 fn an_inlined_function_has_one_line_and_keeps_its_name() {
     let (Some(gcc), Some(nm)) = (ferf_testkit::tool("gcc"), ferf_testkit::tool("nm")) else { return };
     let scratch = Scratch::new();
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stacks/programs/known.c");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/script/stacks/programs/known.c");
     ferf_testkit::stdout_of(
         Command::new(gcc).args(["-g", "-O1", "-static", "-o"]).arg(scratch.path("app")).arg(source),
     );

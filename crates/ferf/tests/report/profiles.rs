@@ -4,9 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Random, Scratch};
 use ferf_testkit::stdout_of;
-
-use crate::run::{Random, Scratch};
 
 pub const KERNEL_START: u64 = 0xffff_ffff_8100_0000;
 pub const BRANCH_STACK: u64 = 1 << 11;
@@ -51,7 +50,7 @@ pub fn without_tip(text: String) -> String {
 
 /// Builds a program with many symbols, and returns its path.
 pub fn build_program(scratch: &Scratch) -> Option<String> {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stacks/programs/known.c");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/script/stacks/programs/known.c");
     let program = scratch.path("app");
     stdout_of(
         Command::new(ferf_testkit::tool("gcc")?).args(["-O2", "-static", "-o"]).arg(&program).arg(source),

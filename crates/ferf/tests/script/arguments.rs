@@ -1,9 +1,9 @@
 //! The command line: perf's flags, its exit statuses, and what `-v` says.
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::Scratch;
 
-use crate::forms::story;
-use crate::run::Scratch;
+use super::forms::story;
 
 #[test]
 fn each_of_perfs_flags_is_in_the_help_or_refused_by_name() {

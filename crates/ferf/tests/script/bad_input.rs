@@ -4,10 +4,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Ran, Random, Scratch};
 
-use crate::records::KERNEL_START;
-use crate::run::{FERF, Ran, Random, Scratch};
-use crate::{forms, ordering};
+use super::records::KERNEL_START;
+use super::{forms, ordering};
+use crate::FERF;
 
 /// Twenty samples of 56 bytes.
 fn samples() -> Recording {

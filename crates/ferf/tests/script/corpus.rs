@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::run::Scratch;
+use ferf_testkit::scratch::Scratch;
 
 const HARDWARE_TRACES: [&str; 2] = ["intel_pt", "ubench"];
 pub const REFUSED_BY_PERF: [&str; 2] = ["armv7.perf_3.14-3.8", "piped.header_features-4.16"];
@@ -46,7 +46,7 @@ fn masked(text: String) -> String {
             out += word;
         }
     }
-    crate::run::with_named_vdso(&out, "")
+    ferf_testkit::scratch::with_named_vdso(&out, "")
 }
 
 fn compare_all(line: &str, passed_over: &[&str]) {

@@ -1,10 +1,10 @@
 //! Where ferf departs from perf on purpose. `docs/reference/differences.md` names each of these tests.
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Scratch, squeezed};
 
-use crate::records::KERNEL_START;
-use crate::run::{Scratch, squeezed};
-use crate::{corpus, forms};
+use super::records::KERNEL_START;
+use super::{corpus, forms};
 
 fn plain() -> Recording {
     Recording::new(&[Event::default()], false)
@@ -171,7 +171,7 @@ fn shares_of_the_time_are_the_same_under_reltime() {
 #[test]
 fn branch_offsets_are_file_offsets_even_when_the_file_is_at_hand() {
     let mut r = Recording::new(&[Event { fields: 1 << 11, branch_filter: 8, ..Event::default() }], false);
-    r.mmap(at(7, 0), [0x10_0000, 0x1000, 0x2000], crate::run::FERF);
+    r.mmap(at(7, 0), [0x10_0000, 0x1000, 0x2000], crate::FERF);
     r.sample(USER, at(7, 1), 0x10_0010, |f| f.u64(1).words(&[0x10_0020, 0x10_0030, 0]));
     assert!(Scratch::with(&r).ferf("script -F ip,sym,brstackoff").ok().contains(" 0x2020/0x2030/"));
 }
@@ -196,7 +196,7 @@ fn a_big_endian_dump_shows_the_bytes_of_the_file() {
 fn a_binary_of_another_build_is_not_used_and_the_user_is_told_once() {
     let mut r = plain();
     for pid in [7, 8] {
-        r.mmap_with_build_id(at(pid, 0), [0, 1 << 30, 0], crate::run::FERF, &[0xab; 20]);
+        r.mmap_with_build_id(at(pid, 0), [0, 1 << 30, 0], crate::FERF, &[0xab; 20]);
         for step in 1..200 {
             r.sample(USER, at(pid, step), step << 14, |f| f);
         }

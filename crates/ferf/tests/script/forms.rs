@@ -1,8 +1,7 @@
 //! One story, told in every form that perf.data has.
 
 use ferf_testkit::recording::*;
-
-use crate::run::Scratch;
+use ferf_testkit::scratch::Scratch;
 
 /// A shell maps a library, forks, and the child maps another over the middle of it.
 pub fn story(big_endian: bool) -> Recording {
@@ -101,7 +100,7 @@ fn a_live_pipe_is_printed_without_waiting_for_its_end() {
     use std::process::Stdio;
 
     let scratch = Scratch::new();
-    let mut command = scratch.command(crate::run::FERF, "script -i - -F comm -F -ip,-sym");
+    let mut command = scratch.command(crate::FERF, "script -i - -F comm -F -ip,-sym");
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(&story(false).pipe()).unwrap();
     let (sender, receiver) = std::sync::mpsc::channel();

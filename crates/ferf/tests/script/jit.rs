@@ -1,8 +1,7 @@
 //! Code that a program compiles while it runs: jitdump files and perf maps.
 
 use ferf_testkit::recording::*;
-
-use crate::run::{Scratch, squeezed};
+use ferf_testkit::scratch::{Scratch, squeezed};
 
 const USE_CLOCKID: u64 = 1 << 25;
 
@@ -133,10 +132,7 @@ fn inject_takes_the_dump_from_a_bundle_whose_machine_is_gone() {
 #[test]
 fn inject_reads_and_writes_pipes() {
     let scratch = story(true, 0);
-    scratch.write(
-        "pipe",
-        scratch.command(crate::run::FERF, "inject --jit -i perf.data").output().unwrap().stdout,
-    );
+    scratch.write("pipe", scratch.command(crate::FERF, "inject --jit -i perf.data").output().unwrap().stdout);
     scratch.ferf("inject --jit -i pipe -o again.data").ok();
     assert_eq!(squeezed(&scratch.ferf(&format!("{NAMES} -i again.data")).ok()), TRUE_NAMES);
 }

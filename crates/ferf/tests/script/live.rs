@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
+use ferf_testkit::scratch::Scratch;
 use ferf_testkit::script::frame_address;
-
-use crate::run::Scratch;
 
 /// Records a shell that forks, execs, computes and sleeps. Tracepoints and `-a` need root.
 pub fn record(options: &str) -> Option<(PathBuf, Scratch)> {

@@ -1,8 +1,7 @@
 //! Random histories of processes and mappings, with tied, late and missing times.
 
 use ferf_testkit::recording::*;
-
-use crate::run::{Random, Scratch};
+use ferf_testkit::scratch::{Random, Scratch};
 
 pub fn history(seed: u64, length: u64) -> Recording {
     let event = Event { fields: CALLCHAIN, ..Event::default() };

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use ferf_testkit::recording::*;
+use ferf_testkit::scratch::{Ran, Scratch};
 
-use crate::forms::story;
-use crate::run::{FERF, Ran, Scratch};
+use super::forms::story;
+use crate::FERF;
 
 const PREAMBLE: &str = "import os, sys
 sys.path.append(os.environ['PERF_EXEC_PATH'] + '/scripts/python/Perf-Trace-Util/lib/Perf/Trace')
@@ -47,7 +48,7 @@ fn with_script(scratch: Scratch, body: &str) -> Option<Scratch> {
 
 fn live(events: &str, body: &str) -> Option<(PathBuf, Scratch)> {
     let (perf, scratch) =
-        crate::live::record(&format!("record -g -d --switch-events -e cpu-clock/period=1000000/ {events}"))?;
+        super::live::record(&format!("record -g -d --switch-events -e cpu-clock/period=1000000/ {events}"))?;
     Some((perf, with_script(scratch, body)?))
 }
 
@@ -107,11 +108,11 @@ fn sideband_lines_keep_their_place_among_a_scripts() {
 fn branches_registers_and_throttling_reach_handlers_as_in_perf() {
     let Some(perf) = ferf_testkit::perf() else { return };
     // A long description of a data source overflows a buffer in perf.
-    let samples = crate::records::every_field_with_sources(false, 0x3e2);
-    for recording in [samples, crate::records::every_sideband(SAMPLE_ID_ALL, false)] {
+    let samples = super::records::every_field_with_sources(false, 0x3e2);
+    for recording in [samples, super::records::every_sideband(SAMPLE_ID_ALL, false)] {
         // perf leaves a hole in the tuples of `values`, which Python cannot print.
         let Some(scratch) = with_script(
-            crate::records::with_kernel(&recording),
+            super::records::with_kernel(&recording),
             &ECHO.replace("if not (", "if key != 'values' and not ("),
         ) else {
             return;
@@ -134,7 +135,7 @@ fn a_thread_that_has_gone_has_perfs_number() {
 #[test]
 fn long_data_sources_counts_and_mappings_reach_handlers_whole() {
     let body = "def process_event(e): print(e['sample']['datasrc_decode'], e['sample']['values'], e['dso_map_end'] - e['dso_map_start'])";
-    let Some(scratch) = with_script(crate::records::with_kernel(&crate::records::every_field(false)), body)
+    let Some(scratch) = with_script(super::records::with_kernel(&super::records::every_field(false)), body)
     else {
         return;
     };
@@ -274,7 +275,7 @@ fn a_scripts_failure_is_shown_and_is_ferfs_too() {
         ("def process_event(e): sys.exit(0)", 0, &[]),
         ("def process_event(e): os.abort()", 134, &["s.py", "SIGABRT"]),
     ] {
-        let Some(scratch) = with_script(Scratch::with(&crate::ordering::history(1, 20_000)), body) else {
+        let Some(scratch) = with_script(Scratch::with(&super::ordering::history(1, 20_000)), body) else {
             return;
         };
         let ran = scratch.ferf("script -s s.py");
@@ -288,7 +289,7 @@ fn ctrl_c_still_lets_the_script_report() {
     let body = "import signal\nseen = 0\ndef process_event(e):\n    global seen\n    seen += 1\n    \
                 if seen == 1: [os.kill(pid, signal.SIGINT) for pid in (os.getppid(), os.getpid())]\n\
                 def trace_end(): print(seen)";
-    let Some(scratch) = with_script(Scratch::with(&crate::ordering::history(1, 100_000)), body) else {
+    let Some(scratch) = with_script(Scratch::with(&super::ordering::history(1, 100_000)), body) else {
         return;
     };
     assert!((1..20_000).contains(&scratch.ferf("script s.py").ok().trim().parse::<u32>().unwrap()));

@@ -1,8 +1,7 @@
 //! Every kind of record and every sample field, including those that this machine cannot record.
 
 use ferf_testkit::recording::*;
-
-use crate::run::{Random, Scratch, squeezed};
+use ferf_testkit::scratch::{Random, Scratch, squeezed};
 
 pub const KERNEL_START: u64 = 0xffff_ffff_8100_0000;
 const BPF: u64 = 0xffff_ffff_c000_0000;

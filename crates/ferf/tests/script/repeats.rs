@@ -2,8 +2,7 @@
 
 use ferf_testkit::assert_same_text;
 use ferf_testkit::recording::*;
-
-use crate::run::{Random, Scratch};
+use ferf_testkit::scratch::{Random, Scratch};
 
 const PAGES: u64 = 6;
 

@@ -2,8 +2,10 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use crate::run::{FERF, Ran, Scratch};
-use crate::{with_program, with_tracepoints};
+use ferf_testkit::scratch::{Ran, Scratch};
+
+use super::{with_program, with_tracepoints};
+use crate::FERF;
 
 const CALLS: &str = "-x, -e syscalls:sys_enter_getpgid";
 

@@ -1,6 +1,9 @@
 //! The three formats, beside perf's.
 
-use crate::run::{FERF, Ran, Scratch};
+use ferf_testkit::place::Running;
+use ferf_testkit::scratch::{Ran, Scratch};
+
+use crate::FERF;
 
 /// Every figure becomes zeros that end where it did; outside text, one zero.
 fn shape(text: &str, keeps_columns: bool) -> String {
@@ -24,7 +27,7 @@ fn shape(text: &str, keeps_columns: bool) -> String {
 fn each_format_has_perfs_shape() {
     let (Some(perf), Some(())) = (ferf_testkit::perf(), ferf_testkit::may_record()) else { return };
     let scratch = Scratch::new();
-    let sleeper = crate::Running(scratch.command("sleep", "600").spawn().unwrap());
+    let sleeper = Running(scratch.command("sleep", "600").spawn().unwrap());
     let mut lines = Vec::from_iter(
         ["-e minor-faults,task-clock,faults:u true", "-r 3 -e task-clock true", "-n true"].map(String::from),
     );
@@ -83,7 +86,7 @@ fn a_threads_name_stays_one_cell() {
     let scratch = Scratch::new();
     std::os::unix::fs::symlink("/bin/sh", scratch.path("=a,b\nc")).unwrap();
     let mut shell = scratch.command(scratch.path("=a,b\nc"), "-s");
-    let shell = crate::Running(shell.stdin(std::process::Stdio::piped()).spawn().unwrap());
+    let shell = Running(shell.stdin(std::process::Stdio::piped()).spawn().unwrap());
     let pid = shell.0.id();
     // The first run lasts until the kernel has surely named the new program.
     let line = format!("stat --log-fd 1 -x, --per-thread -e cs -p {pid} sleep 0.05");
@@ -98,7 +101,7 @@ fn no_name_reaches_the_terminal_as_an_escape_sequence() {
     let name = "a\x1b]0;b\x07\u{9b}c";
     std::os::unix::fs::symlink("/bin/sh", scratch.path(name)).unwrap();
     let mut shell = scratch.command(scratch.path(name), "-s");
-    let shell = crate::Running(shell.stdin(std::process::Stdio::piped()).spawn().unwrap());
+    let shell = Running(shell.stdin(std::process::Stdio::piped()).spawn().unwrap());
     scratch.write("script", "kill -TERM $$");
     let sysfs = ferf_testkit::machines::sysfs(&[
         ("odd/type", "1"),

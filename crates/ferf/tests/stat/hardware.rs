@@ -1,10 +1,10 @@
 //! Hardware counters, against the made-up PMUs of `pmu.c`.
 
 use ferf_testkit::machines::sysfs;
+use ferf_testkit::place::Running;
+use ferf_testkit::scratch::Ran;
 
-use crate::Running;
-use crate::run::Ran;
-use crate::users::{Shared, User, two_cpus, users};
+use super::users::{Shared, User, two_cpus, users};
 
 type Files = &'static [(&'static str, &'static str)];
 

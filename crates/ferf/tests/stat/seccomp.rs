@@ -1,9 +1,9 @@
 //! What each command says under a seccomp filter.
 
 use ferf_testkit::machines::{SKYLAKE, sysfs};
+use ferf_testkit::scratch::Ran;
 
-use crate::run::Ran;
-use crate::users::{Shared, User, users};
+use super::users::{Shared, User, users};
 
 fn with_filter() -> Option<Shared> {
     let shared = Shared::new()?;

@@ -3,9 +3,10 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::Running;
-use crate::run::Ran;
-use crate::users::{Shared, User, two_cpus};
+use ferf_testkit::place::Running;
+use ferf_testkit::scratch::Ran;
+
+use super::users::{Shared, User, two_cpus};
 
 /// The field before the unit on each line of an event, from `-x,`.
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::run::{Ran, Scratch};
+use ferf_testkit::scratch::{Ran, Scratch};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum User {

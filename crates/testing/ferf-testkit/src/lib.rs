@@ -9,9 +9,11 @@
 
 pub mod browser;
 pub mod machines;
+pub mod place;
 pub mod pt;
 pub mod recording;
 pub mod report;
+pub mod scratch;
 pub mod script;
 pub mod spe;
 mod tools;
@@ -44,6 +46,12 @@ fn path_from(variable: &str, what: &str) -> Option<PathBuf> {
         Some(path) if path.exists() => Some(path),
         _ => skip(&format!("{what} (set {variable})")),
     }
+}
+
+/// The ferf that cargo built for the running test, whose own binary is in the folder `deps` beside it.
+fn ferf_binary() -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    test.parent().unwrap().with_file_name("ferf")
 }
 
 /// The reference, perf 7.3.

@@ -1,0 +1,12 @@
+//! `ferf flamegraph`, and the profile formats of `ferf export`, beside the tools that read them.
+
+mod agreement;
+mod bad_input;
+mod formats;
+mod kernel_addresses;
+mod live;
+mod page;
+mod picture;
+mod recordings;
+mod tab;
+mod wall;

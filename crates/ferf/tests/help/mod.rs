@@ -1,0 +1,4 @@
+//! `ferf help`, the manual pages and the guides.
+
+mod guides;
+mod manual;

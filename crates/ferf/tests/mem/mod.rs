@@ -1,0 +1,4 @@
+//! `ferf mem`.
+
+mod record;
+mod report;
