@@ -3,6 +3,7 @@
 use std::os::fd::AsRawFd;
 
 use ferf_data::{Endian, Recording};
+use ferf_profile::wakers;
 use ferf_session::Summary;
 use ferf_waits::{Detail, End, Model, PathError, Read};
 
@@ -98,7 +99,7 @@ impl<'a> Waits<'a> {
         self.summary.warnings.iter().for_each(output::warn);
         let has_waits = self.model.threads.iter().any(|thread| !thread.spans.is_empty());
         if contents.ticks == 0 && !has_waits {
-            let events = crate::cmd::report::event_names(&self.summary).join(&b", "[..]);
+            let events = ferf_text::event::event_names(&self.summary).join(&b", "[..]);
             let events = String::from_utf8_lossy(&events);
             return Err(self.failure(format_args!(
                 "--wall needs a clock and context switches, and the events are {events}; {RECIPE}"
@@ -150,4 +151,9 @@ pub fn open(input: &Input) -> Result<Recording, Failure> {
     // Freeing every span would only delay the answer.
     std::mem::forget(waits);
     derived
+}
+
+pub fn pairs(input: &Input, waits: &Waits) -> Result<Vec<wakers::Pair>, Failure> {
+    let policy = ferf_session::stack::Policy { max_frames: usize::MAX, ..input.policy };
+    Ok(wakers::pairs(wakers::named(input.start(waits.derive(Detail::Pairs)?)?, policy)?))
 }

@@ -41,6 +41,11 @@ impl Failure {
         Failure { message: message.to_string(), status, is_lacking: false }
     }
 
+    /// Events cannot be opened. One that ferf does not know may be in a real perf's tables.
+    pub fn unusable(error: ferf_record::Error) -> Failure {
+        if error.is_usage() { Failure::lacking(error) } else { Failure::with_status(1, error) }
+    }
+
     /// Ends with this status and no message.
     pub fn silent(status: u8) -> Failure {
         Failure::with_status(status, "")
@@ -69,5 +74,11 @@ impl From<ferf_scripting::Error> for Failure {
             ferf_scripting::Error::Failed(message) => Failure::new(message),
             ferf_scripting::Error::Ended { status, message } => Failure::with_status(status, message),
         }
+    }
+}
+
+impl From<ferf_record::Error> for Failure {
+    fn from(error: ferf_record::Error) -> Failure {
+        if error.is_usage() { Failure::usage(error) } else { Failure::new(error) }
     }
 }

@@ -1,6 +1,8 @@
 //! The `ferf` program: arguments, the terminal, and perf's text formats.
 
+mod annotated;
 mod args;
+mod bundled;
 mod cmd;
 mod diagnostics;
 mod elapsed;
@@ -14,7 +16,9 @@ mod manual;
 mod output;
 mod profile;
 mod recording;
+mod reporting;
 mod settings;
+mod showing;
 mod shrinking;
 mod stand_in;
 mod verdict;

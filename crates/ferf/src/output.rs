@@ -92,3 +92,23 @@ impl Drop for StatusLine {
         }
     }
 }
+
+/// Standard output, which on a terminal lets no name move the cursor or change a mode.
+pub struct Page {
+    stdout: Stdout,
+    is_coloured: bool,
+}
+
+impl Page {
+    pub fn open(is_coloured: bool) -> Result<Page, Failure> {
+        Ok(Page { stdout: Stdout::open()?, is_coloured })
+    }
+
+    pub fn write(&mut self, text: &[u8]) -> Result<(), Failure> {
+        if self.is_coloured {
+            self.stdout.write_styled(&ferf_table::coloured(&harmless(text)))
+        } else {
+            self.stdout.write(text)
+        }
+    }
+}

@@ -10,10 +10,10 @@ use ferf_text::{duration, shortened};
 use ferf_waits::{Model, Split};
 use serde_json::{Value, json};
 
-use crate::cmd::annotate::{Annotated, Showing};
-use crate::cmd::report;
+use crate::annotated::Annotated;
 use crate::elapsed::Waits;
 use crate::input::Input;
+use crate::showing::Showing;
 use crate::{Failure, diagnostics, gaps};
 use ferf_text::percent;
 
@@ -97,7 +97,7 @@ impl Verdict {
                 && filter.tids.as_ref().is_none_or(|tids| tids.contains(&thread.tid))
                 && filter.comms.as_ref().is_none_or(|comms| comms.contains(&thread.name))
         });
-        let names = report::event_names(&annotated.summary);
+        let names = ferf_text::event::event_names(&annotated.summary);
         let events = ferf_profile::main_events(&names, |event| costs.all.of(event).samples != 0);
         let all = costs.all.of_all(&events);
         let share = |sums: &ferf_annotate::Sums| percent(sums.of_all(&events).period, all.period);
@@ -112,7 +112,7 @@ impl Verdict {
             percent: percent(period, all.period),
         });
         let waits = waits.filter(|_| model.contents.explained_waits != 0);
-        let pairs = waits.map(|waits| report::pairs(input, waits)).transpose()?.unwrap_or_default();
+        let pairs = waits.map(|waits| crate::elapsed::pairs(input, waits)).transpose()?.unwrap_or_default();
         let blocked = pairs.iter().map(|pair| pair.nanoseconds).sum();
         let pairs = pairs.iter().map(|pair| Entry {
             name: pair.waiter.text(4),

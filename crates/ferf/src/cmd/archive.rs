@@ -78,7 +78,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 
     let cache = ferf_symbols::Search::default().build_id_cache;
     let sources =
-        config.has_sources.then(|| crate::cmd::annotate::sources_of(&input)).transpose()?.unwrap_or_default();
+        config.has_sources.then(|| crate::bundled::sources_of(&input)).transpose()?.unwrap_or_default();
     let summary = bundle::archive(&input, &destination, shape, cache.as_deref(), &sources)?;
     for name in &summary.missing {
         output::warn(format_args!(

@@ -1,6 +1,7 @@
 //! What `flamegraph` and `export` share: reading a recording into a profile, and writing one file from it.
 
 mod destination;
+pub mod page;
 
 use std::mem::ManuallyDrop;
 

@@ -1,7 +1,11 @@
 //! Drives the recorder for a command that records until something ends. The signals, the control channel, the timers
 //! and the user's command are attended to here, since the recorder knows none of them.
 
+mod command;
+pub mod options;
 mod schedule;
+
+pub use command::{configured, set_defaults, start};
 
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};

@@ -10,7 +10,6 @@ use std::sync::OnceLock;
 use ferf_record::CallGraph;
 
 use crate::args::Applied;
-use crate::cmd::report;
 use crate::{Failure, output};
 
 /// Far more than anyone writes.
@@ -46,7 +45,7 @@ impl Settings {
     }
 
     fn set_tree_style(&mut self, value: &str) -> Applied {
-        report::TreeStyle::default().parse(value).map(|()| self.tree_style.push(value.to_owned()))
+        ferf_table::TreeStyle::default().parse(value).map(|()| self.tree_style.push(value.to_owned()))
     }
 
     fn set_report_flag(&mut self, name: &str, value: &str) -> Applied {

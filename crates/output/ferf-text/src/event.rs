@@ -2,7 +2,7 @@
 
 use ferf_data::attr::{event_type, flag, software};
 use ferf_data::{Attr, Event};
-use ferf_session::Item;
+use ferf_session::{Item, Summary};
 use ferf_tracepoint::Tracepoint;
 
 const HARDWARE: [&str; 10] = [
@@ -33,6 +33,12 @@ const SOFTWARE: [&str; 10] = [
 /// The name of the event at `index` in the item's header.
 pub fn event_name(item: &Item, index: usize) -> Vec<u8> {
     name(&item.header().events[index], item.tracepoint(index))
+}
+
+/// The names of all the events of a recording that has been read.
+pub fn event_names(summary: &Summary) -> Vec<Vec<u8>> {
+    let events = summary.header.events.iter().enumerate();
+    events.map(|(index, event)| name(event, summary.tracepoint(index))).collect()
 }
 
 pub fn name(event: &Event, tracepoint: Option<&Tracepoint>) -> Vec<u8> {

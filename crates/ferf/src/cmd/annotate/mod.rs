@@ -1,7 +1,5 @@
 //! `ferf annotate`: what each instruction and each line of a function cost.
 
-mod annotated;
-mod bundled;
 mod options;
 
 use std::collections::HashSet;
@@ -13,11 +11,11 @@ use ferf_terminal::Terminal;
 use ferf_text::annotation::{self, Annotation, Events, Style};
 
 use crate::Failure;
-use crate::cmd::report;
+use crate::annotated::Annotated;
 use crate::output::{self, Stdout};
-pub use annotated::Annotated;
-pub use bundled::sources_of;
-pub use options::{COMMAND, Showing};
+use crate::reporting;
+use crate::showing::Showing;
+pub use options::COMMAND;
 use options::{Layout, Options};
 
 /// How many functions' text is held at once.
@@ -28,7 +26,7 @@ const MOST_NOTES: usize = 10;
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let options = options::parse(arguments)?;
     let layout = match options.layout {
-        None | Some(Layout::Browser) if report::can_browse(&options.input) => Layout::Browser,
+        None | Some(Layout::Browser) if reporting::can_browse(&options.input) => Layout::Browser,
         None | Some(Layout::Browser) => Layout::Stdio,
         Some(layout) => layout,
     };
@@ -46,7 +44,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let (mut stdout, mut told) = (Stdout::open()?, HashSet::new());
     for (events, functions) in chosen.iter().filter(|chosen| !chosen.1.is_empty()) {
         if layout == Layout::Browser {
-            browse(&annotated, events, functions, &options.showing).map_err(report::terminal_failure)?;
+            browse(&annotated, events, functions, &options.showing).map_err(reporting::terminal_failure)?;
             continue;
         }
         for batch in functions.chunks(BATCH) {

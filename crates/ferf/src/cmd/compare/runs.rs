@@ -12,7 +12,6 @@ use ferf_record::{Catalog, EventList, Finished, Frequency, Launcher, Notice, Pla
 use serde_json::{Value, json};
 
 use super::options::Options;
-use crate::cmd::flamegraph;
 use crate::elapsed::Waits;
 use crate::input::Input;
 use crate::profile::{self, Choice};
@@ -115,7 +114,7 @@ impl<'a> Runner<'a> {
             .into_iter()
             .chain(counters.map(|name| format!("{name}/period=1000003,call-graph=no/")));
         options.events = events.map(|text| EventList { text, filters: Vec::new() }).collect();
-        flamegraph::set_defaults(&mut options);
+        crate::recording::set_defaults(&mut options);
         options.prepares_runtimes = self.options.prepares_runtimes;
         options
     }
@@ -170,7 +169,7 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
     figures.extend(
         COUNTERS.map(|name| (name, sum(&|series| series.name.split([':', '/']).next() == Some(name)))),
     );
-    let names = crate::cmd::report::event_names(&waits.summary);
+    let names = ferf_text::event::event_names(&waits.summary);
     let event = String::from_utf8_lossy(names.first().map_or(&[][..], Vec::as_slice)).into_owned();
     let profile = if input.elapsed.wall {
         profile::collect(&input, &Choice::default(), NEEDS)?.profile?

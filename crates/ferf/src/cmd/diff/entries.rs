@@ -69,7 +69,7 @@ pub fn read(input: &Input, options: &Options) -> Result<Vec<(Vec<u8>, Entries)>,
     let folded = session.fold(|| (engine.resolver(), HashMap::default()), add);
     folded.result?;
     let (names, mut events) =
-        (crate::cmd::report::event_names(&folded.summary), BTreeMap::<usize, Entries>::new());
+        (ferf_text::event::event_names(&folded.summary), BTreeMap::<usize, Entries>::new());
     let text = |id| String::from_utf8_lossy(tables.text(id)).into_owned();
     for (&Sampled { event, site, comm, tid, cpu }, &period) in folded.states.iter().flat_map(|state| &state.1)
     {

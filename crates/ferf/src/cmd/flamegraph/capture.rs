@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ferf_data::TemporaryFolder;
-use ferf_record::{CallGraph, EventList, Finished, Frequency, Notice, Options, Plan};
+use ferf_record::{EventList, Finished, Notice, Plan};
 
 use crate::recording::{self, Ending};
 use crate::{Failure, diagnostics, output};
@@ -38,19 +38,6 @@ impl Capture {
     }
 }
 
-/// What suits any program.
-pub fn set_defaults(options: &mut Options) {
-    options.frequency.get_or_insert(Frequency::GENTLE);
-    // Few programs are built with frame pointers.
-    let can_unwind = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
-    options.call_graph.get_or_insert(if can_unwind { CallGraph::UNWIND } else { CallGraph::DEFAULT });
-    options.prepares_runtimes = true;
-    options.sees_short_processes = true;
-    options.with_children = true;
-    // It is the clock of jitdumps.
-    options.clock.get_or_insert(libc::CLOCK_MONOTONIC);
-}
-
 /// With `takes_stdout`, the graph goes to standard output, so the command's own output must not.
 pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, Failure> {
     let (choice, verbose) = (&drawing.choice, drawing.input.is_verbose());
@@ -64,7 +51,7 @@ pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, F
         options.output = Some(folder.path().join("data"));
     }
     options.bundle_apart = (!options.bundle).then(|| folder.path().to_owned());
-    set_defaults(&mut options);
+    recording::set_defaults(&mut options);
     options.prepares_runtimes = !drawing.leaves_runtimes_alone;
     options.events.extend(choice.event.as_deref().map(event));
     // The verdict splits the elapsed time by these.

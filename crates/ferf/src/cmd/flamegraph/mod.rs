@@ -2,7 +2,6 @@
 
 mod capture;
 mod options;
-mod page;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -12,9 +11,8 @@ use ferf_export::Access;
 use ferf_page::{html, svg};
 use ferf_profile::Profile;
 
-pub use capture::set_defaults;
+use crate::profile::page::Page;
 pub use options::COMMAND;
-pub use page::Page;
 
 use crate::input::Input;
 use crate::profile::{self, Destination, Read};

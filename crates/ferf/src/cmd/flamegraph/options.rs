@@ -7,11 +7,11 @@ use ferf_record::{Frequency, values};
 
 use crate::Failure;
 use crate::args::{Command, Opt};
-use crate::cmd::annotate::Showing;
 use crate::elapsed::Elapsed;
 use crate::filter;
 use crate::input::Input;
 use crate::profile::Choice;
+use crate::showing::Showing;
 
 #[derive(Default)]
 pub struct Options {

@@ -7,9 +7,9 @@ use ferf_session::stack::{Engine, Frame, Policy, Resolver};
 use ferf_session::{Filter, Item, Render, Select};
 
 use crate::Failure;
-use crate::cmd::report::options::Options;
-use crate::cmd::report::{self, Page};
 use crate::filter::Switch;
+use crate::output::Page;
+use crate::reporting::{self, Options};
 use ferf_text::{Put, page_size, put};
 
 struct Selector<'a> {
@@ -97,7 +97,7 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     options.switch.check(&session)?;
     let engine = Engine::new(Policy::default());
     let (separator, physical, page_size) =
-        (options.separator.as_deref(), options.accesses.physical, options.accesses.page_size);
+        (options.table.separator.as_deref(), options.accesses.physical, options.accesses.page_size);
     let new_renderer = || Renderer {
         resolver: engine.resolver(),
         separator: separator.unwrap_or(b" "),
@@ -107,7 +107,7 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     let selector = Selector {
         filter: session.filter(),
         switch: &mut options.switch,
-        hides_unresolved: options.hides_unresolved,
+        hides_unresolved: options.table.hides_unresolved,
         pads: separator.is_none(),
     };
 
@@ -117,7 +117,7 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     page.write(format!("# PID, TID, IP, ADDR, {physical}{size}LOCAL WEIGHT, DSRC, SYMBOL\n").as_bytes())?;
     let (_, summary, result) =
         session.run(selector, new_renderer, |text: &mut Vec<u8>| page.write(text).map(|()| text.clear()));
-    report::conclude(&summary, &engine.tally(), &options);
+    reporting::conclude(&summary, &engine.tally(), &options);
     // Freeing every symbol table one by one would only delay the exit.
     std::mem::forget((summary, engine));
     result

@@ -1,7 +1,7 @@
 //! `ferf mem`: where loads and stores were served from, and how long they took.
 
 mod dump;
-pub mod record;
+mod record;
 mod report;
 mod summary;
 
@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value};
 pub use record::COMMAND as RECORD;
-pub use report::{COMMAND as REPORT, Choices};
+pub use report::COMMAND as REPORT;
 
 /// The options that may come before the subcommand, spelt as it takes them.
 type Leading = Vec<OsString>;

@@ -6,17 +6,8 @@ use ferf_data::attr::sample_type as field;
 use ferf_record::{Catalog, EventList, MemoryEvent, MemoryRequest};
 
 use crate::args::{Applied, Command, Opt, Value};
-use crate::cmd::record::options::{self as general, Config};
+use crate::recording::options::{self as general, Accesses, Config};
 use crate::{Failure, output};
-
-/// The options that `record` lacks.
-#[derive(Default)]
-pub struct Choices {
-    /// Whether loads, and whether stores.
-    operations: Option<(bool, bool)>,
-    tags: Vec<String>,
-    latency: Option<u32>,
-}
 
 #[rustfmt::skip]
 const OWN: &[Opt<Config>] = &[
@@ -62,7 +53,7 @@ fn operations(config: &mut Config, value: Value) -> Applied {
 }
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
-    let mut config = crate::cmd::record::configured()?;
+    let mut config = crate::recording::configured()?;
     if arguments.first().is_some_and(|first| first == "-h" || first == "--help") {
         return HELP.parse_all(arguments, &mut config);
     }
@@ -87,7 +78,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     }
     options.events.splice(..0, events.into_iter().map(|text| EventList { text, filters: Vec::new() }));
     options.sample_fields |= field::ADDR | if loads { field::WEIGHT_STRUCT } else { 0 };
-    crate::cmd::record::start(config)
+    crate::recording::start(config)
 }
 
 /// On standard error, as in perf.
@@ -99,7 +90,7 @@ fn list(ways: &[MemoryEvent], verbose: bool) {
 }
 
 /// Whether loads are wanted, and whether stores. A tag may be given by any part of it.
-fn wanted(choices: &Choices, ways: &[MemoryEvent]) -> Result<(bool, bool), Failure> {
+fn wanted(choices: &Accesses, ways: &[MemoryEvent]) -> Result<(bool, bool), Failure> {
     let unchosen = choices.tags.is_empty();
     let (mut loads, mut stores) = choices.operations.unwrap_or((unchosen, unchosen));
     for tag in &choices.tags {

@@ -5,19 +5,9 @@ use std::ffi::OsString;
 use super::{dump, summary};
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value};
-use crate::cmd::report::options::{self, Options};
 use crate::filter::{self, Switch};
 use crate::input::Input;
-
-/// The options that `report` lacks.
-#[derive(Default)]
-pub struct Choices {
-    only_stores: bool,
-    pub physical: bool,
-    pub page_size: bool,
-    dumps: bool,
-    sums_up: bool,
-}
+use crate::reporting::options::{self, Accesses, Options};
 
 fn set_type(options: &mut Options, value: Value) -> Applied {
     let kinds = value.text()?.to_ascii_lowercase();
@@ -75,9 +65,10 @@ pub static COMMAND: Command<Options> = Command {
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::new();
-    (options.memory, options.shows_samples) = (true, true);
+    options.table.memory = true;
+    options.table.shows_samples = true;
     options.parse(&COMMAND, arguments)?;
-    let Choices { only_stores, physical, page_size, dumps, sums_up } = options.accesses;
+    let Accesses { only_stores, physical, page_size, dumps, sums_up } = options.accesses;
     if dumps && sums_up {
         return Err(COMMAND.misuse("-D and --summary exclude each other"));
     }
@@ -94,8 +85,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         (false, true) => Some("local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked"),
         (false, false) => None,
     };
-    options.sort = options.sort.take().or(usual.map(str::to_owned)).map(|keys| {
+    options.table.sort = options.table.sort.take().or(usual.map(str::to_owned)).map(|keys| {
         keys + if physical { ",phys_daddr" } else { "" } + if page_size { ",data_page_size" } else { "" }
     });
-    crate::cmd::report::run_with(options)
+    crate::reporting::run(options)
 }

@@ -9,8 +9,8 @@ use ferf_report::{Aggregated, End, Mode, NONE, Part, Plan, Profile, Sum};
 use foldhash::{HashMap, HashSet};
 
 use crate::Failure;
-use crate::cmd::report::options::Options;
-use crate::cmd::report::{self, Page};
+use crate::output::Page;
+use crate::reporting::{self, Options};
 use ferf_text::percent;
 use ferf_text::{Put, memory, put};
 
@@ -68,11 +68,12 @@ fn accesses(profile: &Profile) -> impl Iterator<Item = Access> {
 
 pub fn run(mut options: Options) -> Result<(), Failure> {
     let session = options.input.session()?;
-    let (hides_unresolved, symbol_filter) = (options.hides_unresolved, options.symbol_filter.clone());
+    let (hides_unresolved, symbol_filter) =
+        (options.table.hides_unresolved, options.table.symbol_filter.clone());
     let plan =
         Plan { mode: Mode::Memory, parts: PARTS.into(), hides_unresolved, symbol_filter, ..Plan::default() };
-    let Aggregated { profile, summary, tally, result } = report::aggregate(session, plan, &mut options)?;
-    report::conclude(&summary, &tally, &options);
+    let Aggregated { profile, summary, tally, result } = reporting::aggregate(session, plan, &mut options)?;
+    reporting::conclude(&summary, &tally, &options);
     let result = result.map_err(Failure::from);
 
     let count =

@@ -5,32 +5,34 @@ use ferf_text::annotation::{Figure, Style, put_ranked_lines};
 
 use super::Options;
 use crate::Failure;
-use crate::cmd::annotate::Annotated;
+use crate::annotated::Annotated;
 use crate::output::{self, Stdout};
+use crate::reporting;
 
 /// Without `--percent-limit`, lines with a smaller total share are left out.
 const LEAST_PERCENT: f64 = 0.1;
 
 pub fn run(options: Options) -> Result<(), Failure> {
-    if options.sort.is_some()
-        || options.fields.is_some()
-        || options.is_hierarchy
-        || options.separator.is_some()
+    if options.table.sort.is_some()
+        || options.table.fields.is_some()
+        || options.table.is_hierarchy
+        || options.table.separator.is_some()
     {
         return Err(super::COMMAND
             .misuse("--lines has its own columns, so it takes no --sort, --fields, -t or --hierarchy"));
     }
     let annotated = Annotated::read(&options.input, &options.showing, Needs::Lines)?;
     let Annotated { costs, sources, summary, tally } = &annotated;
-    let figure = match (options.shows_samples, options.shows_period) {
+    let figure = match (options.table.shows_samples, options.table.shows_period) {
         (true, _) => Figure::Samples,
         (_, true) => Figure::Period,
         _ => Figure::Percent,
     };
-    let (is_coloured, full_paths) = (options.showing.is_coloured(), options.full_source_path);
+    let (is_coloured, full_paths) = (options.showing.is_coloured(), options.table.full_source_path);
     let style = Style { figure, is_coloured, full_paths, ..options.showing.style };
-    let least = if options.percent_limit > 0.0 { options.percent_limit.into() } else { LEAST_PERCENT };
-    let (all_events, mut text) = (annotated.events(options.groups, true), Vec::new());
+    let least =
+        if options.table.percent_limit > 0.0 { options.table.percent_limit.into() } else { LEAST_PERCENT };
+    let (all_events, mut text) = (annotated.events(options.table.groups, true), Vec::new());
     for events in &all_events {
         put_ranked_lines(&mut text, costs, events, sources, style, least);
         let hottest = costs.ranked_lines(&events.indices).into_iter().take(1);
@@ -41,8 +43,8 @@ pub fn run(options: Options) -> Result<(), Failure> {
     }
     Stdout::open()?.write_styled(&text)?;
     if all_events.is_empty() {
-        super::explain_emptiness(summary, &options);
+        reporting::explain_emptiness(summary, &options);
     }
-    super::conclude(summary, tally, &options);
-    super::require_whole(summary)
+    reporting::conclude(summary, tally, &options);
+    reporting::require_whole(summary)
 }

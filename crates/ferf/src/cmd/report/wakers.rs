@@ -1,23 +1,16 @@
 //! `ferf report --wakers`: waiting time, by who waited and who ended the wait.
 
-use ferf_profile::wakers::{self, Pair};
+use ferf_profile::wakers::Pair;
 use ferf_text::{duration, put, shortened};
-use ferf_waits::Detail;
 
 use super::Options;
-use crate::elapsed::{RECIPE, Waits};
-use crate::input::Input;
+use crate::elapsed::{RECIPE, Waits, pairs};
 use crate::{Failure, output};
 
 /// How many functions of a stack are shown, unless `--max-stack` says.
 const FRAMES: usize = 8;
 /// Without `--percent-limit`, pairs with a smaller share are left out.
 const LEAST_PERCENT: f64 = 0.1;
-
-pub fn pairs(input: &Input, waits: &Waits) -> Result<Vec<Pair>, Failure> {
-    let policy = ferf_session::stack::Policy { max_frames: usize::MAX, ..input.policy };
-    Ok(wakers::pairs(wakers::named(input.start(waits.derive(Detail::Pairs)?)?, policy)?))
-}
 
 pub fn run(options: Options) -> Result<(), Failure> {
     let waits = Waits::read(&options.input)?;
@@ -28,7 +21,8 @@ pub fn run(options: Options) -> Result<(), Failure> {
     let (pairs, mut out) = (pairs(&options.input, &waits)?, Vec::new());
     let total: u64 = pairs.iter().map(|pair| pair.nanoseconds).sum();
     let frames = Some(options.input.policy.max_frames).filter(|&most| most != usize::MAX).unwrap_or(FRAMES);
-    let least = if options.percent_limit > 0.0 { options.percent_limit.into() } else { LEAST_PERCENT };
+    let least =
+        if options.table.percent_limit > 0.0 { options.table.percent_limit.into() } else { LEAST_PERCENT };
     put!(
         &mut out,
         "# Threads were blocked for {} in all. Stacks start at the innermost function.\n",

@@ -11,7 +11,7 @@ use ferf_record::EventList;
 
 use crate::Failure;
 use crate::args::{Command, Opt};
-use crate::cmd::record;
+use crate::recording;
 pub use latency::COMMAND as LATENCY;
 pub use timehist::COMMAND as TIMEHIST;
 
@@ -70,12 +70,12 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 fn start_recording(arguments: &[OsString]) -> Result<(), Failure> {
     const EVENTS: [&str; 6] =
         ["switch", "stat_runtime", "process_fork", "wakeup_new", "migrate_task", "waking"];
-    let mut config = record::configured()?;
+    let mut config = recording::configured()?;
     let options = &mut config.options;
     (options.all_cpus, options.raw_samples, options.period) = (true, true, Some(1));
     options.pages = ferf_record::is_privileged().then_some(1024);
     options.events =
         EVENTS.map(|name| EventList { text: format!("sched:sched_{name}"), filters: Vec::new() }).into();
-    config.options.command = record::COMMAND.parse(arguments, &mut config)?;
-    record::start(config)
+    config.options.command = recording::options::COMMAND.parse(arguments, &mut config)?;
+    recording::start(config)
 }

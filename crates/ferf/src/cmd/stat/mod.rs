@@ -43,7 +43,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         Notice::Detail(_) | Notice::Lost(_) => {}
     };
     let mut counting = Counting::new(&counted, catalog, options.only_pmu.as_deref(), &plan.together, &notify)
-        .map_err(unusable)?;
+        .map_err(Failure::unusable)?;
     let mut stat = Stat {
         options: &options,
         plan: &plan,
@@ -67,11 +67,6 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     }
 }
 
-/// An event that ferf does not know may be in a real perf's tables.
-pub fn unusable(error: ferf_record::Error) -> Failure {
-    if error.is_usage() { Failure::lacking(error) } else { Failure::with_status(1, error) }
-}
-
 /// As a shell gives it.
 fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8
@@ -92,7 +87,7 @@ fn what_to_count(
         let lists = std::mem::take(&mut counted.events);
         for cgroup in &options.each_cgroup {
             for list in &lists {
-                let names = catalog.names_in(&list.text).map_err(unusable)?;
+                let names = catalog.names_in(&list.text).map_err(Failure::unusable)?;
                 counted.cgroups.extend(names.iter().map(|_| cgroup.clone()));
                 counted.events.push(list.clone());
             }

@@ -96,7 +96,7 @@ impl Feed {
     fn join(&mut self) -> Outcome<()> {
         let Some(recorder) = self.recorder.take() else { return Ok(()) };
         let outcome = recorder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        outcome.map_err(crate::cmd::stat::unusable)
+        outcome.map_err(Failure::unusable)
     }
 
     /// Makes the latest samples part of every replay. Returns whether the target has ended.

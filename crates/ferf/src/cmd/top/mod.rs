@@ -15,14 +15,13 @@ use ferf_data::CpuMode;
 use ferf_data::attr::flag;
 use ferf_export::Access;
 use ferf_session::Traffic;
-use ferf_terminal::KeyCode;
+use ferf_terminal::{KeyCode, Live};
 
 use self::feed::Feed;
 pub use self::options::COMMAND;
 use self::options::Options;
-use crate::cmd::flamegraph;
-use crate::cmd::report::{self, Browsing, Live, Refresh};
 use crate::profile::{Choice, Destination};
+use crate::reporting::{self, Refresh};
 use crate::{Failure, output};
 
 /// What is left of a sample's weight after each refresh, as in perf.
@@ -51,7 +50,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         is_lacking: failure.status == Failure::USAGE,
         ..options::as_ours(failure)
     })?;
-    let is_browsed = !top.options.report.is_stdio && report::can_browse(&top.options.report.input);
+    let is_browsed = !top.options.report.is_stdio && reporting::can_browse(&top.options.report.input);
     if is_browsed { top.browse() } else { top.print() }
 }
 
@@ -81,7 +80,7 @@ impl Top {
     }
 
     fn print(&mut self) -> Result<(), Failure> {
-        let mut page = report::Page::open(self.options.report.showing.is_coloured())?;
+        let mut page = output::Page::open(self.options.report.showing.is_coloured())?;
         let (mut before, mut since) = (Traffic::default(), Instant::now());
         for _ in 0..self.options.own.refreshes.unwrap_or(u64::MAX) {
             self.feed.warnings.try_iter().for_each(output::warn);
@@ -97,8 +96,9 @@ impl Top {
             if std::io::stdout().is_terminal() {
                 output::Stdout::open()?.write_styled(b"\x1b[H\x1b[2J")?;
             }
-            let lines =
-                refresh.text(&self.options.report, self.options.own.entries.unwrap_or(DEFAULT_ENTRIES));
+            let lines = refresh
+                .report(&self.options.report)
+                .first_lines(self.options.own.entries.unwrap_or(DEFAULT_ENTRIES));
             page.write(&[heading.as_bytes(), &lines].concat())?;
             if self.has_ended {
                 break;
@@ -115,7 +115,7 @@ impl Top {
         let rate = header.events.first().map_or(String::new(), |event| {
             format!("{}{}", event.attr.sample_period, if event.attr.has(flag::FREQ) { "Hz" } else { "" })
         });
-        let name = report::event_names(&refresh.summary).into_iter().next().unwrap_or_default();
+        let name = ferf_text::event::event_names(&refresh.summary).into_iter().next().unwrap_or_default();
         let list = |ids: &[i32]| Vec::from_iter(ids.iter().map(i32::to_string)).join(",");
         let cpus = header.features.cpu_count().map_or(0, |count| count.0);
         let target = match &recorder.cpus {
@@ -137,7 +137,7 @@ impl Top {
     }
 
     fn browse(&mut self) -> Result<(), Failure> {
-        let mut browsing = Browsing::begin(&self.options.report).map_err(report::terminal_failure)?;
+        let mut browsing = reporting::begin_browsing(&self.options.report)?;
         let mut refresh = self.read()?;
         let (mut due, mut is_frozen) = (Instant::now() + FIRST_DELAY, false);
         loop {
@@ -147,9 +147,7 @@ impl Top {
             let until = (!is_frozen && !self.has_ended).then_some(due);
             let live =
                 Live { until, status: self.status(is_frozen), keys: &['f', 'z', 'K', 'U', 'w'], help: KEYS };
-            let key = refresh
-                .browse(&self.options.report, &mut browsing, &live)
-                .map_err(report::terminal_failure)?;
+            let key = refresh.browse(&self.options.report, &mut browsing, &live)?;
             let own = &mut self.options.own;
             match key {
                 KeyCode::Char('q') => return Ok(()),
@@ -193,7 +191,8 @@ impl Top {
         let mut destination = Destination::new(name.as_ref(), Access::default(), false)?;
         destination.give_to_sudo_user();
         let title = Some("The last minute of ferf top");
-        let page = flamegraph::Page { input: &input, choice: &Choice::default(), title, sources: None };
+        let page =
+            crate::profile::page::Page { input: &input, choice: &Choice::default(), title, sources: None };
         page.write(&destination).map(|(_, samples)| format!("{name} written ({samples} samples)"))
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value};
-use crate::cmd::annotate::Showing;
-use crate::cmd::{record, report};
 use crate::input::Input;
+use crate::showing::Showing;
+use crate::{recording, reporting};
 
 /// The options as they were typed.
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Own {
 
 pub struct Options {
     pub recorder: ferf_record::Options,
-    pub report: report::options::Options,
+    pub report: reporting::Options,
     pub own: Own,
 }
 
@@ -195,21 +195,22 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
             COMMAND.misuse(format_args!("unexpected argument {extra:?}; top runs no command, so use -p"))
         );
     }
-    let mut recorder = record::options::Config::default();
-    record::COMMAND.parse_all(&line.for_record, &mut recorder).map_err(as_ours)?;
+    let mut recorder = recording::options::Config::default();
+    recording::options::COMMAND.parse_all(&line.for_record, &mut recorder).map_err(as_ours)?;
 
-    let mut report = report::options::Options::new();
+    let mut report = reporting::Options::new();
     report.input = line.input;
     report.showing = line.showing;
     // An event keeps its place among the others while it has no samples.
-    report.skips_empty = false;
-    report::COMMAND.parse_all(&line.for_report, &mut report).map_err(as_ours)?;
+    report.table.skips_empty = false;
+    reporting::COMMAND.parse_all(&line.for_report, &mut report).map_err(as_ours)?;
     if recorder.options.branches == 0 {
-        let keys = report.sort.take().unwrap_or_else(|| "dso,sym".into());
+        let keys = report.table.sort.take().unwrap_or_else(|| "dso,sym".into());
         // Spelt in full, the key brings the empty columns of `perf report`'s IPC with it.
         let keys =
             Vec::from_iter(keys.split(',').map(|key| if key == "symbol" { "sym" } else { key })).join(",");
-        report.sort = Some(keys.strip_prefix('+').map_or(keys.clone(), |more| format!("dso,sym,{more}")));
+        report.table.sort =
+            Some(keys.strip_prefix('+').map_or(keys.clone(), |more| format!("dso,sym,{more}")));
     }
     Ok(Options { recorder: recorder.options, report, own: line.own })
 }

@@ -3,11 +3,11 @@
 use ferf_report::{NONE, Profile, Sum};
 use ferf_session::in_parallel;
 
-use super::cells::Cells;
-use super::keys::{CHILDREN_LATENCY, Column, Key, Measure};
-use super::layout::{Field, Layout};
-use super::options::Options;
-use super::sheet::Sheet;
+use crate::Settings;
+use crate::cells::Cells;
+use crate::keys::{CHILDREN_LATENCY, Column, Key, Measure};
+use crate::layout::{Field, Layout};
+use crate::sheet::Sheet;
 use ferf_text::percent;
 use ferf_text::{Put, put};
 
@@ -26,7 +26,7 @@ struct Slot<'a> {
 pub struct Grid<'a> {
     pub profile: &'a Profile,
     pub sheet: &'a Sheet,
-    options: &'a Options,
+    settings: &'a Settings,
     slots: Vec<Slot<'a>>,
     has_children: bool,
 }
@@ -55,7 +55,12 @@ fn width_of_one(measure: Measure) -> usize {
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(profile: &'a Profile, sheet: &'a Sheet, layout: &'a Layout, options: &'a Options) -> Grid<'a> {
+    pub fn new(
+        profile: &'a Profile,
+        sheet: &'a Sheet,
+        layout: &'a Layout,
+        settings: &'a Settings,
+    ) -> Grid<'a> {
         let is_shown = |field: &Field| match field.column {
             Column::Key(Key::Field { event, .. }) => event == sheet.members[0].event,
             _ => !field.is_elided,
@@ -66,24 +71,21 @@ impl<'a> Grid<'a> {
             is_last: number == layout.fields.len(),
         };
         let slots = layout.fields.iter().zip(1..).filter(|(field, _)| is_shown(field)).map(slot).collect();
-        let mut grid = Grid { profile, sheet, options, slots, has_children: layout.has_children };
-        grid.measure();
+        let mut grid = Grid { profile, sheet, settings, slots, has_children: layout.has_children };
+        grid.measure(layout);
         grid
     }
 
     /// `other` must have the same columns.
     pub fn widen_to(mut self, other: &Grid) -> Grid<'a> {
-        self.slots
-            .iter_mut()
-            .zip(&other.slots)
-            .for_each(|(slot, other)| slot.width = slot.width.max(other.width));
+        for (slot, other) in self.slots.iter_mut().zip(&other.slots) {
+            slot.width = slot.width.max(other.width);
+        }
         self
     }
 
-    fn measure(&mut self) {
-        let Grid { profile, sheet, options, .. } = *self;
-        let leaves_room =
-            options.widths.is_empty() && options.separator.is_none() && options.input.filter.dsos.is_none();
+    fn measure(&mut self, layout: &Layout) {
+        let Grid { profile, sheet, settings, .. } = *self;
         let pieces = Vec::from_iter(sheet.table.leads().chunks(ENTRIES_IN_A_PIECE));
         let widths_in = |piece: usize| {
             let mut widths = vec![0; self.slots.len()];
@@ -91,13 +93,13 @@ impl<'a> Grid<'a> {
                 let cells = Cells::of(profile, entry);
                 for (width, slot) in widths.iter_mut().zip(&self.slots) {
                     if let Column::Key(key) = slot.field.column {
-                        *width = cells.width(key, leaves_room, options.nanoseconds).max(*width);
+                        *width = cells.width(key, layout.leaves_room, settings.nanoseconds).max(*width);
                     }
                 }
             }
             widths
         };
-        for widths in in_parallel(pieces.len(), options.input.session.jobs.get(), widths_in) {
+        for widths in in_parallel(pieces.len(), layout.jobs, widths_in) {
             self.slots.iter_mut().zip(widths).for_each(|(slot, width)| slot.width = slot.width.max(width));
         }
         let members = sheet.members.iter().filter(|member| member.is_shown).count();
@@ -107,7 +109,7 @@ impl<'a> Grid<'a> {
                 Column::Measure(measure @ Measure::Classes(_)) => {
                     width.max(CLASS_WIDTH * self.classes(measure).count())
                 }
-                Column::Measure(_) if options.groups == Some(false) && field.width != 0 => {
+                Column::Measure(_) if settings.groups == Some(false) && field.width != 0 => {
                     width.max(field.width)
                 }
                 Column::Measure(measure) => width.max(field.width).max(members * width_of_one(measure)),
@@ -125,7 +127,7 @@ impl<'a> Grid<'a> {
     }
 
     fn separator(&self) -> &[u8] {
-        self.options.separator.as_deref().unwrap_or(b"  ")
+        self.settings.separator.as_deref().unwrap_or(b"  ")
     }
 
     /// One line, or two if a column has classes.
@@ -182,22 +184,22 @@ impl<'a> Grid<'a> {
     #[inline]
     pub fn shows(&self, line: usize) -> bool {
         !self.profile.is_filtered(self.sheet.table.lead(line))
-            && (self.options.percent_limit == 0.0 || self.share(line) as f32 >= self.options.percent_limit)
+            && (self.settings.percent_limit == 0.0 || self.share(line) as f32 >= self.settings.percent_limit)
     }
 
     /// Without its newline.
     pub fn put_line(&self, out: &mut Vec<u8>, line: usize) {
         let cells = Cells::of(self.profile, self.sheet.table.lead(line));
         for (index, slot) in self.slots.iter().enumerate() {
-            if index > 0 || self.options.separator.is_none() {
+            if index > 0 || self.settings.separator.is_none() {
                 out.put(self.separator());
             }
             let start = out.len();
             match slot.field.column {
                 Column::Measure(measure) => self.put_measure(out, measure, slot.field, line),
                 Column::Key(key) => {
-                    cells.put(out, key, slot.width, self.options.nanoseconds);
-                    if let Some(separator) = &self.options.separator {
+                    cells.put(out, key, slot.width, self.settings.nanoseconds);
+                    if let Some(separator) = &self.settings.separator {
                         ferf_text::make_cell(out, start, separator);
                     }
                 }
@@ -211,7 +213,7 @@ impl<'a> Grid<'a> {
     fn put_measure(&self, out: &mut Vec<u8>, measure: Measure, field: &Field, line: usize) {
         let (profile, sheet) = (self.profile, self.sheet);
         let asked = if field.width == 0 { width_of_one(measure) } else { field.width };
-        let width = if self.options.separator.is_some() { 0 } else { asked.max(field.header.len()) };
+        let width = if self.settings.separator.is_some() { 0 } else { asked.max(field.header.len()) };
         if !self.has_children && matches!(measure, Measure::Share(Sum::Children | Sum::ChildrenLatency)) {
             return out.put_right(b"N/A", asked);
         }

@@ -3,8 +3,8 @@
 use ferf_data::Header;
 use ferf_report::{NONE, Profile, Sum, Table};
 
-use super::layout::Layout;
-use super::options::Options;
+use crate::Settings;
+use crate::layout::Layout;
 
 /// One of a sheet's events.
 pub struct Member {
@@ -71,16 +71,16 @@ pub fn sheets(
     header: &Header,
     names: &[Vec<u8>],
     layout: &Layout,
-    options: &Options,
+    settings: &Settings,
 ) -> Vec<Sheet> {
-    let is_shown = |event: usize| !options.skips_empty || profile.counts(event).samples != 0;
-    let mut groups = groups(header, names, options.groups);
+    let is_shown = |event: usize| !settings.skips_empty || profile.counts(event).samples != 0;
+    let mut groups = groups(header, names, settings.groups);
     groups.retain(|group| group.events.iter().any(|&event| is_shown(event)));
     let events = Vec::from_iter(groups.iter().map(|group| group.events.clone()));
     let sheet = |(group, table): (Group, Table)| {
         let member = |(index, &event): (usize, &usize)| {
             let (counts, [totals, shown_totals]) = (profile.counts(event), totals(profile, &table, index));
-            let samples = if options.is_relative { counts.shown_samples } else { counts.samples };
+            let samples = if settings.is_relative { counts.shown_samples } else { counts.samples };
             Member { event, samples, is_shown: is_shown(event), totals, shown_totals }
         };
         Sheet {
@@ -89,14 +89,10 @@ pub fn sheets(
             members: group.events.iter().enumerate().map(member).collect(),
             has_call_chains: layout.has_trees && profile.counts(group.events[0]).has_stacks,
             table,
-            is_relative: options.is_relative,
+            is_relative: settings.is_relative,
         }
     };
-    groups
-        .into_iter()
-        .zip(profile.tables(&events, &layout.order, options.input.session.jobs.get()))
-        .map(sheet)
-        .collect()
+    groups.into_iter().zip(profile.tables(&events, &layout.order, layout.jobs)).map(sheet).collect()
 }
 
 fn totals(profile: &Profile, table: &Table, member: usize) -> [Vec<u64>; 2] {

@@ -1,13 +1,8 @@
-//! `ferf record`.
+//! What `record`, `mem record` and `sched record` do with their options.
 
-pub mod options;
+use ferf_record::{CallGraph, Frequency, Notice, Options, Plan};
 
-use std::ffi::OsString;
-
-use ferf_record::{Notice, Plan};
-
-pub use self::options::COMMAND;
-use self::options::Config;
+use super::options::{COMMAND, Config};
 use crate::recording::{self, Ending};
 use crate::{Failure, diagnostics, output, settings};
 
@@ -16,12 +11,6 @@ pub fn configured() -> Result<Config, Failure> {
     let mut config = Config::default();
     COMMAND.parse_all(&settings::arguments(&settings::get().record_options), &mut config)?;
     Ok(config)
-}
-
-pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
-    let mut config = configured()?;
-    config.options.command = COMMAND.parse(arguments, &mut config)?;
-    start(config)
 }
 
 pub fn start(mut config: Config) -> Result<(), Failure> {
@@ -55,7 +44,7 @@ pub fn start(mut config: Config) -> Result<(), Failure> {
     }
     let ending = recorded.ending?;
     if let Some(bundle) = recorded.finished.file.filter(|_| config.has_sources) {
-        let sources = crate::cmd::annotate::sources_of(&bundle.name())?;
+        let sources = crate::bundled::sources_of(&bundle.name())?;
         ferf_record::bundle::add_files(&bundle.name(), &sources)?;
         notify(Notice::Status(format!("Bundled {} source files", sources.len())));
     }
@@ -66,8 +55,15 @@ pub fn start(mut config: Config) -> Result<(), Failure> {
     }
 }
 
-impl From<ferf_record::Error> for Failure {
-    fn from(error: ferf_record::Error) -> Failure {
-        if error.is_usage() { Failure::usage(error) } else { Failure::new(error) }
-    }
+/// What suits any program.
+pub fn set_defaults(options: &mut Options) {
+    options.frequency.get_or_insert(Frequency::GENTLE);
+    // Few programs are built with frame pointers.
+    let can_unwind = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+    options.call_graph.get_or_insert(if can_unwind { CallGraph::UNWIND } else { CallGraph::DEFAULT });
+    options.prepares_runtimes = true;
+    options.sees_short_processes = true;
+    options.with_children = true;
+    // It is the clock of jitdumps.
+    options.clock.get_or_insert(libc::CLOCK_MONOTONIC);
 }

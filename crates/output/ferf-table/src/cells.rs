@@ -5,7 +5,7 @@ use std::cell::Cell;
 use ferf_report::source::Aspect;
 use ferf_report::{End, Function, NONE, Origin, Part, Profile, Sum};
 
-use super::keys::Key;
+use crate::keys::Key;
 use ferf_text::clock::put_seconds;
 use ferf_text::{Put, memory, padded_hex, page_size, put};
 

@@ -9,10 +9,11 @@ use ferf_profile::Profile;
 use ferf_waits::End;
 
 use crate::Failure;
-use crate::cmd::annotate::{Annotated, Showing};
+use crate::annotated::Annotated;
 use crate::elapsed::Waits;
 use crate::input::Input;
 use crate::profile::{self, Choice, Destination, Read};
+use crate::showing::Showing;
 use crate::verdict::Verdict;
 
 /// What the page is to hold.

@@ -7,10 +7,9 @@ use ferf_session::stack::Tally;
 use ferf_terminal::Annotator;
 use ferf_text::annotation::{Events, Style};
 
-use super::Showing;
 use crate::Failure;
-use crate::cmd::report;
 use crate::input::Input;
+use crate::showing::Showing;
 
 pub struct Annotated {
     pub costs: Costs,
@@ -30,11 +29,11 @@ impl Annotated {
 
     /// The events that have samples, alone or in the groups that `report` would make.
     pub fn events(&self, wants_groups: Option<bool>, skips_empty: bool) -> Vec<Events> {
-        let (header, names) = (&self.summary.header, report::event_names(&self.summary));
+        let (header, names) = (&self.summary.header, ferf_text::event::event_names(&self.summary));
         let has_samples = |&event: &usize| self.costs.all.of(event).samples != 0;
-        let mut groups = report::groups(header, &names, wants_groups);
+        let mut groups = ferf_table::groups(header, &names, wants_groups);
         groups.retain(|group| group.events.iter().any(has_samples));
-        let describe = |mut group: report::Group| {
+        let describe = |mut group: ferf_table::Group| {
             group.events.retain(|event| !skips_empty || has_samples(event));
             let attr = &header.events[group.events[0]].attr;
             let hertz = attr.has(flag::FREQ).then_some(attr.sample_period);

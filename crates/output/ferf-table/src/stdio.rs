@@ -3,42 +3,20 @@
 use ferf_report::{BranchKinds, Chains, Mode, Sum, Threshold};
 use ferf_session::in_parallel;
 
-use super::Report;
-use super::grid::Grid;
-use super::trees::Printer;
-use crate::Failure;
-use crate::output::Stdout;
+use crate::Report;
+use crate::grid::Grid;
+use crate::trees::Printer;
 use ferf_text::annotation::put_coloured;
 use ferf_text::branch::name_of_kind;
 use ferf_text::percent;
-use ferf_text::{Put, harmless, put};
+use ferf_text::{Put, put};
 
 const TIP: &str = "Tip: `ferf flamegraph` draws this profile as a page for the browser";
 /// How many lines without trees one thread formats at a time.
 const LINES_IN_A_PIECE: usize = 512;
 
-/// Standard output, which on a terminal lets no name move the cursor or change a mode.
-pub struct Page {
-    stdout: Stdout,
-    is_coloured: bool,
-}
-
-impl Page {
-    pub fn open(is_coloured: bool) -> Result<Page, Failure> {
-        Ok(Page { stdout: Stdout::open()?, is_coloured })
-    }
-
-    pub fn write(&mut self, text: &[u8]) -> Result<(), Failure> {
-        if self.is_coloured {
-            self.stdout.write_styled(&coloured(&harmless(text)))
-        } else {
-            self.stdout.write(text)
-        }
-    }
-}
-
 /// Colours each share by its size.
-fn coloured(text: &str) -> Vec<u8> {
+pub fn coloured(text: &str) -> Vec<u8> {
     let mut out = Vec::new();
     for piece in text.split_inclusive('%') {
         let figure = piece.strip_suffix('%').unwrap_or_default();
@@ -52,40 +30,65 @@ fn coloured(text: &str) -> Vec<u8> {
     out
 }
 
+/// Takes the text piece by piece.
+pub type Writer<'a, E> = &'a mut dyn FnMut(&[u8]) -> Result<(), E>;
+
 /// The lines of a sheet that have a tree, and what those are cut from.
-pub(super) struct Trees<'a> {
+pub(crate) struct Trees<'a> {
     lines: Vec<usize>,
     chains: Chains<'a>,
     threshold: Threshold,
 }
 
 impl Report<'_> {
-    pub fn print(&self, page: &mut Page, lost_samples: u64) -> Result<(), Failure> {
-        let quiet = self.options.quiet;
+    /// `times` is the `--time` that chose the samples, as it was typed.
+    pub fn print<E>(&self, write: Writer<E>, lost_samples: u64, times: Option<&str>) -> Result<(), E> {
+        let quiet = self.settings.quiet;
         if !quiet {
-            page.write(format!("#\n# Total Lost Samples: {lost_samples}\n#\n").as_bytes())?;
+            write(format!("#\n# Total Lost Samples: {lost_samples}\n#\n").as_bytes())?;
         }
-        let grid =
-            |sheet: usize| (sheet, Grid::new(self.profile, &self.sheets[sheet], self.layout, self.options));
-        in_order(self.sheets.len(), self.options.input.session.jobs.get(), grid, |(sheet, grid)| {
+        let grid = |sheet: usize| (sheet, self.grid(&self.sheets[sheet]));
+        in_order(self.sheets.len(), self.layout.jobs, grid, |(sheet, grid)| {
             if !quiet {
-                page.write(&self.heading(grid))?;
+                write(&self.heading(grid, times))?;
             }
             if self.levels.is_empty() {
-                self.print_lines(page, grid)?
+                self.print_lines(write, grid)?
             } else {
-                self.print_hierarchy(page, *sheet)?
+                self.print_hierarchy(write, *sheet)?
             }
-            page.write(b"\n\n")
+            write(b"\n\n")
         })?;
         let mut end = if quiet { Vec::new() } else { format!("#\n# ({TIP})\n#\n").into_bytes() };
         put_branch_kinds(&mut end, &self.profile.branch_kinds);
-        page.write(&end)
+        write(&end)
     }
 
-    fn heading(&self, grid: &Grid) -> Vec<u8> {
+    /// The first `entries` lines of each event, with their trees and without headers.
+    pub fn first_lines(&self, entries: usize) -> Vec<u8> {
+        let mut text = Vec::new();
+        for sheet in &self.sheets {
+            if self.sheets.len() > 1 {
+                text.extend([&sheet.title()[..], b"\n"].concat());
+            }
+            let grid = self.grid(sheet);
+            let trees = self.trees(&grid);
+            for line in (0..sheet.table.len()).filter(|&line| grid.shows(line)).take(entries) {
+                self.put_entry(&mut text, &grid, line, &trees);
+            }
+        }
+        text
+    }
+
+    fn put_entry(&self, out: &mut Vec<u8>, grid: &Grid, line: usize, trees: &Trees) {
+        grid.put_line(out, line);
+        out.push(b'\n');
+        self.put_tree(out, grid, line, trees);
+    }
+
+    fn heading(&self, grid: &Grid, times: Option<&str>) -> Vec<u8> {
         let mut out = [b"# ", &grid.sheet.title()[..]].concat();
-        if let Some(time) = &self.options.input.time_text {
+        if let Some(time) = times {
             put!(&mut out, " (time slices: {time})");
         }
         let period = grid.sheet.period(self.profile);
@@ -103,15 +106,15 @@ impl Report<'_> {
         for header in grid.headers() {
             out.put(&[b"# ", &header[..], b"\n"].concat());
         }
-        if self.options.separator.is_none() {
+        if self.settings.separator.is_none() {
             put!(&mut out, "# {}\n#\n", grid.rule());
         }
         out
     }
 
-    pub(super) fn trees(&self, grid: &Grid) -> Trees<'_> {
+    pub(crate) fn trees(&self, grid: &Grid) -> Trees<'_> {
         let (sheet, profile) = (grid.sheet, self.profile);
-        let threshold = self.options.trees.threshold(sheet.whole(profile, &sheet.members[0], Sum::Period));
+        let threshold = self.settings.trees.threshold(sheet.whole(profile, &sheet.members[0], Sum::Period));
         let least = if let Threshold::Period(period) = threshold { period.max(1) } else { 1 };
         let has_tree =
             |&line: &usize| sheet.has_call_chains && grid.period(line) >= least && grid.shows(line);
@@ -123,7 +126,7 @@ impl Report<'_> {
         }
     }
 
-    fn print_lines(&self, page: &mut Page, grid: &Grid) -> Result<(), Failure> {
+    fn print_lines<E>(&self, write: Writer<E>, grid: &Grid) -> Result<(), E> {
         let (sheet, profile, trees) = (grid.sheet, self.profile, self.trees(grid));
         let mut starts = Vec::from_iter(
             (0..sheet.table.len()).step_by(LINES_IN_A_PIECE).chain(trees.lines.iter().copied()),
@@ -134,39 +137,37 @@ impl Report<'_> {
             let mut out = Vec::with_capacity(256 * (starts[piece + 1] - starts[piece]));
             profile.warm((starts[piece]..starts[piece + 1]).map(|line| sheet.table.lead(line)));
             for line in (starts[piece]..starts[piece + 1]).filter(|&line| grid.shows(line)) {
-                grid.put_line(&mut out, line);
-                out.push(b'\n');
-                self.put_tree(&mut out, grid, line, &trees);
+                self.put_entry(&mut out, grid, line, &trees);
             }
             out
         };
-        in_order(starts.len() - 1, self.options.input.session.jobs.get(), format, |text| page.write(text))
+        in_order(starts.len() - 1, self.layout.jobs, format, |text| write(text))
     }
 
-    pub(super) fn put_tree(&self, out: &mut Vec<u8>, grid: &Grid, line: usize, trees: &Trees) {
+    pub(crate) fn put_tree(&self, out: &mut Vec<u8>, grid: &Grid, line: usize, trees: &Trees) {
         if trees.lines.binary_search(&line).is_err() {
             return;
         }
         let printer = Printer {
             profile: self.profile,
-            style: &self.options.trees,
+            style: &self.settings.trees,
             tree: &trees.chains.tree(grid.sheet.table.line(line)[0], trees.threshold),
             whole: grid.sheet.members[0].totals[0],
             of_entry: grid.period(line),
             skips_first_call: self.layout.skips_first_call,
-            separator: self.options.separator.as_deref().unwrap_or(b";"),
+            separator: self.settings.separator.as_deref().unwrap_or(b";"),
         };
         printer.put(out);
     }
 }
 
 /// Formats `count` pieces on `jobs` threads, a few at a time so that memory stays small, and writes each in turn.
-fn in_order<T: Send + Sync>(
+fn in_order<T: Send + Sync, E>(
     count: usize,
     jobs: usize,
     format: impl Fn(usize) -> T + Sync,
-    mut write: impl FnMut(&T) -> Result<(), Failure>,
-) -> Result<(), Failure> {
+    mut write: impl FnMut(&T) -> Result<(), E>,
+) -> Result<(), E> {
     let wave = 32 * jobs;
     for first in (0..count).step_by(wave) {
         let texts = in_parallel(wave.min(count - first), jobs, |index| format(first + index));

@@ -2,25 +2,16 @@
 
 mod outline;
 
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
-use ferf_annotate::Needs;
 use ferf_report::{End, Part};
-use ferf_session::Summary;
-use ferf_session::stack::Tally;
-use ferf_terminal::{KeyCode, Look, Terminal};
+use ferf_table::{Grid, Report};
 use ferf_text::annotation::Events;
 
-use super::Report;
-use super::grid::Grid;
-use super::options::Options;
-use crate::Failure;
-use crate::cmd::annotate::Annotated;
-use crate::input::Input;
-use ferf_text::header::Described;
+use crate::{Annotator, KeyCode, Look, Terminal};
 use outline::{Outline, View, Zoom};
 
 const HELP: &str = "\
@@ -52,14 +43,16 @@ const HINT: &str = "Press ? for the keys";
 const QUIT: KeyCode = KeyCode::Char('q');
 const SIDEWAYS: usize = 16;
 
-pub fn can_browse(input: &Input) -> bool {
-    io::stdout().is_terminal()
-        && input.path() != Path::new("-")
-        && std::env::var_os("TERM").is_some_and(|name| name != "dumb")
-}
-
-pub fn terminal_failure(error: io::Error) -> Failure {
-    Failure::new(format_args!("cannot use the terminal: {error}; try --stdio"))
+/// What the browser needs to know of the recording behind a report.
+pub trait Recorded {
+    /// The text of its header.
+    fn header(&self) -> Vec<u8>;
+    /// What it lacks, a line for each thing.
+    fn gaps(&self) -> Vec<String>;
+    /// The mode bits for a new file that shows what is in it.
+    fn mode_for(&self, path: &Path) -> u32;
+    /// The first call may take long. The error is shown to the user.
+    fn annotator<'a>(&'a mut self, events: &'a Events) -> Result<Annotator<'a>, String>;
 }
 
 /// What the user has chosen, which outlasts each of the reports that `top` shows in turn.
@@ -88,67 +81,51 @@ pub struct Live {
 }
 
 impl Browsing {
-    pub fn begin(options: &Options) -> io::Result<Browsing> {
+    pub fn begin(least_percent: f64, is_coloured: bool, shows_headers: bool) -> io::Result<Browsing> {
         let mut terminal = Terminal::enter()?;
-        terminal.is_coloured = options.showing.is_coloured();
+        terminal.is_coloured = is_coloured;
         Ok(Browsing {
             terminal,
             sheet: 0,
-            view: View { least_percent: options.percent_limit.into(), ..View::default() },
+            view: View { least_percent, ..View::default() },
             selected: 0,
             top: 0,
             left: 0,
-            shows_headers: !crate::settings::get().hides_headers,
+            shows_headers,
             shortens: true,
             message: HINT.to_owned(),
         })
     }
-}
 
-pub fn browse(
-    report: &Report,
-    summary: &Summary,
-    tally: &Tally,
-    modified: Option<SystemTime>,
-) -> Result<(), Failure> {
-    let run = || {
-        let mut browsing = Browsing::begin(report.options)?;
+    /// Shows one report until the user quits. With several events, a list of them comes first.
+    pub fn browse(mut self, report: &Report, recorded: &mut dyn Recorded) -> io::Result<()> {
         let titles = Vec::from_iter(report.sheets.iter().map(|sheet| sheet.title()));
-        let first =
-            if titles.len() > 1 { browsing.terminal.choose("Choose an event", &titles)? } else { Some(0) };
-        let Some(sheet) = first else { return Ok(()) };
-        browsing.sheet = sheet;
-        show(report, summary, tally, modified, &mut browsing, None).map(drop)
-    };
-    run().map_err(terminal_failure)
-}
+        if titles.len() > 1 {
+            let Some(sheet) = self.terminal.choose("Choose an event", &titles)? else { return Ok(()) };
+            self.sheet = sheet;
+        }
+        self.show(report, recorded, None).map(drop)
+    }
 
-/// Returns `q` when the user quits, one of the keys of `live`, or [`KeyCode::Null`] when its time is up.
-pub(super) fn show(
-    report: &Report,
-    summary: &Summary,
-    tally: &Tally,
-    modified: Option<SystemTime>,
-    browsing: &mut Browsing,
-    live: Option<&Live>,
-) -> io::Result<KeyCode> {
-    let grid = |sheet| Grid::new(report.profile, sheet, report.layout, report.options);
-    let grids: Vec<Grid> = report.sheets.iter().map(grid).collect();
-    let Some(grid) = grids.get(browsing.sheet) else { return Ok(QUIT) };
-    let mut header = Vec::new();
-    let described = Described { header: &summary.header, tracepoint: &|index| summary.tracepoint(index) };
-    described.put_all(&mut header, modified, false);
-
-    let mut outline = Outline::new(grid, &report.options.trees, std::mem::take(&mut browsing.view));
-    outline.step(browsing.selected as isize);
-    let gaps = crate::gaps::lines(summary, tally, false);
-    let options = report.options;
-    let mut browser =
-        Browser { kept: browsing, live, grids: &grids, outline, header, options, gaps, annotated: None };
-    let key = browser.run();
-    browser.kept.selected = browser.outline.selected;
-    browser.kept.view = browser.outline.into_view();
-    key
+    /// Returns `q` when the user quits, one of the keys of `live`, or [`KeyCode::Null`] when its time is up.
+    pub fn show(
+        &mut self,
+        report: &Report,
+        recorded: &mut dyn Recorded,
+        live: Option<&Live>,
+    ) -> io::Result<KeyCode> {
+        let grids = Vec::from_iter(report.sheets.iter().map(|sheet| report.grid(sheet)));
+        let Some(grid) = grids.get(self.sheet) else { return Ok(QUIT) };
+        let mut outline = Outline::new(grid, &report.settings.trees, std::mem::take(&mut self.view));
+        outline.step(self.selected as isize);
+        let gaps = recorded.gaps();
+        let mut browser =
+            Browser { kept: self, live, grids: &grids, outline, recorded, gaps, has_annotated: false };
+        let key = browser.run();
+        browser.kept.selected = browser.outline.selected;
+        browser.kept.view = browser.outline.into_view();
+        key
+    }
 }
 
 struct Browser<'a> {
@@ -156,12 +133,9 @@ struct Browser<'a> {
     live: Option<&'a Live>,
     grids: &'a [Grid<'a>],
     outline: Outline<'a>,
-    header: Vec<u8>,
-    options: &'a Options,
-    /// What the recording lacks.
+    recorded: &'a mut dyn Recorded,
     gaps: Vec<String>,
-    /// The recording is read again when a function is first annotated.
-    annotated: Option<Annotated>,
+    has_annotated: bool,
 }
 
 impl Browser<'_> {
@@ -252,7 +226,7 @@ impl Browser<'_> {
             KeyCode::Char('/') => self.search()?,
             KeyCode::Char('L') => self.change_limit()?,
             KeyCode::Char('H') => self.kept.shows_headers ^= true,
-            KeyCode::Char('i') => self.kept.terminal.read("Header", &self.header)?,
+            KeyCode::Char('i') => self.kept.terminal.read("Header", &self.recorded.header())?,
             KeyCode::Char('h' | '?') | KeyCode::F(1) => {
                 let help = [HELP, self.live.map_or("", |live| live.help)].concat();
                 self.kept.terminal.read("Keys", help.as_bytes())?
@@ -276,22 +250,22 @@ impl Browser<'_> {
             self.kept.message = "That needs a selected function, and symbol in --sort".into();
             return Ok(());
         };
-        let annotated = match &mut self.annotated {
-            Some(annotated) => annotated,
-            unread => {
-                self.kept.terminal.say("Reading the addresses")?;
-                match Annotated::read(&self.options.input, &self.options.showing, Needs::Instructions) {
-                    Ok(annotated) => unread.insert(annotated),
-                    Err(failure) => {
-                        self.kept.message = failure.message;
-                        return Ok(());
-                    }
-                }
+        let sheet = self.grids[self.kept.sheet].sheet;
+        let indices = Vec::from_iter(sheet.members.iter().filter(|it| it.is_shown).map(|it| it.event));
+        let events = Events { indices, name: sheet.name.clone(), hertz: None };
+        if !self.has_annotated {
+            self.kept.terminal.say("Reading the addresses")?;
+        }
+        let mut annotator = match self.recorded.annotator(&events) {
+            Ok(annotator) => annotator,
+            Err(message) => {
+                self.kept.message = message;
+                return Ok(());
             }
         };
-        let (costs, sheet) = (&annotated.costs, self.grids[self.kept.sheet].sheet);
-        let indices = Vec::from_iter(sheet.members.iter().filter(|it| it.is_shown).map(|it| it.event));
-        let found = costs.ranked(&indices).into_iter().find(|function| {
+        self.has_annotated = true;
+        let costs = annotator.costs;
+        let found = costs.ranked(&events.indices).into_iter().find(|function| {
             costs.binary_name(function.id) == binary && costs.tables.function(function.id).start.0 == start
         });
         let Some(function) = found else {
@@ -300,8 +274,7 @@ impl Browser<'_> {
                     .into();
             return Ok(());
         };
-        let events = Events { indices, name: sheet.name.clone(), hertz: None };
-        annotated.annotator(&events, &self.options.showing).browse(&mut self.kept.terminal, function)
+        annotator.browse(&mut self.kept.terminal, function)
     }
 
     fn menu(&mut self, page: usize) -> io::Result<bool> {
@@ -358,7 +331,7 @@ impl Browser<'_> {
             .find(|name| Path::new(name).symlink_metadata().is_err());
         let name = name.unwrap_or_default();
         let lines = (0..self.outline.len()).flat_map(|row| self.outline.text(row).into_iter().chain([b'\n']));
-        let mode = self.options.input.access().for_file(name.as_ref()).mode();
+        let mode = self.recorded.mode_for(name.as_ref());
         let mut file = std::fs::File::options().write(true).create_new(true).mode(mode).open(&name)?;
         file.write_all(&Vec::from_iter(lines))?;
         Ok(format!("{name} written"))

@@ -1,19 +1,36 @@
-//! From the options and the recording to the columns of the report, their order, and the plan behind them.
+//! From the settings and the recording to the columns of the report, their order, and the plan behind them.
 
 use ferf_data::Event;
 use ferf_data::attr::{event_type, flag, sample_type};
 use ferf_data::feature::id;
-use ferf_report::{End, Mode, Order, Part, Pattern, Plan, Stacks, Sum};
-use ferf_session::{Arch, Session, TraceOptions};
+use ferf_report::{End, Mode, Order, Part, Pattern, Plan, Profile, Stacks, Sum};
+use ferf_session::stack::Policy;
+use ferf_session::{Arch, Filter, Session, TraceOptions};
 
-use super::keys::{self, CHILDREN, CHILDREN_LATENCY, Column, Key, LATENCY, Measure, OVERHEAD};
-use super::options::Options;
-use super::trees::Shape;
-use crate::{Failure, settings};
+use crate::Settings;
+use crate::keys::{self, CHILDREN, CHILDREN_LATENCY, Column, Key, LATENCY, Measure, OVERHEAD};
+use crate::trees::Shape;
 use ferf_text::event;
 
 const DEFAULT_PARENT: &str = "^sys_|^do_page_fault";
 const MEMORY_KEYS: &str = "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat,local_p_stage_cyc";
+
+/// Why a recording cannot be laid out as the settings ask.
+#[derive(Debug, thiserror::Error)]
+pub enum LayoutError {
+    #[error("--{option} key `{word}` {why}")]
+    Key { option: &'static str, word: String, why: &'static str },
+    #[error("--mem-mode and branch mode exclude each other; add --no-branch-stack")]
+    TwoModes,
+    #[error("its samples have no call chains; record with -g")]
+    NoCallChains,
+    #[error("its samples have no branch stacks; record with -b")]
+    NoBranches,
+    #[error("its samples do not say where memory was served from; record with `ferf mem record`")]
+    NoDataSource,
+    #[error("it does not say when threads ran; record with --switch-events")]
+    NoSwitches,
+}
 
 /// A column and how it is shown.
 #[derive(Clone)]
@@ -41,13 +58,31 @@ pub struct Layout {
     pub skips_first_call: bool,
     /// Whether the columns of latency go if nearly all of the run had one thread.
     pub is_latency_optional: bool,
+    /// Whether an entry without a symbol widens the binaries' column, as in perf.
+    pub leaves_room: bool,
+    /// The lines above the report that stand for the columns to which the filters leave one value.
+    pub notes: Vec<u8>,
+    /// How many threads sort and format.
+    pub jobs: usize,
+}
+
+impl Layout {
+    /// Latency says nothing new about a run that had one thread.
+    pub fn drop_needless_latency(&mut self, profile: &Profile, events: usize) {
+        let counts = (0..events).map(|event| profile.counts(event));
+        let (all, serial) =
+            counts.fold((0, 0), |(all, serial), it| (all + it.samples, serial + it.serial_samples));
+        if self.is_latency_optional && serial * 100 >= all * 99 {
+            self.fields.retain(|field| !matches!(field.column, Column::Measure(LATENCY | CHILDREN_LATENCY)));
+        }
+    }
 }
 
 /// Reads the lists of `--sort` and `--fields`.
 struct Lists<'a> {
     session: &'a Session,
     mode: Mode,
-    raw_trace: bool,
+    settings: &'a Settings,
 }
 
 fn field(column: Column, header: &str) -> Field {
@@ -63,18 +98,16 @@ fn add(list: &mut Vec<Field>, fields: impl IntoIterator<Item = Field>) {
 }
 
 impl Lists<'_> {
-    fn parse(&self, option: &str, text: &str) -> Result<Vec<Field>, Failure> {
+    fn parse(&self, option: &'static str, text: &str) -> Result<Vec<Field>, LayoutError> {
         let mut fields = Vec::new();
         for word in text.split([',', ' ', '{', '}']).filter(|word| !word.is_empty()) {
-            let found = self.named(word, option == "sort").map_err(|why| {
-                Failure::usage(format_args!("--{option} key `{word}` {why}\nSee `ferf report --help`."))
-            });
-            add(&mut fields, found?);
+            let found = self.named(word, option == "sort");
+            add(&mut fields, found.map_err(|why| LayoutError::Key { option, word: word.to_owned(), why })?);
         }
         Ok(fields)
     }
 
-    fn named(&self, word: &str, is_sort: bool) -> Result<Vec<Field>, String> {
+    fn named(&self, word: &str, is_sort: bool) -> Result<Vec<Field>, &'static str> {
         let arch = Arch::of(self.session.header());
         let has_stages = matches!(arch, Arch::X86 | Arch::X86_64 | Arch::PowerPc);
         if is_sort && !has_stages && ["local_p_stage_cyc", "p_stage_cyc"].contains(&word) {
@@ -100,17 +133,16 @@ impl Lists<'_> {
         };
         match if is_sort { key().or_else(measure) } else { measure().or_else(key) } {
             Some(Ok((header, Some(column)))) => Ok(vec![field(column, header)]),
-            Some(Ok((_, None))) => Err("is not supported".to_owned()),
-            Some(Err(why)) => Err(why.to_owned()),
-            None => {
-                Some(self.of_tracepoints(word)).filter(|found| !found.is_empty()).ok_or("is unknown".into())
-            }
+            Some(Ok((_, None))) => Err("is not supported"),
+            Some(Err(why)) => Err(why),
+            None => Some(self.of_tracepoints(word)).filter(|found| !found.is_empty()).ok_or("is unknown"),
         }
     }
 
     /// `[EVENT.]FIELD[/raw]`, where the event is part of a name or `%N`, and the field may be `*`.
     fn of_tracepoints(&self, word: &str) -> Vec<Field> {
-        let (word, raw) = word.strip_suffix("/raw").map_or((word, self.raw_trace), |word| (word, true));
+        let (word, raw) =
+            word.strip_suffix("/raw").map_or((word, self.settings.raw_trace), |word| (word, true));
         let (wanted, name) = word.split_once('.').unwrap_or(("", word));
         let mut fields = Vec::new();
         for (index, event) in self.session.header().events.iter().enumerate() {
@@ -121,7 +153,10 @@ impl Lists<'_> {
                 None if wanted.contains(':') => event_name == wanted,
                 None => event_name.contains(wanted),
             };
-            for (number, found) in format.all_fields().iter().enumerate().filter(|_| is_meant) {
+            if !is_meant {
+                continue;
+            }
+            for (number, found) in format.all_fields().iter().enumerate() {
                 let is_own = number >= format.common_fields().len();
                 if found.name() == name || (is_own && ["*", "trace_fields"].contains(&name)) {
                     let least_width = if found.is_string() { found.size() } else { 2 * found.size() + 2 };
@@ -133,19 +168,15 @@ impl Lists<'_> {
         fields
     }
 
-    fn default_keys(&self) -> &'static str {
+    fn default_keys(&self) -> &str {
         let events = &self.session.header().events;
         match self.mode {
             _ if !events.is_empty()
                 && events.iter().all(|event| event.attr.kind == event_type::TRACEPOINT) =>
             {
-                if self.raw_trace {
-                    "trace_fields"
-                } else {
-                    "trace"
-                }
+                if self.settings.raw_trace { "trace_fields" } else { "trace" }
             }
-            Mode::Samples => settings::get().sort_order.as_deref().unwrap_or("comm,dso,symbol"),
+            Mode::Samples => self.settings.default_sort.as_deref().unwrap_or("comm,dso,symbol"),
             Mode::Branches => "comm,dso_from,symbol_from,symbol_to,cycles",
             Mode::Memory => MEMORY_KEYS,
         }
@@ -190,16 +221,14 @@ impl Contents {
         self.fields & field != 0
     }
 
-    fn require(&self, is_wanted: bool, field: u64, otherwise: &str) -> Result<(), String> {
-        if is_wanted && !self.is_pipe && !self.has(field) { Err(otherwise.to_owned()) } else { Ok(()) }
+    fn lacks(&self, field: u64) -> bool {
+        !self.is_pipe && !self.has(field)
     }
 }
 
-fn mode_of(options: &Options, contents: &Contents) -> Result<Mode, Failure> {
-    match (options.branches.unwrap_or(contents.is_of_branches), options.memory) {
-        (true, true) => {
-            Err(Failure::new("--mem-mode and branch mode exclude each other; add --no-branch-stack"))
-        }
+fn mode_of(settings: &Settings, contents: &Contents) -> Result<Mode, LayoutError> {
+    match (settings.branches.unwrap_or(contents.is_of_branches), settings.memory) {
+        (true, true) => Err(LayoutError::TwoModes),
         (true, false) => Ok(Mode::Branches),
         (false, true) => Ok(Mode::Memory),
         (false, false) => Ok(Mode::Samples),
@@ -209,7 +238,9 @@ fn mode_of(options: &Options, contents: &Contents) -> Result<Mode, Failure> {
 /// The measures that come first unless the user has named some.
 fn leading_measures(has_children: bool, has_latency: bool, prefers_latency: bool) -> Vec<Measure> {
     let mut pairs = [[CHILDREN, CHILDREN_LATENCY], [OVERHEAD, LATENCY]];
-    pairs.iter_mut().filter(|_| prefers_latency).for_each(|pair| pair.reverse());
+    if prefers_latency {
+        pairs.iter_mut().for_each(|pair| pair.reverse());
+    }
     let all = pairs.into_iter().skip(usize::from(!has_children)).flatten();
     all.filter(|measure| has_latency || [CHILDREN, OVERHEAD].contains(measure)).collect()
 }
@@ -219,73 +250,89 @@ fn measure_field(measure: Measure) -> Field {
     field(Column::Measure(measure), header)
 }
 
-pub fn lay_out(options: &Options, session: &Session) -> Result<(Layout, Plan), Failure> {
-    let contents = Contents::of(session, &options.input.session.trace);
-    let mode = mode_of(options, &contents)?;
-    let has_children = options.children && mode == Mode::Samples && contents.has(sample_type::CALLCHAIN);
-    let lists = Lists { session, mode, raw_trace: options.raw_trace };
-    let is_strict = options.fields.as_ref().is_some_and(|fields| !fields.starts_with('+'));
+/// `options` are those with which the session was started.
+pub fn lay_out(
+    settings: &Settings,
+    session: &Session,
+    options: &ferf_session::Options,
+    policy: Policy,
+) -> Result<(Layout, Plan), LayoutError> {
+    let contents = Contents::of(session, &options.trace);
+    let mode = mode_of(settings, &contents)?;
+    let has_children = settings.children && mode == Mode::Samples && contents.has(sample_type::CALLCHAIN);
+    let lists = Lists { session, mode, settings };
+    let is_strict = settings.fields.as_ref().is_some_and(|fields| !fields.starts_with('+'));
 
-    let sort_text = options.sort.as_ref().map(|sort| {
+    let sort_text = settings.sort.as_ref().map(|sort| {
         let ipc = if mode == Mode::Branches { ",ipc_lbr" } else { ",ipc_null" };
         let keys =
             sort.strip_prefix('+').map_or(sort.clone(), |more| format!("{},{more}", lists.default_keys()));
         keys + if sort.contains("symbol") { ipc } else { "" }
     });
     let keys = sort_text.as_deref().unwrap_or(if is_strict { "" } else { lists.default_keys() });
-    let leading = leading_measures(has_children, contents.has_switches, options.prefers_latency);
+    let leading = leading_measures(has_children, contents.has_switches, settings.prefers_latency);
     let mut sorts = Vec::new();
-    if !is_strict && (options.prefers_latency || !(keys.contains("overhead") || keys.contains("latency"))) {
+    if !is_strict && (settings.prefers_latency || !(keys.contains("overhead") || keys.contains("latency"))) {
         sorts.extend(leading.iter().copied().map(measure_field));
     }
     add(&mut sorts, lists.parse("sort", keys)?);
-    add(&mut sorts, lists.parse("sort", if options.parent.is_some() { "parent" } else { "" })?);
+    add(&mut sorts, lists.parse("sort", if settings.parent.is_some() { "parent" } else { "" })?);
 
     let mut fields = Vec::new();
     if !is_strict {
         let is_sorted = |measure: &Measure| sorts.iter().any(|sort| sort.column == Column::Measure(*measure));
         let extras = [
-            (options.shows_modes, Measure::Share(Sum::KernelPeriod)),
-            (options.shows_modes, Measure::Share(Sum::UserPeriod)),
-            (options.shows_samples, Measure::Total(Sum::Samples)),
-            (options.shows_period, Measure::Total(Sum::Period)),
+            (settings.shows_modes, Measure::Share(Sum::KernelPeriod)),
+            (settings.shows_modes, Measure::Share(Sum::UserPeriod)),
+            (settings.shows_samples, Measure::Total(Sum::Samples)),
+            (settings.shows_period, Measure::Total(Sum::Period)),
         ];
         let extras = extras.into_iter().filter(|extra| extra.0).map(|extra| extra.1);
         fields.extend(leading.into_iter().filter(is_sorted).chain(extras).map(measure_field));
     }
-    add(&mut fields, lists.parse("fields", options.fields.as_deref().unwrap_or("").trim_start_matches('+'))?);
+    add(
+        &mut fields,
+        lists.parse("fields", settings.fields.as_deref().unwrap_or("").trim_start_matches('+'))?,
+    );
     add(&mut fields, sorts.iter().cloned());
     add(&mut sorts, fields.iter().cloned());
-    dress(&mut fields, options, has_children && !is_strict);
+    let filter = session.filter();
+    dress(&mut fields, settings, &filter, has_children && !is_strict);
+    let mut notes = Vec::new();
+    for (label, name) in fields.iter().filter_map(|field| elided_name(field.column, &filter)) {
+        notes.extend([b"# ", label.as_bytes(), b": ", name, b"\n"].concat());
+    }
 
     let has_trees =
-        options.trees.shape != Shape::None && (contents.is_pipe || contents.has(sample_type::CALLCHAIN));
+        settings.trees.shape != Shape::None && (contents.is_pipe || contents.has(sample_type::CALLCHAIN));
     let layout = Layout {
         fields,
         order: Order {
             steps: sorts.iter().flat_map(|sort| sort.column.steps()).collect(),
-            member: options.group_member,
+            member: settings.group_member,
         },
         mode,
         has_children,
         has_trees,
-        skips_first_call: options.fields.is_none()
+        skips_first_call: settings.fields.is_none()
             && sort_text.as_ref().is_some_and(|sort| sort.starts_with("sym")),
-        is_latency_optional: !is_strict && !options.prefers_latency && !keys.contains("latency"),
-        sort_text: (options.sort.is_some() || options.fields.is_none())
+        is_latency_optional: !is_strict && !settings.prefers_latency && !keys.contains("latency"),
+        sort_text: (settings.sort.is_some() || settings.fields.is_none())
             .then(|| sort_text.unwrap_or_else(|| MEMORY_KEYS.to_owned())),
+        leaves_room: settings.widths.is_empty() && settings.separator.is_none() && filter.dsos.is_none(),
+        notes,
+        jobs: options.jobs.get(),
     };
-    let plan = plan(options, &layout, &sorts)?;
-    check(options, &plan, &contents)
-        .map_err(|why| Failure::new(format_args!("{}: {why}", options.input.path().display())))?;
+    let plan = plan(settings, &layout, &sorts, policy);
+    check(settings, &plan, &contents)?;
     Ok((layout, plan))
 }
 
 /// Applies the options that change how columns look.
-fn dress(fields: &mut [Field], options: &Options, has_self: bool) {
-    fields.iter_mut().zip(&options.widths).for_each(|(field, &width)| field.width = width);
+fn dress(fields: &mut [Field], settings: &Settings, filter: &Filter, has_self: bool) {
+    fields.iter_mut().zip(&settings.widths).for_each(|(field, &width)| field.width = width);
     for field in &mut *fields {
-        field.is_elided = elided_name(field.column, options).is_some();
+        field.is_elided = elided_name(field.column, filter).is_some();
         if has_self && field.column == Column::Measure(OVERHEAD) {
             "Self".clone_into(&mut field.header);
         }
@@ -296,30 +343,28 @@ fn dress(fields: &mut [Field], options: &Options, has_self: bool) {
 }
 
 /// What a column is called in the note above the report, and the one value that the filters leave it.
-pub fn elided_name(column: Column, options: &Options) -> Option<(&'static str, &[u8])> {
+fn elided_name(column: Column, filter: &Filter) -> Option<(&'static str, &[u8])> {
     let (label, names) = match column {
-        Column::Key(Key::Plain(Part::Function(End::Code))) => ("symbol", &options.input.filter.symbols),
-        Column::Key(Key::Plain(Part::Dso(End::Code))) => ("dso", &options.input.filter.dsos),
-        Column::Key(Key::Plain(Part::Comm | Part::CommWithoutDigits)) => {
-            ("comm", &options.input.filter.comms)
-        }
+        Column::Key(Key::Plain(Part::Function(End::Code))) => ("symbol", &filter.symbols),
+        Column::Key(Key::Plain(Part::Dso(End::Code))) => ("dso", &filter.dsos),
+        Column::Key(Key::Plain(Part::Comm | Part::CommWithoutDigits)) => ("comm", &filter.comms),
         _ => return None,
     };
     Some((label, names.as_ref()?.only()?))
 }
 
-fn plan(options: &Options, layout: &Layout, sorts: &[Field]) -> Result<Plan, Failure> {
+fn plan(settings: &Settings, layout: &Layout, sorts: &[Field], policy: Policy) -> Plan {
     let mut parts = Vec::new();
     for part in sorts.iter().flat_map(|sort| sort.column.parts()) {
         if !parts.contains(&part) {
             parts.push(part);
         }
     }
-    let parent = parts
-        .contains(&Part::Parent)
-        .then(|| options.parent.clone().map_or(Pattern::new(DEFAULT_PARENT), Ok));
-    let starts_at_root = options.is_inverted || options.trees.starts_at_root.unwrap_or(options.children);
-    Ok(Plan {
+    let parent = parts.contains(&Part::Parent).then(|| {
+        settings.parent.clone().unwrap_or_else(|| Pattern::new(DEFAULT_PARENT).expect("it is well formed"))
+    });
+    let starts_at_root = settings.is_inverted || settings.trees.starts_at_root.unwrap_or(settings.children);
+    Plan {
         mode: layout.mode,
         parts,
         sums: sorts.iter().flat_map(|sort| sort.column.sums()).collect(),
@@ -327,34 +372,30 @@ fn plan(options: &Options, layout: &Layout, sorts: &[Field]) -> Result<Plan, Fai
             are_kept: layout.has_trees,
             has_children: layout.has_children,
             starts_at_root,
-            policy: options.input.policy,
-            stitches_lbr: options.stitches_lbr,
-            key: options.trees.key,
-            parent: parent.transpose().map_err(Failure::new)?,
-            needs_parent: options.needs_parent,
-            absorbing: options.absorbing.clone(),
+            policy,
+            stitches_lbr: settings.stitches_lbr,
+            key: settings.trees.key,
+            parent,
+            needs_parent: settings.needs_parent,
+            absorbing: settings.absorbing.clone(),
         },
-        hides_unresolved: options.hides_unresolved,
-        symbol_filter: options.symbol_filter.clone(),
-        full_source_path: options.full_source_path,
-        time_quantum: options.time_quantum,
-    })
+        hides_unresolved: settings.hides_unresolved,
+        symbol_filter: settings.symbol_filter.clone(),
+        full_source_path: settings.full_source_path,
+        time_quantum: settings.time_quantum,
+    }
 }
 
-fn check(options: &Options, plan: &Plan, contents: &Contents) -> Result<(), String> {
-    let wants_stacks = options.trees.is_asked_for || plan.stacks.parent.is_some();
-    contents.require(
-        wants_stacks,
-        sample_type::CALLCHAIN,
-        "its samples have no call chains; record with -g",
-    )?;
-    let no_branches = "its samples have no branch stacks; record with -b";
-    contents.require(plan.mode == Mode::Branches, sample_type::BRANCH_STACK, no_branches)?;
-    let no_memory = "its samples do not say where memory was served from; record with `ferf mem record`";
-    contents.require(plan.mode == Mode::Memory, sample_type::DATA_SRC, no_memory)?;
-    let wants_latency = options.prefers_latency || plan.sums.contains(&Sum::Latency);
-    if !contents.has_switches && (wants_latency || plan.parts.contains(&Part::Parallelism)) {
-        return Err("it does not say when threads ran; record with --switch-events".to_owned());
+fn check(settings: &Settings, plan: &Plan, contents: &Contents) -> Result<(), LayoutError> {
+    let wants_stacks = settings.trees.is_asked_for || plan.stacks.parent.is_some();
+    let wants_switches = settings.prefers_latency
+        || plan.sums.contains(&Sum::Latency)
+        || plan.parts.contains(&Part::Parallelism);
+    match plan.mode {
+        _ if wants_stacks && contents.lacks(sample_type::CALLCHAIN) => Err(LayoutError::NoCallChains),
+        Mode::Branches if contents.lacks(sample_type::BRANCH_STACK) => Err(LayoutError::NoBranches),
+        Mode::Memory if contents.lacks(sample_type::DATA_SRC) => Err(LayoutError::NoDataSource),
+        _ if wants_switches && !contents.has_switches => Err(LayoutError::NoSwitches),
+        _ => Ok(()),
     }
-    Ok(())
 }

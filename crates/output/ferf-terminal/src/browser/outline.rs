@@ -3,13 +3,9 @@
 use std::mem::discriminant;
 
 use ferf_report::{Chains, End, NONE, Part, Sum, Threshold, Tree};
+use ferf_table::{Cells, Grid, Shape, TreeStyle, put_call};
+use ferf_text::{Put, percent, put};
 use foldhash::{HashMap, HashSet};
-
-use crate::cmd::report::cells::Cells;
-use crate::cmd::report::grid::Grid;
-use crate::cmd::report::trees::{Shape, Style, put_call};
-use ferf_text::percent;
-use ferf_text::{Put, put};
 
 #[derive(PartialEq)]
 pub enum Zoom {
@@ -61,7 +57,7 @@ struct Opened {
 
 pub struct Outline<'a> {
     grid: &'a Grid<'a>,
-    style: &'a Style,
+    style: &'a TreeStyle,
     view: View,
     /// By line.
     opened: HashMap<usize, Opened>,
@@ -70,7 +66,7 @@ pub struct Outline<'a> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn new(grid: &'a Grid<'a>, style: &'a Style, view: View) -> Outline<'a> {
+    pub fn new(grid: &'a Grid<'a>, style: &'a TreeStyle, view: View) -> Outline<'a> {
         let mut outline =
             Outline { grid, style, view, opened: HashMap::default(), rows: Vec::new(), selected: 0 };
         outline.renumber_zooms();

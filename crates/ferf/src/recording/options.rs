@@ -1,4 +1,4 @@
-//! The options of `ferf record`.
+//! The options of `ferf record`, which `top`, `mem record` and `sched record` share.
 
 use ferf_data::attr::{branch_type, sample_type as field};
 use ferf_record::{EventList, Frequency, Options, values};
@@ -11,9 +11,18 @@ pub struct Config {
     pub quiet: bool,
     pub verbose: bool,
     pub has_sources: bool,
-    pub memory: crate::cmd::mem::record::Choices,
+    pub memory: Accesses,
     /// What is wrong with a flag, which has no way to fail by itself.
     pub misplaced: Option<&'static str>,
+}
+
+/// The options that only `mem record` has.
+#[derive(Default)]
+pub struct Accesses {
+    /// Whether loads, and whether stores.
+    pub operations: Option<(bool, bool)>,
+    pub tags: Vec<String>,
+    pub latency: Option<u32>,
 }
 
 pub static COMMAND: Command<Config> = Command {

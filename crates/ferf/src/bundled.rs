@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use ferf_annotate::{Listing, Needs, Sources, Syntax};
 
-use super::{Annotated, Showing};
+use crate::annotated::Annotated;
 use crate::input::Input;
+use crate::showing::Showing;
 use crate::{Failure, output};
 
 /// The files of the functions that a recording's samples touch: each one's name among a bundle's binaries, and its

@@ -2,7 +2,7 @@
 
 use ferf_report::{CallKey, Threshold, Weight};
 
-use crate::cmd::report::grid::put_percent;
+use crate::grid::put_percent;
 use ferf_text::Put;
 use ferf_text::percent;
 

@@ -3,13 +3,12 @@
 use ferf_report::Profile;
 use foldhash::HashMap;
 
-use super::grid::Grid;
-use super::keys::Column;
-use super::layout::{Field, Layout};
-use super::sheet::{self, Sheet};
-use super::stdio::Trees;
-use super::{Page, Report};
-use crate::Failure;
+use crate::Report;
+use crate::grid::Grid;
+use crate::keys::Column;
+use crate::layout::{Field, Layout};
+use crate::sheet::{self, Sheet};
+use crate::stdio::{Trees, Writer};
 use ferf_text::{Put, put};
 
 const INDENT: usize = 3;
@@ -34,7 +33,7 @@ struct Tier<'a> {
 }
 
 impl Report<'_> {
-    pub fn levels(&self, header: &ferf_data::Header, names: &[Vec<u8>]) -> Vec<Level> {
+    pub(crate) fn levels(&self, header: &ferf_data::Header, names: &[Vec<u8>]) -> Vec<Level> {
         let (measures, keys): (Vec<_>, Vec<_>) =
             self.layout.fields.iter().cloned().partition(|field| matches!(field.column, Column::Measure(_)));
         let (mut levels, mut parts) = (Vec::new(), 0);
@@ -45,7 +44,7 @@ impl Report<'_> {
             parts = parts.max(last.unwrap_or(0));
             let profile = self.profile.with_first_parts(parts);
             levels.push(Level {
-                sheets: sheet::sheets(&profile, header, names, self.layout, self.options),
+                sheets: sheet::sheets(&profile, header, names, self.layout, self.settings),
                 profile,
                 measures: Layout { fields: measures.clone(), ..self.layout.clone() },
                 key: Layout { fields: vec![Field { is_elided: false, ..key }], ..self.layout.clone() },
@@ -55,27 +54,27 @@ impl Report<'_> {
         levels
     }
 
-    pub(super) fn print_hierarchy(&self, page: &mut Page, sheet: usize) -> Result<(), Failure> {
+    pub(crate) fn print_hierarchy<E>(&self, write: Writer<E>, sheet: usize) -> Result<(), E> {
         let tiers = Vec::from_iter(self.levels.iter().map(|level| {
-            let grid = |layout| Grid::new(&level.profile, &level.sheets[sheet], layout, self.options);
+            let grid = |layout| Grid::new(&level.profile, &level.sheets[sheet], layout, self.settings);
             let (measures, mut lines) = (grid(&level.measures), HashMap::<_, Vec<_>>::default());
             for line in (0..measures.sheet.table.len()).filter(|&line| measures.shows(line)) {
                 let row = level.profile.row(measures.sheet.table.lead(line));
                 lines.entry(&row[1..=level.inherited]).or_default().push(line);
             }
-            let whole = Grid::new(self.profile, &self.sheets[sheet], &level.key, self.options);
+            let whole = Grid::new(self.profile, &self.sheets[sheet], &level.key, self.settings);
             Tier { measures, key: grid(&level.key).widen_to(&whole), lines }
         }));
-        let mut out = if self.options.quiet { Vec::new() } else { self.hierarchy_headers(&tiers) };
+        let mut out = if self.settings.quiet { Vec::new() } else { self.hierarchy_headers(&tiers) };
         let leaves = &tiers[tiers.len() - 1].measures;
         if !tiers[0].lines.is_empty() {
             self.put_tier(&mut out, &tiers, &self.trees(leaves), 0, &[]);
         }
-        page.write(&out)
+        write(&out)
     }
 
     fn hierarchy_headers(&self, tiers: &[Tier]) -> Vec<u8> {
-        let separator = self.options.separator.as_deref();
+        let separator = self.settings.separator.as_deref();
         let indent = if separator.is_some() { 0 } else { INDENT * (tiers.len() - 1) };
         let names =
             Vec::from_iter(tiers.iter().map(|tier| tier.key.headers().concat().trim_ascii().to_vec()));
@@ -96,10 +95,10 @@ impl Report<'_> {
     fn put_tier(&self, out: &mut Vec<u8>, tiers: &[Tier], trees: &Trees, depth: usize, above: &[u64]) {
         let Tier { measures, key, lines } = &tiers[depth];
         let (profile, sheet, separator) =
-            (measures.profile, measures.sheet, self.options.separator.as_deref());
+            (measures.profile, measures.sheet, self.settings.separator.as_deref());
         let Some(lines) = lines.get(above) else {
             let indent = INDENT * (tiers.len() + depth - 1) + measures.rule().len() + 4;
-            return put!(out, "{:indent$}no entry >= {:.2}%\n", "", self.options.percent_limit);
+            return put!(out, "{:indent$}no entry >= {:.2}%\n", "", self.settings.percent_limit);
         };
         for &line in lines {
             out.put_spaces(INDENT * depth);

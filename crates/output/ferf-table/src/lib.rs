@@ -1,0 +1,52 @@
+//! perf's reports as text: which columns there are, what each cell says, and the call trees between the lines.
+//!
+//! [`lay_out`] turns [`Settings`] into columns, and into the plan by which `ferf-report` adds samples up. A [`Report`]
+//! sorts the sums into a [`Sheet`] for each event, whose lines a [`Grid`] formats.
+
+mod cells;
+mod grid;
+mod hierarchy;
+mod keys;
+mod layout;
+mod settings;
+mod sheet;
+pub mod stats;
+mod stdio;
+mod trees;
+
+use ferf_report::Profile;
+use ferf_session::Summary;
+
+pub use cells::Cells;
+pub use grid::Grid;
+pub use layout::{Layout, LayoutError, lay_out};
+pub use settings::Settings;
+pub use sheet::{Group, Sheet, groups};
+pub use stdio::coloured;
+pub use trees::{Shape, Style as TreeStyle, put_call};
+
+/// All that is shown.
+pub struct Report<'a> {
+    profile: &'a Profile,
+    layout: &'a Layout,
+    pub settings: &'a Settings,
+    pub sheets: Vec<Sheet>,
+    /// Empty without `--hierarchy`.
+    levels: Vec<hierarchy::Level>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(profile: &'a Profile, summary: &Summary, layout: &'a Layout, settings: &'a Settings) -> Self {
+        let names = ferf_text::event::event_names(summary);
+        let sheets = sheet::sheets(profile, &summary.header, &names, layout, settings);
+        let mut report = Report { profile, layout, settings, sheets, levels: Vec::new() };
+        if settings.is_hierarchy {
+            report.levels = report.levels(&summary.header, &names);
+        }
+        report
+    }
+
+    pub fn grid(&self, sheet: &'a Sheet) -> Grid<'a> {
+        Grid::new(self.profile, sheet, self.layout, self.settings)
+    }
+}
