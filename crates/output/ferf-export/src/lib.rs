@@ -13,6 +13,7 @@ mod memory;
 mod model;
 mod perfetto;
 pub mod pprof;
+mod proto;
 pub mod row;
 mod sql;
 mod target;

@@ -3,8 +3,10 @@
 use std::convert::Infallible;
 use std::io::{self, Write};
 
-use super::{BEGIN, END, Protobuf, thread_track};
+use super::Sequence;
 use crate::Outlet;
+use crate::proto::Stream;
+use crate::proto::perfetto::*;
 use crate::row::{Call, Row};
 use crate::target::as_text;
 
@@ -96,31 +98,27 @@ impl Timeline {
 
     /// Writes the trace.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        const STARTS_STATE: u64 = 1;
-        const NEEDS_STATE: u64 = 2;
-        let message = Protobuf::default;
-        let mut put = |packet: Protobuf, state| {
-            out.write_all(&message().bytes(1, &packet.number(10, 1u64).number(13, state).0).0)
-        };
-        put(message(), STARTS_STATE)?;
+        let mut sequence = Sequence { stream: Stream::new(out), flags: INCREMENTAL_STATE_CLEARED };
+        sequence.put(TracePacket::default())?;
+        sequence.flags = NEEDS_INCREMENTAL_STATE;
         let mut is_named = vec![false; self.paths.len() + 1];
         for (track, uuid) in self.tracks.iter().zip(1u64..).filter(|(track, _)| !track.slices.is_empty()) {
-            put(thread_track(uuid, track.pid, track.tid, &track.name), NEEDS_STATE)?;
+            sequence.put_thread_track(uuid, track.pid, track.tid, &track.name)?;
             let mut time = 0;
             for (slice, edge) in track.edges() {
                 // A decoder's estimate can run ahead of the next true time, and slices must nest.
                 time = slice.times[edge].max(time);
-                let (mut packet, mut event) =
-                    (message().number(8, time), message().number(9, [BEGIN, END][edge]).number(11, uuid));
+                let mut packet = TracePacket { timestamp: Some(time), ..TracePacket::default() };
+                let mut event = TrackEvent { r#type: SLICE_END, track_uuid: uuid, ..TrackEvent::default() };
                 if edge == 0 {
-                    event = event.number(10, slice.path);
+                    event.r#type = SLICE_BEGIN;
+                    event.name_iid = Some(slice.path);
                     if !std::mem::replace(&mut is_named[slice.path as usize], true) {
-                        let name =
-                            message().number(1, slice.path).bytes(2, self.name_of(slice.path).as_bytes());
-                        packet = packet.bytes(12, &message().bytes(2, &name.0).0);
+                        let name = EventName { iid: slice.path, name: Some(self.name_of(slice.path)) };
+                        packet.interned_data = Some(InternedData { event_names: Some(name) });
                     }
                 }
-                put(packet.bytes(11, &event.0), NEEDS_STATE)?;
+                sequence.put(TracePacket { track_event: Some(event), ..packet })?;
             }
         }
         Ok(())

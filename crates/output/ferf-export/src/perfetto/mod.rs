@@ -1,48 +1,39 @@
-//! Timelines for Perfetto. The numbers of fields are those of its `trace.proto`.
+//! Timelines for Perfetto.
 
 mod calls;
 mod threads;
 
+use std::io::{self, Write};
+
 pub use calls::Timeline;
 pub use threads::{StackAt, write_threads};
 
-/// The values of `TrackEvent.type`.
-const BEGIN: u64 = 1;
-const END: u64 = 2;
-const INSTANT: u64 = 3;
+use crate::proto::Stream;
+use crate::proto::perfetto::{ThreadDescriptor, Trace, TracePacket, TrackDescriptor, TrackEvent};
 
-/// The packet that declares a thread's track.
-fn thread_track(uuid: u64, pid: i32, tid: i32, name: &str) -> Protobuf {
-    let thread = Protobuf::default().number(1, pid as u64).number(2, tid as u64).bytes(5, name.as_bytes());
-    Protobuf::default().bytes(60, &Protobuf::default().number(1, uuid).bytes(4, &thread.0).0)
+/// Writes the packets of one sequence.
+struct Sequence<'a> {
+    stream: Stream<&'a mut dyn Write>,
+    /// The `sequence_flags` of the packets to come.
+    flags: u32,
 }
 
-#[derive(Default)]
-struct Protobuf(Vec<u8>);
-
-impl Protobuf {
-    fn varint(mut self, mut value: u64) -> Protobuf {
-        while value > 0x7f {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
-        self
+impl Sequence<'_> {
+    fn put(&mut self, packet: TracePacket) -> io::Result<()> {
+        let packet = TracePacket { trusted_packet_sequence_id: 1, sequence_flags: self.flags, ..packet };
+        self.stream.put(Trace { packet: Some(packet) })
     }
 
-    fn number(self, field: u64, value: u64) -> Protobuf {
-        self.varint(field << 3).varint(value)
+    fn put_track(&mut self, track: TrackDescriptor) -> io::Result<()> {
+        self.put(TracePacket { track_descriptor: Some(track), ..TracePacket::default() })
     }
 
-    fn fixed(self, field: u64, value: u64) -> Protobuf {
-        let mut longer = self.varint(field << 3 | 1);
-        longer.0.extend(value.to_le_bytes());
-        longer
+    fn put_thread_track(&mut self, uuid: u64, pid: i32, tid: i32, name: &str) -> io::Result<()> {
+        let thread = ThreadDescriptor { pid: Some(pid), tid: Some(tid), thread_name: Some(name.into()) };
+        self.put_track(TrackDescriptor { uuid, thread: Some(thread), name: None, parent_uuid: None })
     }
 
-    fn bytes(self, field: u64, bytes: &[u8]) -> Protobuf {
-        let mut longer = self.varint(field << 3 | 2).varint(bytes.len() as u64);
-        longer.0.extend(bytes);
-        longer
+    fn put_event(&mut self, time: u64, event: TrackEvent) -> io::Result<()> {
+        self.put(TracePacket { timestamp: Some(time), track_event: Some(event), ..TracePacket::default() })
     }
 }

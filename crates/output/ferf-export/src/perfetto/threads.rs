@@ -5,7 +5,9 @@ use std::io::{self, Write};
 
 use ferf_waits::{Model, State, Thread, Waker};
 
-use super::{BEGIN, END, INSTANT, Protobuf, thread_track};
+use super::Sequence;
+use crate::proto::Stream;
+use crate::proto::perfetto::{DebugAnnotation, INSTANT, SLICE_BEGIN, SLICE_END, TrackDescriptor, TrackEvent};
 use crate::target::as_text;
 
 /// The functions of a wait or of a tick of the clock, innermost first.
@@ -16,30 +18,37 @@ pub struct StackAt {
     pub functions: Vec<String>,
 }
 
+fn event(r#type: u32, track_uuid: u64, name: &str) -> TrackEvent {
+    TrackEvent { r#type, track_uuid, name: Some(name.into()), ..TrackEvent::default() }
+}
+
+fn annotate(event: &mut TrackEvent, name: &str, value: String) {
+    event.debug_annotations.push(DebugAnnotation { name: name.into(), string_value: Some(value) });
+}
+
 /// Writes the threads that have one of `stacks`, which are in time order.
 pub fn write_threads(model: &Model, stacks: &[StackAt], out: &mut dyn Write) -> io::Result<()> {
-    let message = Protobuf::default;
-    let mut put = |packet: Protobuf| out.write_all(&message().bytes(1, &packet.number(10, 1).0).0);
+    let mut sequence = Sequence { stream: Stream::new(out), flags: 0 };
     let mut by_tid = HashMap::<i32, Vec<&StackAt>>::new();
     stacks.iter().for_each(|stack| by_tid.entry(stack.tid).or_default().push(stack));
     // Each thread has a track of states, and one of samples and wake-ups below it.
     let tracks = |thread: u32| [2 * u64::from(thread) + 1, 2 * u64::from(thread) + 2];
     let is_shown = |thread: &Thread| by_tid.contains_key(&thread.tid);
-    let event = |kind: u64, track: u64, name: &str| {
-        message().number(9, kind).number(11, track).bytes(23, name.as_bytes())
-    };
-    let with_stack = |event: Protobuf, stack: &StackAt| {
-        event.bytes(4, &message().bytes(10, b"stack").bytes(6, stack.functions.join("\n").as_bytes()).0)
-    };
     for (number, thread) in (0..).zip(&model.threads).filter(|it| is_shown(it.1)) {
         let [states, samples] = tracks(number);
-        put(thread_track(states, thread.pid, thread.tid, &as_text(&thread.name)))?;
-        put(message().bytes(60, &message().number(1, samples).number(5, states).bytes(2, b"samples").0))?;
+        sequence.put_thread_track(states, thread.pid, thread.tid, &as_text(&thread.name))?;
+        let name = Some("samples".into());
+        sequence.put_track(TrackDescriptor {
+            uuid: samples,
+            name,
+            thread: None,
+            parent_uuid: Some(states),
+        })?;
     }
     let mut flows = 0;
     for (number, thread) in (0..).zip(&model.threads).filter(|it| is_shown(it.1)) {
-        let ([states, samples], mut arrow) = (tracks(number), None);
-        let mut at = |time: u64, event: Protobuf| put(message().number(8, time).bytes(11, &event.0));
+        let [states, samples] = tracks(number);
+        let mut arrow = None;
         let life = thread
             .spans
             .first()
@@ -47,28 +56,32 @@ pub fn write_threads(model: &Model, stacks: &[StackAt], out: &mut dyn Write) -> 
             .map_or(0..=u64::MAX, |(first, last)| first.start..=last.end);
         let own = Vec::from_iter(by_tid[&thread.tid].iter().filter(|stack| life.contains(&stack.time)));
         for span in thread.spans.iter().filter(|span| span.end > span.start) {
-            let mut begin = event(BEGIN, states, span.state.name());
+            let mut begin = event(SLICE_BEGIN, states, span.state.name());
             let from = own.partition_point(|stack| stack.time < span.start);
             let mut same_time = own[from..].iter().take_while(|stack| stack.time == span.start);
             if let Some(stack) = same_time.find(|stack| stack.is_wait && span.state != State::Running) {
-                begin = with_stack(begin, stack);
+                annotate(&mut begin, "stack", stack.functions.join("\n"));
             }
             if let Some(Waker::Source(source)) = span.waker {
-                begin =
-                    begin.bytes(4, &message().bytes(10, b"woken by").bytes(6, source.name().as_bytes()).0);
+                annotate(&mut begin, "woken by", source.name().into());
             }
-            at(span.start, arrow.take().into_iter().fold(begin, |begin, flow| begin.fixed(48, flow)))?;
-            at(span.end, message().number(9, END).number(11, states))?;
+            begin.terminating_flow_ids = arrow.take();
+            sequence.put_event(span.start, begin)?;
+            sequence.put_event(span.end, TrackEvent { name: None, ..event(SLICE_END, states, "") })?;
             if let Some(Waker::Thread(waker, _)) = span.waker
                 && is_shown(&model.threads[waker as usize])
             {
                 flows += 1;
                 let name = format!("wakes {} ({})", as_text(&thread.name), thread.tid);
-                at(span.end, event(INSTANT, tracks(waker)[1], &name).fixed(47, *arrow.insert(flows)))?;
+                arrow = Some(flows);
+                let wakeup = event(INSTANT, tracks(waker)[1], &name);
+                sequence.put_event(span.end, TrackEvent { flow_ids: arrow, ..wakeup })?;
             }
         }
         for stack in own.iter().filter(|stack| !stack.is_wait && !stack.functions.is_empty()) {
-            at(stack.time, with_stack(event(INSTANT, samples, &stack.functions[0]), stack))?;
+            let mut sample = event(INSTANT, samples, &stack.functions[0]);
+            annotate(&mut sample, "stack", stack.functions.join("\n"));
+            sequence.put_event(stack.time, sample)?;
         }
     }
     Ok(())
