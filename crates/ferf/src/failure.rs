@@ -82,3 +82,14 @@ impl From<ferf_record::Error> for Failure {
         if error.is_usage() { Failure::usage(error) } else { Failure::new(error) }
     }
 }
+
+impl From<ferf_script::Error> for Failure {
+    fn from(error: ferf_script::Error) -> Failure {
+        match error {
+            ferf_script::Error::Scripting(error) => error.into(),
+            ferf_script::Error::Output(error) => Failure::output(error),
+            ferf_script::Error::NoSuchEvent(_) => Failure::with_errno(libc::ENOENT, error),
+            ferf_script::Error::Data(_) | ferf_script::Error::Field(_) => Failure::new(error),
+        }
+    }
+}

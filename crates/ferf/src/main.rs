@@ -12,6 +12,7 @@ mod gaps;
 mod huge_pages;
 mod input;
 mod interrupt;
+mod listing;
 mod manual;
 mod output;
 mod profile;

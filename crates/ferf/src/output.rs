@@ -27,18 +27,28 @@ impl Stdout {
         Ok(Stdout { is_terminal: file.is_terminal(), file })
     }
 
-    /// A recording can put anything in a name, so a terminal gets no control character but newlines and tabs.
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Failure> {
-        if self.is_terminal {
-            self.write_styled(harmless(bytes).as_bytes())
-        } else {
-            self.write_styled(bytes)
-        }
+        self.write_all(bytes).map_err(Failure::output)
     }
 
     /// For text with colours, whose names the caller has made [`harmless`].
     pub fn write_styled(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         self.file.write_all(bytes).map_err(Failure::output)
+    }
+}
+
+/// A recording can put anything in a name, so a terminal gets no control character but newlines and tabs.
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        match self.is_terminal {
+            true => self.file.write_all(harmless(bytes).as_bytes())?,
+            false => self.file.write_all(bytes)?,
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use ferf_report::Pattern;
+use ferf_script::Switch;
 use ferf_table::Settings;
 
 use crate::args::{Command, Opt, Value};
 use crate::elapsed::Elapsed;
-use crate::filter::{self, Switch};
+use crate::filter;
 use crate::input::Input;
 use crate::showing::Showing;
 use crate::{Failure, settings};
@@ -297,7 +298,7 @@ pub static COMMAND: Command<Options> = Command {
         &Input::interpreter_option(),
         &Input::verbose_option(),
         &filter::options(),
-        &Switch::options(),
+        &filter::switch_options(),
         FILTERS,
         &Input::trace_options(),
         &Input::symbol_options(),

@@ -1,6 +1,5 @@
 //! `ferf mem`: where loads and stores were served from, and how long they took.
 
-mod dump;
 mod record;
 mod report;
 mod summary;

@@ -2,11 +2,16 @@
 
 use std::ffi::OsString;
 
-use super::{dump, summary};
+use ferf_script::AccessListing;
+use ferf_session::stack::{Engine, Policy};
+
+use super::summary;
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value};
-use crate::filter::{self, Switch};
+use crate::filter;
 use crate::input::Input;
+use crate::output::Stdout;
+use crate::reporting;
 use crate::reporting::options::{self, Accesses, Options};
 
 fn set_type(options: &mut Options, value: Value) -> Applied {
@@ -50,7 +55,7 @@ pub static COMMAND: Command<Options> = Command {
         &Input::unmapped_option(),
         &Input::verbose_option(),
         &filter::options(),
-        &Switch::options(),
+        &filter::switch_options(),
         options::FILTERS,
         &Input::trace_options(),
         &Input::symbol_options(),
@@ -78,7 +83,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         if trace.wanted.is_none() {
             trace.add(Some("M")).map_err(Failure::new)?;
         }
-        return if dumps { dump::run(options) } else { summary::run(options) };
+        return if dumps { dump(options) } else { summary::run(options) };
     }
     let usual = match (only_stores, physical || page_size) {
         (true, _) => Some("mem,sym,dso,symbol_daddr,dso_daddr,tlb,locked"),
@@ -88,5 +93,21 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     options.table.sort = options.table.sort.take().or(usual.map(str::to_owned)).map(|keys| {
         keys + if physical { ",phys_daddr" } else { "" } + if page_size { ",data_page_size" } else { "" }
     });
-    crate::reporting::run(options)
+    reporting::run(options)
+}
+
+fn dump(options: Options) -> Result<(), Failure> {
+    let session = options.input.session()?;
+    let engine = Engine::new(Policy::default());
+    let listing = AccessListing {
+        separator: options.table.separator.as_deref(),
+        physical: options.accesses.physical,
+        page_size: options.accesses.page_size,
+        hides_unresolved: options.table.hides_unresolved,
+    };
+    let (summary, result) = listing.print(session, &options.switch, &engine, &mut Stdout::open()?)?;
+    reporting::conclude(&summary, &engine.tally(), &options);
+    // Freeing every symbol table one by one would only delay the exit.
+    std::mem::forget((summary, engine));
+    Ok(result?)
 }

@@ -36,9 +36,7 @@ fn dump(options: Options) -> Result<(), Failure> {
         return Err(COMMAND.misuse("-D is not supported with --header; use `ferf script -D --header`"));
     }
     stdout.write(if options.table.quiet { b"" } else { HEADER_HINT })?;
-    let (summary, samples, result) = crate::cmd::script::dump(options.input, &mut stdout)?;
-    summary.warnings.iter().for_each(output::warn);
-    result?;
+    let (summary, samples) = crate::listing::dump(options.input, &mut stdout)?;
     let by_event =
         Vec::from_iter(samples.into_iter().map(|samples| EventCounts { samples, ..Default::default() }));
     stdout.write(&stats::text(&summary, &by_event, options.table.skips_empty))

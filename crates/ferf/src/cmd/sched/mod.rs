@@ -59,7 +59,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         _ if is("record") => start_recording(rest),
         _ if is("latency") => latency::run(&leading),
         Some("timehist") => timehist::run(&leading),
-        Some("script") => crate::cmd::script::run(&leading),
+        Some("script") => crate::listing::run(&leading),
         _ => Err(Failure::lacking(format_args!(
             "`sched {}` is not supported; there are record, latency, timehist and script",
             name.display()

@@ -13,8 +13,8 @@ use ferf_data::sideband::{Body, EventUpdate, IdEntry, TimeConversion};
 use ferf_data::{Counters, CpuMode, Error, Stamp, kind, misc};
 use ferf_session::Item;
 
-use super::options::Style;
 use super::select::Outcome;
+use crate::settings::Style;
 use ferf_text::event::event_name;
 use ferf_text::header::{Described, has_text, is_lengthy};
 use ferf_text::{Hex, Put, attr, put, put_dump_line, sideband};

@@ -4,12 +4,12 @@ use ferf_data::{CpuMode, Sample};
 use ferf_session::stack::{AddressKind, Engine, Frame, Located, Resolver, SiteId};
 use ferf_session::{Item, MappedAddress, Place, SpaceVersion, Task};
 
-use super::by_address::ByAddress;
-use super::chain_text::ChainTexts;
-use super::fields::{Field, Fields};
-use super::latest::put_prefix;
-use super::options::Style;
-use super::site_text::{self, DsoText, SiteTexts};
+use crate::by_address::ByAddress;
+use crate::chain_text::ChainTexts;
+use crate::fields::{Field, Fields};
+use crate::latest::put_prefix;
+use crate::settings::Style;
+use crate::site_text::{self, DsoText, SiteTexts};
 use ferf_text::code::{put_source_line, put_symbol};
 use ferf_text::{Put, padded_hex, put};
 

@@ -11,15 +11,14 @@ use ferf_scripting::python::Choose;
 use ferf_session::stack::Stitcher;
 use ferf_session::{Filter, Item, Select, Session};
 
-use super::calls::{Graph, IndentWidth};
-use super::fields::{Field, Fields};
-use super::options::{Options, Sideband};
-use super::plan::Plan;
-use super::source::SourceCode;
-use super::start::shown_stamp;
-use super::stat::StatTable;
-use crate::filter::Switch;
-use crate::{Failure, diagnostics};
+use crate::calls::{Graph, IndentWidth};
+use crate::fields::{Field, Fields};
+use crate::plan::Plan;
+use crate::settings::{Settings, Sideband};
+use crate::source::SourceCode;
+use crate::start::shown_stamp;
+use crate::stat::StatTable;
+use crate::{Error, Notice, Switch};
 use ferf_text::event::event_name;
 use ferf_text::memory;
 
@@ -71,8 +70,8 @@ enum Clock {
     FromPrevious(u64),
 }
 
-pub struct Selector {
-    plan: Plan,
+pub struct Selector<'a> {
+    plan: Plan<'a>,
     filter: Arc<Filter>,
     sideband: Sideband,
     switch: Switch,
@@ -93,13 +92,18 @@ pub struct Selector {
     shows_features: bool,
     shows_deferred_frames: bool,
     dumps: bool,
-    verbose: bool,
 }
 
-impl Selector {
-    pub fn new(options: &Options, session: &Session, plan: Plan, dlfilter: Option<Dlfilter>) -> Selector {
+impl<'n> Selector<'n> {
+    pub fn new(
+        settings: &Settings,
+        session: &Session,
+        plan: Plan<'n>,
+        dlfilter: Option<Dlfilter>,
+        shows_deferred_frames: bool,
+    ) -> Self {
         let filter = session.filter();
-        let clock = match (options.relative_time, options.delta_time) {
+        let clock = match (settings.relative_time, settings.delta_time) {
             (true, _) => Clock::FromFirst(0),
             (_, true) => Clock::FromPrevious(0),
             _ => Clock::Absolute,
@@ -107,32 +111,31 @@ impl Selector {
         Selector {
             is_plain: !filter.needs_sample()
                 && matches!(clock, Clock::Absolute)
-                && !options.stitches_lbr
+                && !settings.stitches_lbr
                 && dlfilter.is_none(),
             dlfilter,
             plan,
             filter,
-            sideband: options.sideband,
-            switch: options.switch.clone(),
+            sideband: settings.sideband,
+            switch: settings.switch.clone(),
             clock,
-            stitcher: options.stitches_lbr.then(Stitcher::default),
+            stitcher: settings.stitches_lbr.then(Stitcher::default),
             source_code: SourceCode::new(Sources::new(Default::default(), session.search().clone())),
             indents: IndentWidth::default(),
-            graph: options.graphed.clone().map(Graph::new),
+            graph: settings.graphed.clone().map(Graph::new),
             stat: StatTable::default(),
             name_width: None,
             data_source_width: 0,
             fitted_source: None,
             data_sources: Default::default(),
-            shows_features: options.header || options.style.full_header,
-            shows_deferred_frames: !options.input.session.joins_deferred_frames,
-            dumps: options.style.dump,
-            verbose: options.input.is_verbose(),
+            shows_features: settings.header || settings.style.full_header,
+            shows_deferred_frames,
+            dumps: settings.style.dump,
         }
     }
 
     #[inline]
-    fn sample(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Failure> {
+    fn sample(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Error> {
         let fields = note.layout.fields;
         let lacks_source = fields.has(Field::DataSource) && item.traced().is_none();
         let sample = if self.is_plain && !lacks_source && !fields.has(Field::SourceCode) {
@@ -175,19 +178,19 @@ impl Selector {
         Ok(Outcome::Shown)
     }
 
-    fn ask_library(&mut self, stage: Stage, item: &Item, sample: &Sample) -> Result<bool, Failure> {
+    fn ask_library(&mut self, stage: Stage, item: &Item, sample: &Sample) -> Result<bool, Error> {
         let Some(library) = &mut self.dlfilter else { return Ok(true) };
         let is_filtered = || !(self.filter.passes_thread(item) && self.filter.passes_code(item, sample.ip));
         Ok(library.passes(stage, Subject { item, sample, is_filtered: &is_filtered })?)
     }
 
     /// Returns what a filter library prints at the end.
-    pub fn finish(self) -> Result<Vec<u8>, Failure> {
+    pub fn finish(self) -> Result<Vec<u8>, Error> {
         Ok(self.dlfilter.map_or(Ok(Vec::new()), Dlfilter::stop)?)
     }
 
     /// A record of deferred frames passes for a sample with no address.
-    fn parse<'a>(&self, item: &Item<'a>) -> Result<Sample<'a>, Failure> {
+    fn parse<'a>(&self, item: &Item<'a>) -> Result<Sample<'a>, Error> {
         if item.record.kind == kind::SAMPLE {
             return Ok(item.sample()?);
         }
@@ -211,7 +214,7 @@ impl Selector {
             note.rare = Some(Box::new(Rare { stitched: stitcher.stitch(item, sample), ..Rare::default() }));
         }
         if note.layout.fields.has(Field::SourceCode)
-            && let Some(text) = self.source_code.line_after(item, sample.ip)
+            && let Some(text) = self.source_code.line_after(item, sample.ip, self.plan.notify)
         {
             note.rare.get_or_insert_default().text = text;
         }
@@ -234,7 +237,7 @@ impl Selector {
         };
     }
 
-    fn sideband(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Failure> {
+    fn sideband(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Error> {
         let kind = item.record.kind;
         if !item.record.is_from_kernel() {
             return self.recorders_own(item, note);
@@ -250,17 +253,17 @@ impl Selector {
         Ok(Outcome::Shown)
     }
 
-    fn recorders_own(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Failure> {
+    fn recorders_own(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Error> {
         let (header, body): (&Header, _) = (item.header(), item.sideband()?);
         match body {
             Body::Attr { .. } => self.plan.fit_latest(header, &|index| event_name(item, index))?,
             Body::TraceError(_) => return Ok(Outcome::Shown),
-            Body::BuildId(ref entry) if self.verbose => diagnostics::describe_build_id(entry),
+            Body::BuildId(ref entry) => (self.plan.notify)(Notice::BuildId(entry)),
             Body::Feature { id: number, bytes } if !bytes.is_empty() => {
-                if let (true, Some(Feature::Text(cpuid))) =
-                    (self.verbose && number == u64::from(id::CPUID), header.features.get(id::CPUID))
+                if number == u64::from(id::CPUID)
+                    && let Some(Feature::Text(cpuid)) = header.features.get(id::CPUID)
                 {
-                    diagnostics::describe_cpuid(cpuid);
+                    (self.plan.notify)(Notice::Cpuid(cpuid));
                 }
                 return Ok(if self.shows_features { Outcome::Shown } else { Outcome::Dropped });
             }
@@ -274,12 +277,12 @@ impl Selector {
     }
 }
 
-impl Select for Selector {
+impl Select for Selector<'_> {
     type Note = Note;
-    type Error = Failure;
+    type Error = Error;
 
     #[inline]
-    fn select(&mut self, item: &Item) -> Result<Option<Note>, Failure> {
+    fn select(&mut self, item: &Item) -> Result<Option<Note>, Error> {
         let index = item.event_index().unwrap_or_default();
         let (fields, is_customised) = self.plan.fields(index);
         let mut note = Note { layout: Layout { fields, is_customised, name_width: 0 }, ..Note::default() };
@@ -308,7 +311,7 @@ impl Select for Selector {
     }
 }
 
-impl Choose for Selector {
+impl Choose for Selector<'_> {
     fn shows(note: &Note) -> bool {
         note.outcome == Outcome::Shown
     }

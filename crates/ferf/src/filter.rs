@@ -1,13 +1,10 @@
 //! The options that choose samples: by time, CPU, thread, binary and symbol.
 
-mod switch;
-
 use std::collections::HashSet;
 
 use ferf_data::CpuSet;
-pub use ferf_session::Names;
-use ferf_session::Times;
-pub use switch::Switch;
+use ferf_script::Switch;
+use ferf_session::{Names, Times};
 
 use crate::args::{Opt, Value};
 use crate::input::Input;
@@ -105,4 +102,20 @@ pub fn describe(input: &Input) -> String {
     ];
     Vec::from_iter(values.into_iter().filter_map(|(name, value)| Some(format!("--{name} {}", value?))))
         .join(" ")
+}
+
+pub const fn switch_options<C: AsMut<Switch>>() -> [Opt<C>; 3] {
+    [
+        Opt::value("switch-on", "event", "only samples after this event", |c: &mut C, v| {
+            c.as_mut().on = Some(v.bytes().to_vec());
+            Ok(())
+        })
+        .or_unset(|c| c.as_mut().on = None),
+        Opt::value("switch-off", "event", "no samples after this event", |c: &mut C, v| {
+            c.as_mut().off = Some(v.bytes().to_vec());
+            Ok(())
+        })
+        .or_unset(|c| c.as_mut().off = None),
+        Opt::flag("show-on-off-events", "keep those two events as well", |c, on| c.as_mut().shows_both = on),
+    ]
 }

@@ -3,9 +3,9 @@
 use ferf_data::{Branch, BranchStack, Registers};
 use ferf_session::{Arch, Item};
 
-use super::fields::{Field, Fields};
-use super::frames::put_dso;
-use super::options::Style;
+use crate::fields::{Field, Fields};
+use crate::frames::put_dso;
+use crate::settings::Style;
 use ferf_text::code::put_symbol;
 use ferf_text::{Put, branch, printable, put, put_dump_line, registers};
 

@@ -3,7 +3,7 @@
 use ferf_hwpackets::pt::Disassembler;
 use ferf_session::{Arch, Item};
 
-use super::fields::{Field, Fields};
+use crate::fields::{Field, Fields};
 use ferf_text::{Put, padded_hex};
 
 #[derive(Default)]

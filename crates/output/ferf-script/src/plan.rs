@@ -7,8 +7,30 @@ use ferf_data::attr::{sample_type, software};
 use ferf_data::feature::id;
 use ferf_data::{Event, Header};
 
-use super::fields::{Choices, EventType, Field, Fields};
-use crate::{Failure, output};
+use crate::fields::{Choices, EventType, Field, Fields};
+use crate::{Notice, Notify};
+
+/// Why the chosen fields cannot be printed for a recording.
+#[derive(Debug, thiserror::Error)]
+pub enum FieldError {
+    #[error("`tod` needs the recording's clock; record with -k")]
+    NoClock,
+    #[error("the recording has no events for `-F {prefix}:` to hide")]
+    NothingToHide { prefix: &'static str },
+    #[error("{0} Cannot print '{field}' field.", field = .0.field)]
+    Unsampled(Unsampled),
+    #[error("the field `{addition}` needs `{base}`; add the one with -F, or remove the other")]
+    NoBase { addition: &'static str, base: &'static str },
+}
+
+/// A field for which an event's samples lack the part. perf2bolt matches these words.
+#[derive(Debug, thiserror::Error)]
+#[error("Samples for '{event}' event do not have {part} attribute set.")]
+pub struct Unsampled {
+    event: String,
+    part: &'static str,
+    pub field: &'static str,
+}
 
 /// The fields that print a part of the sample: the bits of which the event must have one, and the name of that part
 /// in messages.
@@ -57,18 +79,18 @@ struct Columns {
 }
 
 /// The fields to print for each event.
-pub struct Plan {
+pub struct Plan<'a> {
     choices: Choices,
     /// By [`EventType`].
     columns: [Columns; EventType::ALL.len()],
     /// By event index, for the events so far.
     types: Vec<EventType>,
     shows_stacks: bool,
-    verbose: bool,
+    pub notify: Notify<'a>,
 }
 
-impl Plan {
-    pub fn new(choices: Choices, shows_stacks: bool, verbose: bool) -> Plan {
+impl<'a> Plan<'a> {
+    pub fn new(choices: Choices, shows_stacks: bool, notify: Notify<'a>) -> Self {
         let columns = EventType::ALL.map(|kind| {
             let choice = choices.of(kind);
             // An offset into a binary is printed after the binary's name.
@@ -79,7 +101,7 @@ impl Plan {
                 is_fitted: false,
             }
         });
-        Plan { choices, columns, types: Vec::new(), shows_stacks, verbose }
+        Plan { choices, columns, types: Vec::new(), shows_stacks, notify }
     }
 
     /// The fields of the event at `index`, and whether `-F` had a say in them.
@@ -90,12 +112,12 @@ impl Plan {
     }
 
     /// Takes in the header of a file, which is complete.
-    pub fn fit_file(&mut self, header: &Header, name: NameEvent) -> Result<(), Failure> {
+    pub fn fit_file(&mut self, header: &Header, name: NameEvent) -> Result<(), Box<FieldError>> {
         self.fit_latest(header, name)?;
         for kind in EventType::ALL {
             let (choice, is_present) = (self.choices.of(kind), self.types.contains(&kind));
             if is_present && choice.fields.has(Field::TimeOfDay) && header.features.clock().is_none() {
-                return Err(Failure::new("`tod` needs the recording's clock; record with -k"));
+                return Err(FieldError::NoClock.into());
             }
             // A decoder declares its events later.
             if let Some(prefix) = kind.prefix()
@@ -103,16 +125,14 @@ impl Plan {
                 && !is_present
                 && kind != EventType::Synthesized
             {
-                return Err(Failure::new(format_args!(
-                    "the recording has no events for `-F {prefix}:` to hide"
-                )));
+                return Err(FieldError::NothingToHide { prefix }.into());
             }
         }
         Ok(())
     }
 
     /// Takes in the events that `header` has gained, as those of a pipe or of a trace decoder come one by one.
-    pub fn fit_latest(&mut self, header: &Header, name: NameEvent) -> Result<(), Failure> {
+    pub fn fit_latest(&mut self, header: &Header, name: NameEvent) -> Result<(), Box<FieldError>> {
         for (index, event) in header.events.iter().enumerate().skip(self.types.len()) {
             let kind = type_of(event, header);
             self.types.push(kind);
@@ -140,22 +160,19 @@ impl Plan {
         event: &Event,
         header: &Header,
         name: &[u8],
-    ) -> Result<Fields, Failure> {
+    ) -> Result<Fields, Box<FieldError>> {
         let has_trace = header.features.has(id::AUXTRACE);
         for &(field, bits, part) in SAMPLED {
             if !fields.has(field) || event.has_field(bits) {
                 continue;
             }
-            // perf2bolt matches these words.
-            let name = String::from_utf8_lossy(name);
-            let lack = format!("Samples for '{name}' event do not have {part} attribute set.");
+            let lack =
+                Unsampled { event: String::from_utf8_lossy(name).into_owned(), part, field: field.name() };
             if !self.choices.demanded.has(field) {
                 fields.set(field, false);
-                if self.verbose {
-                    output::tell(format_args!("{lack} Skipping '{}' field.", field.name()));
-                }
+                (self.notify)(Notice::Skipped(&lack));
             } else if !(has_trace && DECODED.has(field)) {
-                return Err(Failure::new(format_args!("{lack} Cannot print '{}' field.", field.name())));
+                return Err(FieldError::Unsampled(lack).into());
             }
         }
         Ok(fields)
@@ -170,13 +187,11 @@ fn type_of(event: &Event, header: &Header) -> EventType {
     if counts_in_core { EventType::Raw } else { EventType::of(event.attr.kind) }
 }
 
-fn check_additions(fields: Fields) -> Result<(), Failure> {
+fn check_additions(fields: Fields) -> Result<(), Box<FieldError>> {
     match ADDITIONS.into_iter().find(|&(addition, base)| fields.has(addition) && !fields.has(base)) {
-        Some((addition, base)) => Err(Failure::new(format_args!(
-            "the field `{}` needs `{}`; add the one with -F, or remove the other",
-            addition.name(),
-            base.name()
-        ))),
+        Some((addition, base)) => {
+            Err(FieldError::NoBase { addition: addition.name(), base: base.name() }.into())
+        }
         None => Ok(()),
     }
 }

@@ -4,7 +4,7 @@ use ferf_data::CpuMode;
 use ferf_session::{SpaceVersion, Task};
 use foldhash::HashMap;
 
-use super::latest::put_prefix;
+use crate::latest::put_prefix;
 
 const SLOT_BITS: u32 = 14;
 

@@ -5,10 +5,10 @@ use ferf_data::sideband::Body;
 use ferf_data::{Error, Record, Stamp, kind, misc};
 use ferf_session::Item;
 
-use super::fields::{Field, Fields};
-use super::latest::{Latest, is_same_name};
-use super::options::Style;
-use super::select::Note;
+use crate::fields::{Field, Fields};
+use crate::latest::{Latest, is_same_name};
+use crate::select::Note;
+use crate::settings::Style;
 use ferf_text::clock::{NANOSECONDS, put_fraction, put_seconds, put_wall_time};
 use ferf_text::{Put, put};
 
@@ -79,7 +79,7 @@ fn put_before_time(out: &mut Vec<u8>, item: &Item, stamp: &Stamp, fields: Fields
         let has_stack = || item.event().is_some_and(|event| event.has_field(sample_type::CALLCHAIN));
         if style.latency {
             out.put_right(&comm[..comm.len().min(8)], 8);
-        } else if fields.has(Field::Ip) && style.shows_stacks && has_stack() {
+        } else if fields.has(Field::Ip) && !style.hides_stacks && has_stack() {
             out.put(comm);
         } else {
             out.put_right(comm, 16);

@@ -1,32 +1,37 @@
 //! `ferf mem report -D`: each sample on a line.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use ferf_report::source;
-use ferf_session::stack::{Engine, Frame, Policy, Resolver};
-use ferf_session::{Filter, Item, Render, Select};
+use ferf_session::stack::{Engine, Frame, Resolver};
+use ferf_session::{Filter, Item, Render, Select, Session};
 
-use crate::Failure;
-use crate::filter::Switch;
-use crate::output::Page;
-use crate::reporting::{self, Options};
+use crate::{Ending, Error, Switch, drain};
 use ferf_text::{Put, page_size, put};
 
-struct Selector<'a> {
+pub struct AccessListing<'a> {
+    pub separator: Option<&'a [u8]>,
+    pub physical: bool,
+    pub page_size: bool,
+    pub hides_unresolved: bool,
+}
+
+struct Selector {
     filter: Arc<Filter>,
-    switch: &'a mut Switch,
+    switch: Switch,
     hides_unresolved: bool,
     /// Without `-x`, perf pads its first line and no other.
     pads: bool,
 }
 
-impl Select for Selector<'_> {
+impl Select for Selector {
     /// Whether the line is padded.
     type Note = bool;
-    type Error = Failure;
+    type Error = Error;
 
     #[inline]
-    fn select(&mut self, item: &Item) -> Result<Option<bool>, Failure> {
+    fn select(&mut self, item: &Item) -> Result<Option<bool>, Error> {
         if !item.is_sample() || !self.switch.passes(item) || !self.filter.passes(item)? {
             return Ok(None);
         }
@@ -42,17 +47,16 @@ impl Select for Selector<'_> {
 
 struct Renderer<'a> {
     resolver: Resolver<'a>,
-    separator: &'a [u8],
-    physical: bool,
-    page_size: bool,
+    listing: &'a AccessListing<'a>,
 }
 
-impl Render<Selector<'_>> for Renderer<'_> {
+impl Render<Selector> for Renderer<'_> {
     type Output = Vec<u8>;
 
     #[inline]
-    fn render(&mut self, item: &Item, &is_padded: &bool, out: &mut Vec<u8>) -> Result<(), Failure> {
-        let (sample, separator) = (item.sample()?, self.separator);
+    fn render(&mut self, item: &Item, &is_padded: &bool, out: &mut Vec<u8>) -> Result<(), Error> {
+        let sample = item.sample()?;
+        let separator = self.listing.separator.unwrap_or(b" ");
         let hex = |out: &mut Vec<u8>, prefix: &[u8], value: u64, digits: usize| {
             out.put(prefix);
             if digits == 0 {
@@ -69,10 +73,10 @@ impl Render<Selector<'_>> for Renderer<'_> {
         }
         hex(out, b"0x", sample.ip, padded(16));
         hex(out, b"0x", sample.addr, padded(16));
-        if self.physical {
+        if self.listing.physical {
             hex(out, b"0x", sample.physical_addr, 16);
         }
-        if self.page_size {
+        if self.listing.page_size {
             out.put(page_size(sample.data_page_size).as_bytes());
             out.put(separator);
         }
@@ -92,33 +96,29 @@ impl Render<Selector<'_>> for Renderer<'_> {
     }
 }
 
-pub fn run(mut options: Options) -> Result<(), Failure> {
-    let session = options.input.session()?;
-    options.switch.check(&session)?;
-    let engine = Engine::new(Policy::default());
-    let (separator, physical, page_size) =
-        (options.table.separator.as_deref(), options.accesses.physical, options.accesses.page_size);
-    let new_renderer = || Renderer {
-        resolver: engine.resolver(),
-        separator: separator.unwrap_or(b" "),
-        physical,
-        page_size,
-    };
-    let selector = Selector {
-        filter: session.filter(),
-        switch: &mut options.switch,
-        hides_unresolved: options.table.hides_unresolved,
-        pads: separator.is_none(),
-    };
-
-    let mut page = Page::open(false)?;
-    let physical = if physical { "PHYS ADDR, " } else { "" };
-    let size = if page_size { "DATA PAGE SIZE, " } else { "" };
-    page.write(format!("# PID, TID, IP, ADDR, {physical}{size}LOCAL WEIGHT, DSRC, SYMBOL\n").as_bytes())?;
-    let (_, summary, result) =
-        session.run(selector, new_renderer, |text: &mut Vec<u8>| page.write(text).map(|()| text.clear()));
-    reporting::conclude(&summary, &engine.tally(), &options);
-    // Freeing every symbol table one by one would only delay the exit.
-    std::mem::forget((summary, engine));
-    result
+impl AccessListing<'_> {
+    pub fn print(
+        &self,
+        session: Session,
+        switch: &Switch,
+        engine: &Engine,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Ending, Error> {
+        switch.check(&session)?;
+        let physical = if self.physical { "PHYS ADDR, " } else { "" };
+        let size = if self.page_size { "DATA PAGE SIZE, " } else { "" };
+        drain(
+            &mut format!("# PID, TID, IP, ADDR, {physical}{size}LOCAL WEIGHT, DSRC, SYMBOL\n").into(),
+            out,
+        )?;
+        let selector = Selector {
+            filter: session.filter(),
+            switch: switch.clone(),
+            hides_unresolved: self.hides_unresolved,
+            pads: self.separator.is_none(),
+        };
+        let renderer = || Renderer { resolver: engine.resolver(), listing: self };
+        let (_, summary, result) = session.run(selector, renderer, |text| drain(text, out));
+        Ok((summary, result))
+    }
 }

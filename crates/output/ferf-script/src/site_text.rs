@@ -3,9 +3,9 @@
 use ferf_data::prefetch_item;
 use ferf_session::stack::{Binary, FunctionKind, Line, Site, SiteFunction, SiteId, Tables};
 
-use super::fields::{Field, Fields};
-use super::latest::put_prefix;
-use super::options::Style;
+use crate::fields::{Field, Fields};
+use crate::latest::put_prefix;
+use crate::settings::Style;
 use ferf_text::code::put_source_line;
 use ferf_text::{Put, put};
 

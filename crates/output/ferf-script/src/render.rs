@@ -5,21 +5,21 @@ use ferf_data::{Sample, kind};
 use ferf_session::stack::{self, Engine, Frame, Sampled};
 use ferf_session::{Item, Render};
 
-use super::branches::BranchWriter;
-use super::calls::IndentWriter;
-use super::columns::{self, Column};
-use super::dump;
-use super::fields::{Field, Fields};
-use super::frames::FrameWriter;
-use super::instructions::InstructionWriter;
-use super::latest::is_same_name;
-use super::operations::{Label, OperationWriters};
-use super::options::Style;
-use super::payloads::PayloadTexts;
-use super::select::{Layout, Note, Outcome, Selector};
-use super::start::{RecentStarts, put_start, shown_stamp};
-use super::values::{put_bpf_output, put_branches, put_registers};
-use crate::Failure;
+use crate::Error;
+use crate::branches::BranchWriter;
+use crate::calls::IndentWriter;
+use crate::columns::{self, Column};
+use crate::dump;
+use crate::fields::{Field, Fields};
+use crate::frames::FrameWriter;
+use crate::instructions::InstructionWriter;
+use crate::latest::is_same_name;
+use crate::operations::{Label, OperationWriters};
+use crate::payloads::PayloadTexts;
+use crate::select::{Layout, Note, Outcome, Selector};
+use crate::settings::Style;
+use crate::start::{RecentStarts, put_start, shown_stamp};
+use crate::values::{put_bpf_output, put_branches, put_registers};
 use ferf_text::event::{event_name, samples_every_branch};
 use ferf_text::header::{Described, has_text};
 use ferf_text::{Put, memory, padded_hex, page_size, put, sideband, trace};
@@ -94,7 +94,7 @@ impl<'a> Renderer<'a> {
     }
 
     #[inline]
-    fn put_sample(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Failure> {
+    fn put_sample(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Error> {
         let index = item.event_index().unwrap_or_default();
         let event = &item.header().events[index];
         if self.compiled.len() <= index {
@@ -136,7 +136,7 @@ impl<'a> Renderer<'a> {
         Ok(())
     }
 
-    fn put_sideband(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Failure> {
+    fn put_sideband(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Error> {
         let (style, body) = (self.writer.style, item.sideband()?);
         if item.record.is_from_kernel() {
             put_start(out, item, &shown_stamp(item, &body)?, note, style);
@@ -184,8 +184,12 @@ impl SampleWriter<'_> {
             Column::CallIndent => self.indents.put(out, item, note, self.style),
             Column::Synth(kind) => trace::put_event(out, kind, sample.raw.unwrap_or_default()),
             Column::Instruction => self.instructions.put(out, item, sample.ip, fields),
-            Column::Ipc => item.traced().into_iter().for_each(|traced| trace::put_ipc(out, traced)),
-            Column::LateSourceLine if sample.callchain.is_some() && self.style.shows_stacks => {}
+            Column::Ipc => {
+                if let Some(traced) = item.traced() {
+                    trace::put_ipc(out, traced)
+                }
+            }
+            Column::LateSourceLine if sample.callchain.is_some() && !self.style.hides_stacks => {}
             Column::LateSourceLine => {
                 let mapped = task.locate(item.record.cpu_mode(), sample.ip);
                 self.frames.put_details(out, &mapped, Fields::of(&[Field::SourceLine]), self.style);
@@ -214,7 +218,7 @@ impl SampleWriter<'_> {
                 out.put(item.cgroup().unwrap_or(b"unknown"));
             }
             Column::Code => {
-                if self.style.shows_stacks {
+                if !self.style.hides_stacks {
                     if self.frames.put_chain(out, item, sample, fields, self.style) {
                         return;
                     }
@@ -262,7 +266,7 @@ impl SampleWriter<'_> {
         cookie: Option<u64>,
         note: &Note,
     ) {
-        if has_stack && self.style.shows_stacks {
+        if has_stack && !self.style.hides_stacks {
             out.push(b'\n');
             self.frames.put_stack(out, item, &self.stack, cookie, note.layout.fields, self.style);
         } else {
@@ -284,11 +288,11 @@ impl SampleWriter<'_> {
     }
 }
 
-impl Render<Selector> for Renderer<'_> {
+impl Render<Selector<'_>> for Renderer<'_> {
     type Output = Vec<u8>;
 
     #[inline]
-    fn render(&mut self, item: &Item, note: &Note, out: &mut Vec<u8>) -> Result<(), Failure> {
+    fn render(&mut self, item: &Item, note: &Note, out: &mut Vec<u8>) -> Result<(), Error> {
         if let Some(rare) = &note.rare {
             out.put(&rare.preface);
         }
@@ -306,7 +310,7 @@ impl Render<Selector> for Renderer<'_> {
 
 impl Renderer<'_> {
     #[inline]
-    fn put_line(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Failure> {
+    fn put_line(&mut self, out: &mut Vec<u8>, item: &Item, note: &Note) -> Result<(), Error> {
         match note.outcome {
             Outcome::Shown if item.record.kind == kind::SAMPLE => self.put_sample(out, item, note),
             Outcome::Shown => self.put_sideband(out, item, note),

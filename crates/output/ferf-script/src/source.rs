@@ -7,7 +7,7 @@ use ferf_session::Item;
 use ferf_session::symbols::Binary;
 use foldhash::HashMap;
 
-use crate::output;
+use crate::{Notice, Notify};
 
 pub struct SourceCode {
     sources: Sources,
@@ -23,7 +23,7 @@ impl SourceCode {
     }
 
     /// What follows the sample, whose address is `ip`.
-    pub fn line_after(&mut self, item: &Item, ip: u64) -> Option<Vec<u8>> {
+    pub fn line_after(&mut self, item: &Item, ip: u64, notify: Notify) -> Option<Vec<u8>> {
         let mapped = item.task.locate(item.record.cpu_mode(), ip);
         let (line, name) = (mapped.source_line()?, mapped.place_without_symbol()?.name);
         if self.shown.get(&item.task.tid).is_some_and(|shown| shown.0 == line.file && shown.1 == line.line) {
@@ -41,7 +41,7 @@ impl SourceCode {
         if let Err(why @ Unavailable::Changed { .. }) = &source
             && self.changed.insert(line.file.to_vec())
         {
-            output::warn(why);
+            notify(Notice::ChangedSource(why));
         }
         let text = format!("|{:<8} {}\n", line.line, source.ok()?.verbatim_line(line.line)?);
         self.shown.insert(item.task.tid, (line.file.to_vec(), line.line));

@@ -5,13 +5,13 @@ use ferf_session::branch_flag::{CALL, RETURN, TRACE_BEGIN, TRACE_END};
 use ferf_session::{Item, Traced};
 use foldhash::HashMap;
 
-use super::by_address::{ByAddress, Texts};
-use super::fields::Field;
-use super::frames::put_dso_name;
-use super::latest::{STRIDE, put_prefix};
-use super::options::Style;
-use super::select::Note;
-use crate::filter::Names;
+use crate::by_address::{ByAddress, Texts};
+use crate::fields::Field;
+use crate::frames::put_dso_name;
+use crate::latest::{STRIDE, put_prefix};
+use crate::select::Note;
+use crate::settings::Style;
+use ferf_session::Names;
 use ferf_text::event::{names_its_addr, samples_every_branch};
 use ferf_text::{Put, padded_hex};
 

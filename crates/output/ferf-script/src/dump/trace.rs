@@ -5,7 +5,7 @@ use ferf_data::trace_kind;
 use ferf_session::Item;
 
 use super::{pt, spe};
-use crate::cmd::script::options::Style;
+use crate::settings::Style;
 use ferf_text::{Hex, put};
 
 pub fn put_info(out: &mut Vec<u8>, info: &TraceInfo) {

@@ -3,8 +3,8 @@
 use ferf_data::Event;
 use ferf_data::attr::{event_type, sample_type, software};
 
-use super::fields::Field;
-use super::select::Layout;
+use crate::fields::Field;
+use crate::select::Layout;
 use ferf_text::Put;
 use ferf_text::event::{is_page_fault, samples_every_branch};
 

@@ -1,0 +1,3 @@
+//! `ferf script`.
+
+pub use crate::listing::{COMMAND, run};
