@@ -1,15 +1,14 @@
 //! From the kernel to a recording, and from a recording to a bundle.
 //!
 //! A [`Recorder`] opens what a [`Plan`] says, and is polled into a [`Sink`]. It owns no signals, no terminal and no
-//! command: whoever drives it can take [`Signals`], [`Control`] and [`Workload`] from here. [`count`] is the kernel's side
-//! of `perf stat`. [`Catalog`] knows a machine's events, and [`bundle`] gives a recording the binaries that it needs.
+//! command: whoever drives it can take [`Signals`], [`Control`] and [`Workload`] from here.
+//! [`Catalog`] knows a machine's events, and [`bundle`] gives a recording the binaries that it needs.
 //! Nothing here prints: what the user should hear is passed on as a [`Notice`].
 
 mod background;
 pub mod bundle;
 mod configure;
 mod control;
-pub mod count;
 mod describe;
 mod drain;
 mod family;
@@ -26,7 +25,7 @@ mod short_lived;
 mod signals;
 mod spe;
 mod synthesize;
-mod target;
+pub mod target;
 mod unwind;
 pub mod values;
 mod wall;
@@ -41,7 +40,7 @@ pub use event::{Catalog, Class, EventList, Listed, Source, Timer, nearest};
 pub use memory::{MemoryEvent, MemoryRequest};
 pub use options::{AuxTrace, ControlPath, Delay, Frequency, Options, Snapshot, Switch, Synthesis, Threads};
 pub use output::{OutputFile, is_stdout, make_way};
-pub use processes::program_name;
+pub use processes::{program_name, selected as selected_processes};
 pub use recorder::{Finished, Live, Plan, Recorder, Sink};
 pub use signals::{Signal, Signals, die_of};
 pub use sys::{Usage, is_privileged, sees_kernel};

@@ -4,6 +4,7 @@
 //! sorts the sums into a [`Sheet`] for each event, whose lines a [`Grid`] formats.
 
 mod cells;
+pub mod counts;
 mod grid;
 mod hierarchy;
 mod keys;

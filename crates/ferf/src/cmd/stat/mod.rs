@@ -1,12 +1,6 @@
 //! `ferf stat`: count events, and print the counts.
 
-mod cores;
-mod locale;
-mod metrics;
 mod options;
-mod places;
-mod print;
-mod sums;
 
 use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
@@ -17,23 +11,20 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
 
-use ferf_record::count::{Counting, Counts, Run};
-use ferf_record::{Catalog, EventList, Notice};
+use ferf_record::{Catalog, Notice};
+use ferf_stat::{Counting, Counts, Places, Plan, Run, Sums};
+use ferf_table::counts::{Printer, Span, date_and_time};
 
-use self::metrics::Plan;
 pub use self::options::COMMAND;
 use self::options::Options;
-use self::places::Places;
-use self::print::{Printer, Span};
-use self::sums::Sums;
 use crate::{Failure, output};
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::parse(arguments)?;
     let catalog = Catalog::of_this_machine();
-    let plan = Plan::of(&options, &catalog)?;
+    let plan = Plan::of(&options.stat, &catalog).map_err(Failure::lacking)?;
     let has_counters = catalog.has_counters();
-    let counted = what_to_count(&mut options, &plan, &catalog)?;
+    let counted = options.stat.what_to_count(&plan, &catalog).map_err(Failure::unusable)?;
 
     let notify = |notice| match notice {
         _ if options.quiet => {}
@@ -42,16 +33,17 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         Notice::Detail(text) if options.verbose => output::tell(format_args!("ferf: {text}")),
         Notice::Detail(_) | Notice::Lost(_) => {}
     };
-    let mut counting = Counting::new(&counted, catalog, options.only_pmu.as_deref(), &plan.together, &notify)
-        .map_err(Failure::unusable)?;
+    let mut counting =
+        Counting::new(&counted, catalog, options.stat.only_pmu.as_deref(), &plan.together, &notify)
+            .map_err(Failure::unusable)?;
     let mut stat = Stat {
         options: &options,
         plan: &plan,
-        printer: Printer::new(&options),
-        places: Places::new(options.grouping),
+        printer: Printer::new(&options.stat, &options.style),
+        places: Places::new(options.stat.grouping),
         log: open_log(&options)?,
     };
-    if options.counting.per_thread {
+    if options.stat.counting.per_thread {
         stat.places.meet_threads(counted.pids.iter().chain(&counted.tids).copied());
     }
     let (sums, status) = stat.repeat(&mut counting)?;
@@ -70,31 +62,6 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 /// As a shell gives it.
 fn exit_code(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(0) as u8
-}
-
-/// The events of `-e` and then those of the plan, once for each cgroup of `--for-each-cgroup`.
-fn what_to_count(
-    options: &mut Options,
-    plan: &Plan,
-    catalog: &Catalog,
-) -> Result<ferf_record::Options, Failure> {
-    let mut counted = options.counting.clone();
-    let is_typed =
-        |name: &&String| options.counting.events.iter().any(|it| it.text.split(',').any(|it| it == *name));
-    let added = plan.events.iter().filter(|name| !is_typed(name));
-    counted.events.extend(added.map(|text| EventList { text: text.clone(), filters: Vec::new() }));
-    if !options.each_cgroup.is_empty() {
-        let lists = std::mem::take(&mut counted.events);
-        for cgroup in &options.each_cgroup {
-            for list in &lists {
-                let names = catalog.names_in(&list.text).map_err(Failure::unusable)?;
-                counted.cgroups.extend(names.iter().map(|_| cgroup.clone()));
-                counted.events.push(list.clone());
-            }
-        }
-        options.counting.cgroups.clone_from(&counted.cgroups);
-    }
-    Ok(counted)
 }
 
 /// Where the counts go.
@@ -119,8 +86,8 @@ fn open_log(options: &Options) -> Result<Box<dyn Write>, Failure> {
         let appends = options.appends;
         let mut file =
             OpenOptions::new().write(true).create(true).append(appends).truncate(!appends).open(path)?;
-        if !options.is_json && !options.quiet {
-            write!(file, "# started on {}\n\n", locale::date_and_time())?;
+        if !options.style.is_json && !options.quiet {
+            write!(file, "# started on {}\n\n", date_and_time())?;
         }
         Ok(Box::new(file) as Box<dyn Write>)
     };
@@ -139,10 +106,12 @@ impl Stat<'_> {
     /// Makes every run and prints the result. Returns the sums, and how the last command ended.
     fn repeat(&mut self, counting: &mut Counting) -> Result<(Sums, Option<ExitStatus>), Failure> {
         let options = self.options;
-        let (mut sums, mut times) = (Sums::default(), Vec::new());
-        let (mut status, mut cpu_times) = (None, None);
+        let mut sums = Sums::default();
+        let mut times = Vec::new();
+        let mut status = None;
+        let mut cpu_times = None;
         let mut outcome = Ok(());
-        while outcome.is_ok() && (options.runs == 0 || times.len() < options.runs as usize) {
+        while outcome.is_ok() && (options.stat.runs == 0 || times.len() < options.stat.runs as usize) {
             outcome = hook(counting, "--pre", options.before.as_deref());
             if outcome.is_err() || counting.stopped_by().is_some() {
                 break;
@@ -160,14 +129,17 @@ impl Stat<'_> {
                     .for_each(|text| output::advise(is_for_people, format_args!("warning: {text}")));
             }
             status = run.status.filter(|_| !run.was_cut_short);
-            cpu_times = run.counts.cpu_times.filter(|_| !options.counts_cpus() && !options.counts_threads());
-            if options.runs == 0 {
+            cpu_times = run
+                .counts
+                .cpu_times
+                .filter(|_| !options.stat.counts_cpus() && !options.stat.counts_threads());
+            if options.stat.runs == 0 {
                 sums = Sums::default();
             } else {
                 times.push(run.counts.elapsed.as_secs_f64());
             }
-            sums.add_run(run.counts, options, &mut self.places);
-            if options.runs == 0 {
+            sums.add_run(run.counts, &options.stat, &mut self.places);
+            if options.stat.runs == 0 {
                 self.print_totals(&sums, &times, cpu_times)?;
             }
             outcome = hook(counting, "--post", options.after.as_deref());
@@ -193,9 +165,9 @@ impl Stat<'_> {
             if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let run =
-            counting.run(options.timing, on_interval).map_err(|error| Failure::with_status(1, error))?;
+            counting.run(options.stat.timing, on_interval).map_err(|error| Failure::with_status(1, error))?;
         printed?;
-        if options.timing.interval.is_some() && !run.was_cut_short {
+        if options.stat.timing.interval.is_some() && !run.was_cut_short {
             self.print_interval(number, &run.counts, &earlier)?;
         }
         if let Some(signal) = run.status.and_then(|status| status.signal())
@@ -205,7 +177,7 @@ impl Stat<'_> {
         {
             // SAFETY: the C library returns a string that lasts until the next call, and no other thread runs.
             let name = unsafe { std::ffi::CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy();
-            output::tell(format_args!("{}: {name}", options.counting.command[0].display()));
+            output::tell(format_args!("{}: {name}", options.stat.counting.command[0].display()));
         }
         for counter in run.counts.counters.iter().filter(|it| options.verbose && it.gap.is_none()) {
             for it in &counter.readings {
@@ -217,9 +189,9 @@ impl Stat<'_> {
 
     fn print_interval(&mut self, number: u64, counts: &Counts, earlier: &Counts) -> Result<(), Failure> {
         let mut sums = Sums::default();
-        sums.add_run(sums::difference(counts, earlier), self.options, &mut self.places);
+        sums.add_run(ferf_stat::difference(counts, earlier), &self.options.stat, &mut self.places);
         let span = Span::Interval(number, counts.elapsed);
-        self.write(&self.printer.counts(&sums.lines(self.plan, self.options), span))
+        self.write(&self.printer.counts(&sums.lines(self.plan, &self.options.stat), span))
     }
 
     fn print_totals(
@@ -228,12 +200,12 @@ impl Stat<'_> {
         times: &[f64],
         cpu_times: Option<[std::time::Duration; 2]>,
     ) -> Result<(), Failure> {
-        let (title, span) = match self.options.timing.interval {
+        let (title, span) = match self.options.stat.timing.interval {
             None => (self.printer.title(sums.elapsed.count), Span::Whole),
             Some(_) if self.options.shows_summary => (String::new(), Span::Summary),
             Some(_) => return Ok(()),
         };
-        let counts = self.printer.counts(&sums.lines(self.plan, self.options), span);
+        let counts = self.printer.counts(&sums.lines(self.plan, &self.options.stat), span);
         self.write(&(title + &counts + &self.printer.times(&sums.elapsed, times, cpu_times)))
     }
 
@@ -259,7 +231,7 @@ fn hook(counting: &mut Counting, option: &str, command: Option<&str>) -> Result<
 
 /// Text is for people wherever it goes. Programs parse the other formats, often from standard error.
 fn is_for_people(options: &Options) -> bool {
-    options.verbose || (options.separator.is_none() && !options.is_json)
+    options.verbose || (options.style.separator.is_none() && !options.style.is_json)
 }
 
 /// Tells a person why counts are missing, and what to do.
@@ -275,7 +247,7 @@ fn explain_gaps(sums: &Sums, plan: &Plan, has_counters: bool, options: &Options)
         let why = alike[0].gap.as_deref().unwrap_or_default();
         output::advise(is_for_people, format_args!("{names} {verb} not counted: {why}"));
     }
-    if sums.lines(plan, options).iter().any(|line| line.mixes_moments) {
+    if sums.lines(plan, &options.stat).iter().any(|line| line.mixes_moments) {
         output::advise(
             is_for_people,
             "the events behind a derived figure could not be counted together, so its counts are of different \

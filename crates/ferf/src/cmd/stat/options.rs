@@ -4,47 +4,23 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ferf_record::count::Timing;
 use ferf_record::{Delay, EventList, values};
+use ferf_stat::{Grouping, Settings};
+use ferf_table::counts::Style;
 
-use super::places::Grouping;
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value};
 
 #[derive(Default)]
 pub struct Options {
-    /// The target, the events of `-e`, the delay and the control channel.
-    pub counting: ferf_record::Options,
-    pub only_pmu: Option<String>,
-    pub each_cgroup: Vec<String>,
-    /// How often `-d` was given.
-    pub detail: u8,
-    pub metrics: Vec<String>,
-    pub top_down: bool,
-    pub counts_nothing: bool,
+    pub stat: Settings,
+    pub style: Style,
 
-    /// 0 repeats until a signal comes.
-    pub runs: u32,
-    pub timing: Timing,
     pub interval_count: Option<u64>,
     pub before: Option<String>,
     pub after: Option<String>,
     pub syncs: bool,
-
-    pub grouping: Grouping,
-    pub merges_cores: bool,
-    pub scales: bool,
-
-    pub separator: Option<String>,
-    pub is_json: bool,
-    /// `None` groups digits in text, as the locale does.
-    pub groups_digits: Option<bool>,
-    pub metrics_only: bool,
-    pub hides_zeros: bool,
-    pub shows_table: bool,
     pub shows_summary: bool,
-    pub hides_summary_label: bool,
-    pub clears_screen: bool,
     pub output: Option<PathBuf>,
     pub appends: bool,
     pub log_descriptor: Option<i32>,
@@ -72,51 +48,51 @@ macro_rules! value {
 macro_rules! grouping {
     ($long:literal, $grouping:ident, $help:literal) => {
         O::flag($long, $help, |options, on| {
-            options.grouping = if on { Grouping::$grouping } else { Grouping::Whole }
+            options.stat.grouping = if on { Grouping::$grouping } else { Grouping::Whole }
         })
     };
 }
 
 #[rustfmt::skip]
 static TARGET: &[O] = &[
-    flag!("all-cpus", counting.all_cpus, "count everything on every CPU (default without a command)").short('a'),
-    value!("cpu", "cpus", counting.cpus, |v| values::cpus(v.text()?).map(Some), "count everything on these CPUs").short('C'),
-    value!("pid", "pids", counting.pids, |v| values::ids(v.text()?), "count these running processes").short('p'),
-    value!("tid", "tids", counting.tids, |v| values::ids(v.text()?), "count these running threads").short('t'),
-    O::value("cgroup", "names", "with -a, confine each event in turn to a cgroup", |o, v| append(&mut o.counting.cgroups, v)).short('G'),
-    O::value("for-each-cgroup", "names", "with -a, count every event in each of these cgroups", |o, v| append(&mut o.each_cgroup, v)),
-    O::flag("no-inherit", "leave out child tasks", |o, on| o.counting.inherit = Some(!on)).short('i'),
+    flag!("all-cpus", stat.counting.all_cpus, "count everything on every CPU (default without a command)").short('a'),
+    value!("cpu", "cpus", stat.counting.cpus, |v| values::cpus(v.text()?).map(Some), "count everything on these CPUs").short('C'),
+    value!("pid", "pids", stat.counting.pids, |v| values::ids(v.text()?), "count these running processes").short('p'),
+    value!("tid", "tids", stat.counting.tids, |v| values::ids(v.text()?), "count these running threads").short('t'),
+    O::value("cgroup", "names", "with -a, confine each event in turn to a cgroup", |o, v| append(&mut o.stat.counting.cgroups, v)).short('G'),
+    O::value("for-each-cgroup", "names", "with -a, count every event in each of these cgroups", |o, v| append(&mut o.stat.each_cgroup, v)),
+    O::flag("no-inherit", "leave out child tasks", |o, on| o.stat.counting.inherit = Some(!on)).short('i'),
 ];
 
 #[rustfmt::skip]
 static EVENTS: &[O] = &[
     O::value("event", "events", "what to count; see `ferf list`", |o, v| {
-        v.text().map(|text| o.counting.events.push(EventList { text: text.into(), filters: Vec::new() }))
+        v.text().map(|text| o.stat.counting.events.push(EventList { text: text.into(), filters: Vec::new() }))
     }).short('e'),
     O::value("filter", "filter", "count the last -e's tracepoints only where this holds", |o, v| {
-        let last = o.counting.events.last_mut().ok_or("it must follow the -e that it is for")?;
+        let last = o.stat.counting.events.last_mut().ok_or("it must follow the -e that it is for")?;
         v.text().map(|filter| last.filters.push(filter.into()))
     }),
     O::flag("detailed", "add the data caches; twice, the TLBs; three times, prefetches", |o, on| {
-        o.detail = if on { o.detail.saturating_add(1) } else { 0 }
+        o.stat.detail = if on { o.stat.detail.saturating_add(1) } else { 0 }
     }).short('d'),
-    O::value("metrics", "names", "count what these figures need, such as insn_per_cycle", |o, v| append(&mut o.metrics, v)).short('M'),
-    flag!("topdown", top_down, "show the first level of the top-down analysis"),
-    flag!("null", counts_nothing, "count nothing, and only take the time").short('n'),
-    flag!("all-user", counting.all_user, "count only in user code"),
-    flag!("all-kernel", counting.all_kernel, "count only in the kernel"),
-    value!("cputype", "type", only_pmu, text, "on a hybrid CPU, count only on this kind of core: core or atom"),
-    value!("pmu-filter", "pmu", only_pmu, text, "of the PMUs that have an event, use only this one"),
+    O::value("metrics", "names", "count what these figures need, such as insn_per_cycle", |o, v| append(&mut o.stat.metrics, v)).short('M'),
+    flag!("topdown", stat.top_down, "show the first level of the top-down analysis"),
+    flag!("null", stat.counts_nothing, "count nothing, and only take the time").short('n'),
+    flag!("all-user", stat.counting.all_user, "count only in user code"),
+    flag!("all-kernel", stat.counting.all_kernel, "count only in the kernel"),
+    value!("cputype", "type", stat.only_pmu, text, "on a hybrid CPU, count only on this kind of core: core or atom"),
+    value!("pmu-filter", "pmu", stat.only_pmu, text, "of the PMUs that have an event, use only this one"),
 ];
 
 #[rustfmt::skip]
 static RUNNING: &[O] = &[
-    value!("repeat", "n", runs, |v| v.number(), "run n times, and print the mean and its error; 0 runs until Ctrl-C").short('r'),
-    value!("interval-print", "ms", timing.interval, milliseconds, "print the counts of each interval").short('I'),
+    value!("repeat", "n", stat.runs, |v| v.number(), "run n times, and print the mean and its error; 0 runs until Ctrl-C").short('r'),
+    value!("interval-print", "ms", stat.timing.interval, milliseconds, "print the counts of each interval").short('I'),
     value!("interval-count", "n", interval_count, |v| v.number().map(|n| (n > 0).then_some(n)), "stop after n intervals"),
-    value!("timeout", "ms", timing.timeout, milliseconds, "stop after this long"),
-    value!("delay", "ms", counting.delay, delay, "start counting after this long, or with -1 only when told to").short('D'),
-    value!("control", "channel", counting.control, |v| v.text()?.parse().map(Some),
+    value!("timeout", "ms", stat.timing.timeout, milliseconds, "stop after this long"),
+    value!("delay", "ms", stat.counting.delay, delay, "start counting after this long, or with -1 only when told to").short('D'),
+    value!("control", "channel", stat.counting.control, |v| v.text()?.parse().map(Some),
         "take enable, disable, evlist, ping and stop from fd:N[,ACK] or fifo:PATH[,ACK]"),
     value!("pre", "command", before, text, "run this shell command before each run"),
     value!("post", "command", after, text, "run this shell command after each run"),
@@ -134,25 +110,25 @@ static SUMS: &[O] = &[
     grouping!("per-node", Node, "add up by NUMA node"),
     O::optional("per-cache", "level", "add up by shared cache, such as L2 (default: the last level)", |o, v| {
         let level = v.map(|v| Value::of(v.text()?.trim_start_matches(['L', 'l'])).number()).transpose();
-        level.map(|level| o.grouping = Grouping::Cache(level))
+        level.map(|level| o.stat.grouping = Grouping::Cache(level))
     }),
     grouping!("per-thread", Thread, "with -p, -t or -a, print each thread apart"),
-    flag!("hybrid-merge", merges_cores, "add up the kinds of core of a hybrid CPU"),
-    flag!("scale", scales, "extrapolate the events that had to share a counter (default)"),
+    flag!("hybrid-merge", stat.merges_cores, "add up the kinds of core of a hybrid CPU"),
+    flag!("scale", stat.scales, "extrapolate the events that had to share a counter (default)"),
 ];
 
 #[rustfmt::skip]
 static OUTPUT: &[O] = &[
-    value!("field-separator", "text", separator, |v| Ok(Some(v.text()?.replace("\\t", "\t"))),
+    value!("field-separator", "text", style.separator, |v| Ok(Some(v.text()?.replace("\\t", "\t"))),
         "print fields with this between them").short('x'),
-    flag!("json-output", is_json, "print a JSON object for each count").short('j'),
-    flag!("big-num", groups_digits, "group digits as the locale does (default)").short('B'),
-    flag!("metric-only", metrics_only, "print only the derived figures, in columns"),
-    flag!("hide-zero-events", hides_zeros, "leave out counts of zero"),
-    flag!("table", shows_table, "with -r, list each run's time"),
+    flag!("json-output", style.is_json, "print a JSON object for each count").short('j'),
+    flag!("big-num", style.groups_digits, "group digits as the locale does (default)").short('B'),
+    flag!("metric-only", style.metrics_only, "print only the derived figures, in columns"),
+    flag!("hide-zero-events", stat.hides_zeros, "leave out counts of zero"),
+    flag!("table", style.shows_table, "with -r, list each run's time"),
     flag!("summary", shows_summary, "with -I, also print the totals"),
-    flag!("no-csv-summary", hides_summary_label, "with -x, do not start those totals with `summary`"),
-    flag!("interval-clear", clears_screen, "with -I, clear the screen before each interval"),
+    flag!("no-csv-summary", style.hides_summary_label, "with -x, do not start those totals with `summary`"),
+    flag!("interval-clear", style.clears_screen, "with -I, clear the screen before each interval"),
     value!("output", "file", output, |v| Ok(Some(v.path())), "write the counts here, not to standard error").short('o'),
     flag!("append", appends, "add to that file"),
     value!("log-fd", "n", log_descriptor, |v| v.number().map(Some), "write the counts to this descriptor"),
@@ -209,7 +185,7 @@ fn delay(value: Value) -> Result<Delay, String> {
 
 impl Options {
     pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
-        let mut options = Options { runs: 1, scales: true, ..Options::default() };
+        let mut options = Options { stat: Settings::perfs(), ..Options::default() };
         let command = COMMAND.parse(arguments, &mut options)?;
         let follows_dashes = arguments[..arguments.len() - command.len()].last().is_some_and(|it| it == "--");
         if let Some(word) = command.first().and_then(|word| word.to_str())
@@ -222,39 +198,29 @@ impl Options {
             )));
         }
         if let Some(pattern) =
-            options.each_cgroup.iter().find(|it| it.contains(['^', '$', '*', '+', '[', '(', '|']))
+            options.stat.each_cgroup.iter().find(|it| it.contains(['^', '$', '*', '+', '[', '(', '|']))
         {
             return Err(Failure::lacking(format_args!(
                 "--for-each-cgroup takes names, and `{pattern}` is a pattern; list the cgroups"
             )));
         }
-        options.counting.command = command;
-        options.counting.per_thread = options.grouping == Grouping::Thread;
+        options.stat.counting.command = command;
+        options.stat.counting.per_thread = options.stat.grouping == Grouping::Thread;
         options.check()?;
         Ok(options)
     }
 
-    pub fn counts_threads(&self) -> bool {
-        !self.counting.pids.is_empty() || !self.counting.tids.is_empty()
-    }
-
-    pub fn counts_cpus(&self) -> bool {
-        let counting = &self.counting;
-        !self.counts_threads()
-            && (counting.all_cpus || counting.cpus.is_some() || counting.command.is_empty())
-    }
-
     fn check(&self) -> Result<(), Failure> {
-        let Options { counting, timing, grouping, .. } = self;
-        let has_cgroups = !counting.cgroups.is_empty() || !self.each_cgroup.is_empty();
+        let Settings { counting, timing, grouping, .. } = &self.stat;
+        let has_cgroups = !counting.cgroups.is_empty() || !self.stat.each_cgroup.is_empty();
         let is_by_cpu = !matches!(grouping, Grouping::Whole | Grouping::Thread);
         let conflicts = [
             (
-                (has_cgroups || is_by_cpu) && !self.counts_cpus(),
+                (has_cgroups || is_by_cpu) && !self.stat.counts_cpus(),
                 "cgroups, -A and --per-core and its like need -a or -C",
             ),
             (
-                counting.per_thread && !self.counts_threads() && !self.counts_cpus(),
+                counting.per_thread && !self.stat.counts_threads() && !self.stat.counts_cpus(),
                 "--per-thread needs -p, -t or -a",
             ),
             (
@@ -262,21 +228,24 @@ impl Options {
                 "--per-thread excludes -C and cgroups",
             ),
             (
-                !counting.cgroups.is_empty() && !self.each_cgroup.is_empty(),
+                !counting.cgroups.is_empty() && !self.stat.each_cgroup.is_empty(),
                 "-G and --for-each-cgroup exclude each other",
             ),
             (!counting.cgroups.is_empty() && counting.events.is_empty(), "-G needs the events of -e"),
             (counting.all_user && counting.all_kernel, "--all-user and --all-kernel exclude each other"),
             (self.output.is_some() && self.log_descriptor.is_some(), "-o and --log-fd exclude each other"),
-            (self.is_json && self.separator.is_some(), "-j and -x exclude each other"),
-            (self.separator.is_some() && self.groups_digits == Some(true), "-B and -x exclude each other"),
-            (self.shows_table && self.runs < 2, "--table needs -r with 2 or more"),
+            (self.style.is_json && self.style.separator.is_some(), "-j and -x exclude each other"),
+            (
+                self.style.separator.is_some() && self.style.groups_digits == Some(true),
+                "-B and -x exclude each other",
+            ),
+            (self.style.shows_table && self.stat.runs < 2, "--table needs -r with 2 or more"),
             (self.interval_count.is_some() && timing.interval.is_none(), "--interval-count needs -I"),
             (
                 timing.timeout.is_some() && timing.interval.is_some(),
                 "--timeout excludes -I; use --interval-count",
             ),
-            (self.counts_nothing && !counting.events.is_empty(), "-n and -e exclude each other"),
+            (self.stat.counts_nothing && !counting.events.is_empty(), "-n and -e exclude each other"),
         ];
         conflicts
             .iter()

@@ -2,9 +2,8 @@
 
 use ferf_record::Catalog;
 
-use super::options::Options;
-use super::places::Grouping;
-use crate::Failure;
+use crate::Settings;
+use crate::places::Grouping;
 
 /// The counts of one place, by the event's name. [`CLOCK`] is in milliseconds and [`ELAPSED`] in nanoseconds.
 pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<f64>;
@@ -145,6 +144,28 @@ impl Metric {
     }
 }
 
+/// Figures that were asked for and cannot be had.
+#[derive(Debug, thiserror::Error)]
+pub enum Unsupported {
+    #[error("ferf has no metric `{0}`; it has TopdownL1, {known}", known = usual_names())]
+    Metric(String),
+    #[error(
+        "with Hyper-Threading on, this CPU counts top-down slots only for both threads of a core together, so no \
+         share of a thread, a cgroup or one CPU would be true; use -a, or -C with whole cores, and --per-core to \
+         split them, or turn Hyper-Threading off"
+    )]
+    TopDownOfThreads,
+    #[error(
+        "--topdown needs the kernel's topdown-* events, and this CPU's driver offers none; \
+         try -M frontend_cycles_idle,backend_cycles_idle"
+    )]
+    TopDown,
+}
+
+fn usual_names() -> String {
+    Vec::from_iter(USUAL.iter().map(|metric| metric.name)).join(", ")
+}
+
 /// The figures to show, and the events to count for them besides those of `-e`.
 #[derive(Default)]
 pub struct Plan {
@@ -163,26 +184,24 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn of(options: &Options, catalog: &Catalog) -> Result<Plan, Failure> {
+    pub fn of(settings: &Settings, catalog: &Catalog) -> Result<Plan, Unsupported> {
         let clock =
-            if options.counts_cpus() && !options.counting.per_thread { "cpu-clock" } else { "task-clock" };
+            if settings.counts_cpus() && !settings.counting.per_thread { "cpu-clock" } else { "task-clock" };
         let mut plan = Plan { clock, is_hybrid: catalog.is_hybrid(), ..Plan::default() };
-        if options.counts_nothing {
+        if settings.counts_nothing {
             return Ok(plan);
         }
-        let wants_top_down = options.top_down || options.metrics.iter().any(|name| name == "TopdownL1");
-        let is_default = options.counting.events.is_empty() && options.metrics.is_empty() && !wants_top_down;
+        let wants_top_down = settings.top_down || settings.metrics.iter().any(|name| name == "TopdownL1");
+        let is_default =
+            settings.counting.events.is_empty() && settings.metrics.is_empty() && !wants_top_down;
         let is_named =
-            |metric: &Metric| options.metrics.iter().any(|name| name.eq_ignore_ascii_case(metric.name));
+            |metric: &Metric| settings.metrics.iter().any(|name| name.eq_ignore_ascii_case(metric.name));
         let is_known = |name: &&String| USUAL.iter().any(|metric| name.eq_ignore_ascii_case(metric.name));
-        if let Some(unknown) = options.metrics.iter().find(|name| !is_known(name) && *name != "TopdownL1") {
-            let known = Vec::from_iter(USUAL.iter().map(|metric| metric.name)).join(", ");
-            return Err(Failure::lacking(format_args!(
-                "ferf has no metric `{unknown}`; it has TopdownL1, {known}"
-            )));
+        if let Some(unknown) = settings.metrics.iter().find(|name| !is_known(name) && *name != "TopdownL1") {
+            return Err(Unsupported::Metric(unknown.clone()));
         }
         let is_implied =
-            |metric: &Metric| metric.detail <= options.detail && (is_default || metric.detail > 0);
+            |metric: &Metric| metric.detail <= settings.detail && (is_default || metric.detail > 0);
         plan.metrics.extend(USUAL.iter().filter(|metric| is_named(metric) || is_implied(metric)));
         if clock == "cpu-clock" && is_default {
             // perf lists the software events by name.
@@ -192,19 +211,12 @@ impl Plan {
         plan.group_inputs();
 
         if is_default || wants_top_down {
-            if wants_top_down && catalog.counts_whole_cores(TOTAL) && !sums_whole_cores(options, catalog) {
-                return Err(Failure::lacking(
-                    "with Hyper-Threading on, this CPU counts top-down slots only for both threads of a core \
-                     together, so no share of a thread, a cgroup or one CPU would be true; use -a, or -C with whole \
-                     cores, and --per-core to split them, or turn Hyper-Threading off",
-                ));
+            if wants_top_down && catalog.counts_whole_cores(TOTAL) && !sums_whole_cores(settings, catalog) {
+                return Err(Unsupported::TopDownOfThreads);
             }
             let has_top_down = plan.add_top_down(&catalog.events_of_cores(), wants_top_down);
             if wants_top_down && !has_top_down {
-                return Err(Failure::lacking(
-                    "--topdown needs the kernel's topdown-* events, and this CPU's driver offers none; \
-                     try -M frontend_cycles_idle,backend_cycles_idle",
-                ));
+                return Err(Unsupported::TopDown);
             }
         }
         Ok(plan)
@@ -275,12 +287,12 @@ impl Plan {
 }
 
 /// Whether each line will add up everything that runs on all hardware threads of its cores.
-fn sums_whole_cores(options: &Options, catalog: &Catalog) -> bool {
-    let counting = &options.counting;
-    options.counts_cpus()
-        && !matches!(options.grouping, Grouping::Cpu | Grouping::Thread)
+fn sums_whole_cores(settings: &Settings, catalog: &Catalog) -> bool {
+    let counting = &settings.counting;
+    settings.counts_cpus()
+        && !matches!(settings.grouping, Grouping::Cpu | Grouping::Thread)
         && counting.cgroups.is_empty()
-        && options.each_cgroup.is_empty()
+        && settings.each_cgroup.is_empty()
         && counting.cpus.as_ref().is_none_or(|cpus| catalog.are_whole_cores(cpus))
 }
 

@@ -9,9 +9,9 @@ use ferf_data::attr::{event_type, flag, software};
 use ferf_data::sideband::IdEntry;
 
 use super::Counter;
-use crate::kernel::Ring;
-use crate::sys::{self, EventFile};
-use crate::workload::Workload;
+use ferf_events::kernel::Ring;
+use ferf_events::sys::{self, EventFile};
+use ferf_record::Workload;
 
 /// How long the command's children are given to end with it, as those of a pipeline do.
 const GRACE: Duration = Duration::from_millis(20);

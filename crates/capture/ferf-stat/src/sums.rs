@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use ferf_record::count::{Counter, Counts, Reading};
+use crate::count::{Counter, Counts, Reading};
 
-use super::cores;
-use super::metrics::{CLOCK, ELAPSED, Metric, Plan};
-use super::options::Options;
-use super::places::{Grouping, Place, Places};
+use crate::Settings;
+use crate::cores;
+use crate::metrics::{CLOCK, ELAPSED, Metric, Plan};
+use crate::places::{Grouping, Place, Places};
 
 /// A running mean and variance, by Welford's method.
 #[derive(Debug, Clone, Copy, Default)]
@@ -102,11 +102,11 @@ pub fn difference(later: &Counts, earlier: &Counts) -> Counts {
 }
 
 /// Joins the events that one name stands for on several PMUs.
-fn merged(counters: Vec<Counter>, options: &Options) -> Vec<Counter> {
+fn merged(counters: Vec<Counter>, settings: &Settings) -> Vec<Counter> {
     let mut merged: Vec<(Counter, Vec<String>)> = Vec::new();
     for counter in counters {
         let source = &counter.source;
-        let merges = if source.is_core { options.merges_cores } else { options.grouping != Grouping::Cpu };
+        let merges = if source.is_core { settings.merges_cores } else { settings.grouping != Grouping::Cpu };
         let is_sibling = |(other, pmus): &&mut (Counter, Vec<String>)| {
             other.source.written == source.written
                 && other.cgroup == counter.cgroup
@@ -146,10 +146,10 @@ fn plain_name(counter: &Counter) -> &str {
 }
 
 impl Sums {
-    pub fn add_run(&mut self, mut counts: Counts, options: &Options, places: &mut Places) {
+    pub fn add_run(&mut self, mut counts: Counts, settings: &Settings, places: &mut Places) {
         self.elapsed.add(counts.elapsed.as_secs_f64());
         cores::leave_out_other_kinds(&mut counts.counters);
-        let earlier = std::mem::replace(&mut self.counters, merged(counts.counters, options));
+        let earlier = std::mem::replace(&mut self.counters, merged(counts.counters, settings));
         for (counter, earlier) in self.counters.iter_mut().zip(earlier) {
             counter.gap = counter.gap.take().or(earlier.gap);
         }
@@ -185,15 +185,15 @@ impl Sums {
             // Nothing happens in a thread that does not run, or on a kind of core that it stays off.
             let is_truly_zero = !readings.is_empty() && readings.iter().all(|reading| reading.enabled == 0);
             if has_run || is_truly_zero {
-                cell.mean.add(scale * sum(if options.scales { extrapolated } else { |it| it.value as f64 }));
+                cell.mean.add(scale * sum(if settings.scales { extrapolated } else { |it| it.value as f64 }));
             }
         }
     }
 
     /// The lines to print, in perf's order.
-    pub fn lines(&self, plan: &Plan, options: &Options) -> Vec<Line<'_>> {
+    pub fn lines(&self, plan: &Plan, settings: &Settings) -> Vec<Line<'_>> {
         let is_typed = |counter: &Counter| {
-            options
+            settings
                 .counting
                 .events
                 .iter()
@@ -205,16 +205,16 @@ impl Sums {
                 plan.hidden.contains(&name) || (counter.refusal.is_some() && plan.optional.contains(&name));
             !is_left_out || is_typed(counter)
         };
-        let is_every_thread = options.grouping == Grouping::Thread && options.counts_cpus();
+        let is_every_thread = settings.grouping == Grouping::Thread && settings.counts_cpus();
         let is_blank = |cell: &Cell| match cell.value() {
-            Some(value) => value == 0.0 && (options.hides_zeros || is_every_thread),
+            Some(value) => value == 0.0 && (settings.hides_zeros || is_every_thread),
             None => is_every_thread,
         };
         let mut cells = Vec::from_iter(self.cells.iter());
         cells.retain(|((index, _), cell)| is_shown(&self.counters[*index]) && !is_blank(cell));
-        if options.grouping == Grouping::Thread {
+        if settings.grouping == Grouping::Thread {
             cells.sort_by(|a, b| a.0.0.cmp(&b.0.0).then(b.1.mean.value.total_cmp(&a.1.mean.value)));
-        } else if options.grouping.joins_cpus() {
+        } else if settings.grouping.joins_cpus() {
             cells.sort_by_key(|((_, place), _)| place);
         }
         let mut lines = Vec::new();
@@ -282,48 +282,55 @@ mod tests {
         }
     }
 
-    fn summary(counters: &[Counter], flags: &str) -> Vec<(String, Option<f64>, f64)> {
-        let options = Options::parse(&Vec::from_iter(flags.split(' ').map(Into::into))).unwrap();
+    fn summary(counters: &[Counter], settings: &Settings) -> Vec<(String, Option<f64>, f64)> {
         let (mut sums, counts) =
             (Sums::default(), Counts { counters: counters.to_vec(), ..Counts::default() });
-        sums.add_run(counts, &options, &mut Places::new(Grouping::Whole));
-        let lines = sums.lines(&Plan::default(), &options);
+        sums.add_run(counts, settings, &mut Places::new(Grouping::Whole));
+        let lines = sums.lines(&Plan::default(), settings);
         lines.iter().map(|it| (it.counter.name.clone(), it.cell.value(), it.cell.running_percent())).collect()
     }
 
     #[test]
     fn a_shared_counter_is_scaled_and_shows_its_share() {
         let shared = [counter("cpu", [1000, 400, 100])];
-        assert_eq!(summary(&shared, "true"), [("cpu/cycles/".into(), Some(4000.0), 25.0)]);
-        assert_eq!(summary(&shared, "--no-scale true"), [("cpu/cycles/".into(), Some(1000.0), 25.0)]);
-        assert_eq!(summary(&[counter("cpu", [0, 400, 0])], "true"), [("cpu/cycles/".into(), None, 0.0)]);
+        assert_eq!(summary(&shared, &Settings::perfs()), [("cpu/cycles/".into(), Some(4000.0), 25.0)]);
+        assert_eq!(
+            summary(&shared, &Settings { scales: false, ..Settings::perfs() }),
+            [("cpu/cycles/".into(), Some(1000.0), 25.0)]
+        );
+        assert_eq!(
+            summary(&[counter("cpu", [0, 400, 0])], &Settings::perfs()),
+            [("cpu/cycles/".into(), None, 0.0)]
+        );
     }
 
     #[test]
     fn time_on_another_kind_of_core_is_not_scaled_over() {
-        let counts = |[atom, core]: [[u64; 3]; 2], flags| {
-            let lines = summary(&[counter("cpu_atom", atom), counter("cpu_core", core)], flags);
+        let counts = |[atom, core]: [[u64; 3]; 2], settings: &Settings| {
+            let lines = summary(&[counter("cpu_atom", atom), counter("cpu_core", core)], settings);
             Vec::from_iter(lines.into_iter().map(|(_, count, percent)| (count, percent)))
         };
+        let merging = Settings { merges_cores: true, ..Settings::perfs() };
         let whole = [[1000, 400, 100], [6000, 400, 300]];
-        assert_eq!(counts(whole, "true"), [(Some(1000.0), 100.0), (Some(6000.0), 100.0)]);
-        assert_eq!(counts(whole, "--hybrid-merge true"), [(Some(7000.0), 100.0)]);
+        assert_eq!(counts(whole, &Settings::perfs()), [(Some(1000.0), 100.0), (Some(6000.0), 100.0)]);
+        assert_eq!(counts(whole, &merging), [(Some(7000.0), 100.0)]);
         let shared = [[1000, 800, 100], [6000, 800, 300]];
-        assert_eq!(counts(shared, "true"), [(Some(2000.0), 50.0), (Some(12000.0), 50.0)]);
-        assert_eq!(counts([[0, 400, 0], [6000, 400, 400]], "--hybrid-merge true"), [(Some(6000.0), 100.0)]);
+        assert_eq!(counts(shared, &Settings::perfs()), [(Some(2000.0), 50.0), (Some(12000.0), 50.0)]);
+        assert_eq!(counts([[0, 400, 0], [6000, 400, 400]], &merging), [(Some(6000.0), 100.0)]);
     }
 
     #[test]
     fn each_kind_of_core_has_its_own_frequency() {
-        let options = Options::parse(&["-M".into(), "cycles_frequency".into(), "true".into()]).unwrap();
+        let mut settings = Settings { metrics: vec!["cycles_frequency".into()], ..Settings::perfs() };
+        settings.counting.command.push("true".into());
         let mut counters = vec![counter("cpu_atom", [200, 400, 100]), counter("cpu_core", [1500, 400, 300])];
         counters.iter_mut().for_each(|counter| counter.source.written = "cpu-cycles".into());
         let mut sums = Sums::default();
-        sums.add_run(Counts { counters, ..Counts::default() }, &options, &mut Places::new(Grouping::Whole));
+        sums.add_run(Counts { counters, ..Counts::default() }, &settings, &mut Places::new(Grouping::Whole));
         let sysfs = ferf_testkit::machines::sysfs(ferf_testkit::machines::ALDER_LAKE);
-        let plan = Plan::of(&options, &ferf_record::Catalog::at(sysfs.path())).unwrap();
+        let plan = Plan::of(&settings, &ferf_record::Catalog::at(sysfs.path())).unwrap();
         let gigahertz =
-            sums.lines(&plan, &options).into_iter().map(|line| line.metrics[0].1.unwrap().round());
+            sums.lines(&plan, &settings).into_iter().map(|line| line.metrics[0].1.unwrap().round());
         assert_eq!(Vec::from_iter(gigahertz), [2.0, 5.0]);
     }
 

@@ -1,4 +1,4 @@
-//! Counting events instead of sampling them, as `perf stat` does.
+//! The kernel's side: opening counters, running the command and taking readings.
 
 mod cores;
 mod counters;
@@ -14,13 +14,14 @@ use std::process::ExitStatus;
 pub use self::counters::{Counter, Reading};
 use self::groups::Groups;
 pub use self::run::{Counts, Run, Timing};
-use crate::control::Control;
-use crate::error::{Doing, Result};
-use crate::event::{self, Catalog, Event};
-use crate::signals::{Signal, Signals};
-use crate::target::{ANY, Scope, Target};
-use crate::workload::{Program, Workload};
-use crate::{Error, Notify, Options, files};
+use ferf_events::error::{Doing, Result};
+use ferf_events::event::{self, Catalog, Event};
+use ferf_events::target::{ANY, Scope, Target};
+use ferf_events::{Error, Notify, files};
+use ferf_record::Control;
+use ferf_record::Options;
+use ferf_record::{Program, Workload};
+use ferf_record::{Signal, Signals};
 
 /// Events and a target that have been checked, ready to be counted any number of times.
 ///
@@ -61,8 +62,12 @@ impl<'a> Counting<'a> {
         cores::do_without_extended_types(&mut groups);
         groups.split_oversized(notify);
 
-        let mut target = crate::target::choose(
-            &Options { per_thread: false, pids: crate::processes::selected(options)?, ..options.clone() },
+        let mut target = ferf_record::target::choose(
+            &Options {
+                per_thread: false,
+                pids: ferf_record::selected_processes(options)?,
+                ..options.clone()
+            },
             notify,
         )?;
         if target.scope == Scope::Cpus && options.per_thread {
@@ -135,7 +140,7 @@ fn keep_pmu(groups: &mut Groups, catalog: &Catalog, name: &str) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::EventList;
+    use ferf_events::EventList;
     use ferf_testkit::machines::{ALDER_LAKE, sysfs};
 
     #[test]

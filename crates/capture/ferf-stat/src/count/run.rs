@@ -9,10 +9,11 @@ use ferf_data::attr::flag;
 use super::counters::Counters;
 use super::unseen::{self, Lifeline};
 use super::{Counter, Counting};
-use crate::error::{Doing, Result};
-use crate::target::Scope;
-use crate::workload::{Program, Workload};
-use crate::{Delay, Notice, Timer, files, sys};
+use ferf_events::error::{Doing, Result};
+use ferf_events::target::Scope;
+use ferf_events::{Notice, files, sys};
+use ferf_record::{Delay, Timer};
+use ferf_record::{Program, Workload};
 
 /// How often to look whether the threads of `-p` and `-t` have ended.
 const TARGET_CHECK: Duration = Duration::from_millis(100);

@@ -7,12 +7,12 @@ use std::os::fd::AsRawFd;
 use ferf_data::attr::flag;
 
 use super::switches::SchedulerEvent;
-use crate::error::{Doing, Result};
-use crate::event::{Event, set};
-use crate::kernel::{Fallbacks, open_cgroup, refusal_of_event};
-use crate::sys::{self, EventFile};
-use crate::target::{ANY, Scope, Target};
-use crate::{Error, Notice, Notify};
+use ferf_events::error::{Doing, Result};
+use ferf_events::event::{Event, set};
+use ferf_events::kernel::{Fallbacks, open_cgroup, refusal_of_event};
+use ferf_events::sys::{self, EventFile};
+use ferf_events::target::{ANY, Scope, Target};
+use ferf_events::{Error, Notice, Notify};
 
 /// One event on one CPU and thread.
 pub(super) struct Instance {

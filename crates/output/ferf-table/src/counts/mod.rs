@@ -1,15 +1,15 @@
 //! perf's three formats for counts: text, separated fields and JSON.
 
+mod locale;
+
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
+use ferf_stat::{Grouping, Line, Mean, Metric, Settings};
 use ferf_text::harmless;
 
-use super::locale::Punctuation;
-use super::metrics::Metric;
-use super::options::Options;
-use super::places::Grouping;
-use super::sums::{Line, Mean};
+use locale::Punctuation;
+pub use locale::date_and_time;
 
 /// How many intervals go between two headings.
 const INTERVALS_IN_A_PAGE: u64 = 25;
@@ -17,6 +17,18 @@ const INTERVALS_IN_A_PAGE: u64 = 25;
 const METRIC_WIDTH: usize = 38;
 
 type Figure = (&'static Metric, Option<f64>);
+
+#[derive(Default)]
+pub struct Style {
+    pub separator: Option<String>,
+    pub is_json: bool,
+    /// `None` groups digits in text, as the locale does.
+    pub groups_digits: Option<bool>,
+    pub metrics_only: bool,
+    pub shows_table: bool,
+    pub hides_summary_label: bool,
+    pub clears_screen: bool,
+}
 
 /// Which counts are being printed.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +47,8 @@ enum Format<'a> {
 }
 
 pub struct Printer<'a> {
-    options: &'a Options,
+    settings: &'a Settings,
+    style: &'a Style,
     format: Format<'a>,
     punctuation: Punctuation,
 }
@@ -69,15 +82,16 @@ fn spread(mean: &Mean) -> String {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(options: &'a Options) -> Printer<'a> {
-        let format = match &options.separator {
+    pub fn new(settings: &'a Settings, style: &'a Style) -> Printer<'a> {
+        let format = match &style.separator {
             Some(separator) => Format::Fields(separator),
-            None if options.is_json => Format::Json,
+            None if style.is_json => Format::Json,
             None => Format::Text,
         };
-        let is_local = matches!(format, Format::Text) && options.groups_digits != Some(false);
+        let is_local = matches!(format, Format::Text) && style.groups_digits != Some(false);
         Printer {
-            options,
+            settings,
+            style,
             format,
             punctuation: if is_local { Punctuation::local() } else { Punctuation::plain() },
         }
@@ -86,13 +100,13 @@ impl<'a> Printer<'a> {
     /// What comes before the counts of a whole run.
     pub fn title(&self, runs: u32) -> String {
         let Format::Text = self.format else { return String::new() };
-        let counting = &self.options.counting;
+        let counting = &self.settings.counting;
         let list = |ids: &[i32]| Vec::from_iter(ids.iter().map(i32::to_string)).join(",");
         let target = match &counting.cpus {
             _ if !counting.pids.is_empty() => format!("process id '{}'", list(&counting.pids)),
             _ if !counting.tids.is_empty() => format!("thread id '{}'", list(&counting.tids)),
             Some(cpus) => format!("'CPU(s) {cpus}'"),
-            None if self.options.counts_cpus() => "'system wide'".into(),
+            None if self.settings.counts_cpus() => "'system wide'".into(),
             None => format!("'{}'", harmless(counting.command.join(" ".as_ref()).as_bytes())),
         };
         let runs = if runs > 1 { format!(" ({runs} runs)") } else { String::new() };
@@ -102,8 +116,8 @@ impl<'a> Printer<'a> {
     /// What comes after them. `times` has each run's seconds, for `--table`.
     pub fn times(&self, elapsed: &Mean, times: &[f64], cpu_times: Option<[Duration; 2]>) -> String {
         let Format::Text = self.format else { return String::new() };
-        let mut text = String::from(if self.options.counts_nothing { "" } else { "\n" });
-        if self.options.shows_table {
+        let mut text = String::from(if self.settings.counts_nothing { "" } else { "\n" });
+        if self.style.shows_table {
             text += "       # Table of individual measurements:\n";
             for time in times {
                 // One mark, and one more for each 5% by which the run is off the mean.
@@ -125,7 +139,7 @@ impl<'a> Printer<'a> {
 
     pub fn counts(&self, lines: &[Line], span: Span) -> String {
         let mut text = String::new();
-        let clears = self.options.clears_screen && matches!(span, Span::Interval(..));
+        let clears = self.style.clears_screen && matches!(span, Span::Interval(..));
         if clears {
             text += "\x1b[H\x1b[2J";
         }
@@ -134,7 +148,7 @@ impl<'a> Printer<'a> {
             (Span::Interval(number, _), Format::Fields(_) | Format::Json) => number == 0,
             (Span::Whole | Span::Summary, _) => false,
         };
-        if self.options.metrics_only {
+        if self.style.metrics_only {
             return text + &self.figures_only(lines, span, starts_page || span == Span::Whole);
         }
         let unit_width = lines.iter().map(|line| line.counter.source.unit.len()).fold(4, usize::max);
@@ -155,15 +169,17 @@ impl<'a> Printer<'a> {
 
     /// The time and the place, with which each line starts.
     fn prefix(&self, line: &Line, span: Span) -> String {
-        let grouping = self.options.grouping;
-        let ((key, width), label, counters) = (grouping.column(), &line.place.label, line.cell.counters);
+        let grouping = self.settings.grouping;
+        let (key, width) = grouping.column();
+        let label = &harmless(line.place.label.as_bytes());
+        let counters = line.cell.counters;
         let time = match (span, &self.format) {
             (Span::Interval(_, time), Format::Text) => format!("{:16.9} ", time.as_secs_f64()),
             (Span::Interval(_, time), Format::Fields(separator)) => {
                 format!("{:.9}{separator}", time.as_secs_f64())
             }
             (Span::Interval(_, time), Format::Json) => format!("\"interval\" : {:.9}, ", time.as_secs_f64()),
-            (Span::Summary, Format::Fields(separator)) if !self.options.hides_summary_label => {
+            (Span::Summary, Format::Fields(separator)) if !self.style.hides_summary_label => {
                 format!("summary{separator}")
             }
             (Span::Whole | Span::Summary, _) => String::new(),
@@ -190,7 +206,7 @@ impl<'a> Printer<'a> {
     }
 
     fn heading_of_prefix(&self, span: Span) -> String {
-        let grouping = self.options.grouping;
+        let grouping = self.settings.grouping;
         let ((key, width), has_time) = (grouping.column(), matches!(span, Span::Interval(..)));
         if let Format::Fields(separator) = self.format {
             let names =
@@ -219,7 +235,7 @@ impl<'a> Printer<'a> {
     }
 
     fn has_cgroups(&self) -> bool {
-        !self.options.counting.cgroups.is_empty()
+        !self.settings.counting.cgroups.is_empty()
     }
 
     fn text_line(&self, prefix: &str, line: &Line, unit_width: usize) -> String {
@@ -252,7 +268,7 @@ impl<'a> Printer<'a> {
         fields.extend(
             self.has_cgroups().then(|| field(counter.cgroup.as_deref().unwrap_or_default(), separator)),
         );
-        fields.extend((self.options.runs != 1).then(|| format!("{:.2}%", cell.mean.error_percent())));
+        fields.extend((self.settings.runs != 1).then(|| format!("{:.2}%", cell.mean.error_percent())));
         fields.extend([format!("{:.0}", cell.running.value), format!("{:.2}", cell.running_percent())]);
         let pair = |it: &Figure| format!("{}{separator}{}", figure(it, ""), it.0.label());
         let first = metrics.first().map_or(separator.into(), pair);
@@ -274,7 +290,7 @@ impl<'a> Printer<'a> {
             members.push(format!("\"cgroup\" : {}", quoted(counter.cgroup.as_deref().unwrap_or_default())));
         }
         members.extend(
-            (self.options.runs != 1).then(|| format!("\"variance\" : {:.2}", cell.mean.error_percent())),
+            (self.settings.runs != 1).then(|| format!("\"variance\" : {:.2}", cell.mean.error_percent())),
         );
         members.push(format!("\"event-runtime\" : {:.0}", cell.running.value));
         members.push(format!("\"pcnt-running\" : {:.2}", cell.running_percent()));

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use ferf_data::attr::flag;
 
 use super::counters::read_file;
-use crate::event::{self, Event, set};
-use crate::sys::{self, EventFile};
-use crate::{Notice, Notify};
+use ferf_events::event::{self, Event, set};
+use ferf_events::sys::{self, EventFile};
+use ferf_events::{Notice, Notify};
 
 /// How long a group is given to get its counters, if others have them. The kernel rotates groups at each tick.
 const PATIENCE: Duration = Duration::from_millis(12);
@@ -94,7 +94,7 @@ impl Groups {
 /// Whether the events get counters as a group, less those that cannot be opened in it. The thread is moved to their CPUs.
 fn try_on_this_thread(events: &[&Event]) -> Option<bool> {
     let mut files: Vec<EventFile> = Vec::new();
-    let mut cpu = crate::target::ANY;
+    let mut cpu = ferf_events::target::ANY;
     if let Some(cpus) = &events[0].cpus {
         cpu = cpus.iter().find(|&cpu| sys::run_on(&[cpu]).is_ok())?;
     }

@@ -4,8 +4,8 @@ use ferf_data::Attr;
 use ferf_data::attr::{event_type, flag, software};
 
 use super::groups::Groups;
-use crate::event::{Catalog, Event, Source};
-use crate::kernel::{extended_type, refuses_extended_type};
+use ferf_events::event::{Catalog, Event, Source};
+use ferf_events::kernel::{extended_type, refuses_extended_type};
 
 /// A generic event names its kind of core in an extended type, which Arm's driver takes from Linux 6.6 on. Without
 /// one, the CPU on which an event is opened chooses the PMU, so a thread is followed on each CPU apart.

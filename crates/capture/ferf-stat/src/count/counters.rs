@@ -8,11 +8,12 @@ use ferf_data::attr::{flag, read_format};
 use super::groups::Groups;
 use super::open::{Open, open_event};
 use super::switches::{SchedulerEvent, Switches};
-use crate::error::{Doing, Result};
-use crate::event::{Event, Source, set};
-use crate::sys::EventFile;
-use crate::target::{ANY, Target};
-use crate::{Error, Notice, Notify, Options};
+use ferf_events::error::{Doing, Result};
+use ferf_events::event::{Event, Source, set};
+use ferf_events::sys::EventFile;
+use ferf_events::target::{ANY, Target};
+use ferf_events::{Error, Notice, Notify};
+use ferf_record::Options;
 
 const NEEDS_KERNEL: &str = "To have the kernel count it, run as root or set kernel.perf_event_paranoid=1";
 
@@ -171,7 +172,7 @@ impl Counters {
     }
 
     /// The counts since the start. `timer` gives the nanoseconds of an event that the kernel does not count.
-    pub fn read(&self, timer: impl Fn(crate::Timer) -> Option<u64>) -> Result<Vec<Counter>> {
+    pub fn read(&self, timer: impl Fn(ferf_record::Timer) -> Option<u64>) -> Result<Vec<Counter>> {
         let mut counters = Vec::new();
         for (&key, Member { open, leader, gap }) in &self.members {
             let event = &open.event;

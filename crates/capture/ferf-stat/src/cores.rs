@@ -1,6 +1,6 @@
 //! The counts of a CPU with several kinds of core.
 
-use ferf_record::count::Counter;
+use crate::count::Counter;
 use foldhash::HashMap;
 
 /// How far the clocks may be from a counter's time, as a share of it, and still be of the same period.

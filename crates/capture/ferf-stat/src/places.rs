@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::count::Reading;
 use ferf_events::files::numbered;
-use ferf_record::count::Reading;
 use foldhash::HashMap;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -113,7 +113,7 @@ fn find(grouping: Grouping, id: i32) -> Place {
             let name = std::fs::read(format!("/proc/{id}/comm")).unwrap_or("unknown".into());
             return Place {
                 ids: vec![id],
-                label: format!("{}-{id}", ferf_text::harmless(name.trim_ascii_end())),
+                label: format!("{}-{id}", String::from_utf8_lossy(name.trim_ascii_end())),
             };
         }
     };

@@ -13,11 +13,11 @@ use ferf_data::sideband::IdEntry;
 use ferf_data::{Attr, kind, misc};
 use foldhash::HashMap;
 
-use crate::event::set;
-use crate::files;
-use crate::kernel::{Ring, each_record};
-use crate::sys::{self, EventFile};
-use crate::target::{ANY, Target};
+use ferf_events::event::set;
+use ferf_events::files;
+use ferf_events::kernel::{Ring, each_record};
+use ferf_events::sys::{self, EventFile};
+use ferf_events::target::{ANY, Target};
 
 /// The sizes to try for a CPU's ring, in bytes. The first is half of what any user may lock for a CPU.
 const RING_SIZES: [usize; 2] = [256 << 10, 64 << 10];
