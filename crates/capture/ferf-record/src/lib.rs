@@ -12,6 +12,7 @@ mod control;
 mod describe;
 mod drain;
 mod family;
+pub mod inject;
 mod kcore;
 mod notes;
 mod options;

@@ -1,18 +1,12 @@
 //! `ferf buildid-list`: the binaries of a recording, each with its build id.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use ferf_data::feature::id;
-use ferf_data::{BuildId, CpuMode};
-use ferf_session::stack::Frame;
-use ferf_session::{FileAddress, Item, Render, Select, Session};
-use foldhash::HashSet;
+use ferf_data::BuildId;
 
 use crate::args::{Command, Opt};
 use crate::input::Input;
 use crate::{Failure, output};
-use ferf_text::{Put, put};
 
 #[derive(Default)]
 pub struct Options {
@@ -52,9 +46,6 @@ pub static COMMAND: Command<Options> = Command {
     ],
 };
 
-/// A binary's name and build id.
-type Row = (Vec<u8>, Option<BuildId>);
-
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::default();
     COMMAND.parse_all(arguments, &mut options)?;
@@ -69,79 +60,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         return output::print(format!("{}\n", BuildId::new(&id)).as_bytes());
     }
 
-    let session = options.input.session()?;
-    let features = &session.header().features;
-    // A trace could touch any binary, so all are listed.
-    let rows = if features.has(id::BUILD_ID) && (!options.with_hits || features.has(id::AUXTRACE)) {
-        let listed: BTreeSet<Row> =
-            features.build_ids().iter().map(|entry| (entry.path.clone(), Some(entry.id))).collect();
-        listed
-    } else {
-        read_rows(session)?
-    };
-    let mut out = Vec::new();
-    for (name, id) in rows {
-        put!(&mut out, "{:40} ", id.map(|id| id.to_string()).unwrap_or_default());
-        out.put(&name);
-        out.push(b'\n');
-    }
-    output::print(&out)
-}
-
-fn read_rows(session: Session) -> Result<BTreeSet<Row>, Failure> {
-    let lists_all = session.header().features.has(id::AUXTRACE);
-    let mut rows = BTreeSet::new();
-    let (_, summary, result) = session.run(Samples, Hits::default, |found: &mut Vec<Row>| {
-        rows.extend(found.drain(..));
-        Ok(())
-    });
-    summary.warnings.iter().for_each(output::warn);
-    if lists_all {
-        let user = summary.dsos.iter().map(|dso| (dso.name(), dso.build_id()));
-        rows.extend(summary.kernel_build_ids().chain(user).map(|(name, id)| (name.to_vec(), id)));
-    }
-    result.map(|()| rows)
-}
-
-struct Samples;
-
-impl Select for Samples {
-    type Note = ();
-    type Error = Failure;
-
-    fn select(&mut self, item: &Item) -> Result<Option<()>, Failure> {
-        Ok(item.is_sample().then_some(()))
-    }
-}
-
-/// Finds the binaries that samples and their stacks fell in.
-#[derive(Default)]
-struct Hits {
-    seen: HashSet<FileAddress>,
-    frames: Vec<Frame>,
-}
-
-impl Render<Samples> for Hits {
-    type Output = Vec<Row>;
-
-    fn render(&mut self, item: &Item, (): &(), found: &mut Vec<Row>) -> Result<(), Failure> {
-        let sample = item.sample()?;
-        let sampled = item.sampled(&sample);
-        self.frames.clear();
-        sample.callchain.map(|chain| sampled.read_recorded(chain, &mut self.frames));
-        self.frames.push(sampled.leaf());
-        for frame in &self.frames {
-            let spot = item.task.locate(frame.mode, frame.address.0);
-            // The kernel's key does not tell its modules apart, so there every address counts.
-            let key = if frame.mode == CpuMode::User {
-                FileAddress { offset: 0, ..spot.key() }
-            } else {
-                spot.key()
-            };
-            if self.seen.insert(key) {
-                found.extend(spot.recorded_identity().map(|(name, id)| (name.to_vec(), id)));
-            }
-        }
-        Ok(())
-    }
+    let (text, summary) = ferf_table::binaries::list(options.input.session()?, options.with_hits);
+    summary.iter().flat_map(|summary| &summary.warnings).for_each(output::warn);
+    output::print(&text?)
 }

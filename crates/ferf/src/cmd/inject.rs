@@ -3,25 +3,17 @@
 //! Without `--jit` the copy only loses its compression, or turns from a file to a pipe or back.
 //! ferf itself reads jitdump files directly. This is for scripts that call it, and for other readers.
 
-use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ferf_data::feature::{EventDescription, Feature, id};
-use ferf_data::sideband::{Body, FileIdentity, Mmap};
-use ferf_data::write::{Batch, Form, Stream, Writer};
-use ferf_data::{BuildId, CpuMode, Endian, Found, Header, Recording, kind};
-use ferf_session::{JitLoad, JitSchedule};
-use ferf_symbols::{JitDump, Search};
+use ferf_data::Endian;
+use ferf_data::feature::id;
+use ferf_record::inject::{self, CopyError, Library};
 
 use crate::args::{Command, Opt};
 use crate::input::Input;
 use crate::{Failure, interrupt, output};
-use ferf_text::event;
 
 #[derive(Default)]
 pub struct Options {
@@ -88,24 +80,45 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         let target = ferf_data::target::for_copy_of(options.input.path(), path);
         options.output = Some(target.map_err(|error| cannot_write(path, error))?);
     }
-    let recording = options.input.open()?;
+    let mut recording = options.input.open()?;
     let search = ferf_session::search_for(&recording, options.input.session.search.clone());
-    let Recording { header, mut records, path, directory, .. } = recording;
-    if header.endian == Endian::Big || header.features.has(id::AUXTRACE) {
-        let path = path.display();
+    if recording.header.endian == Endian::Big || recording.header.features.has(id::AUXTRACE) {
+        let path = recording.path.display();
         return Err(Failure::new(format_args!(
             "{path}: big-endian recordings and hardware traces cannot be rewritten; `ferf script` needs no inject step"
         )));
     }
 
-    let mut copy = Copy::new(header, &options, &search)?;
-    while let Some(found) = records.next_record()? {
-        copy.take(&found)?;
+    // The copy takes its name only when it is whole, so the input may be its own output.
+    let path = options.output.as_deref();
+    let create = |path| {
+        let file = temporary_beside(path).map_err(|error| cannot_write(path, error))?;
+        interrupt::delete_on_signal(vec![file.path().to_owned()]);
+        Ok::<_, Failure>(file)
+    };
+    let file = interrupt::uninterrupted(|| path.map(create).transpose())?;
+    let settings = inject::Settings {
+        file: file.as_ref().map(|file| file.as_file()),
+        jit: options.jit.then_some(&search),
+        name_of: |each| ferf_text::event::name(each, None),
+        store: &|library| store(library, path),
+        warn: |warning| output::warn(warning),
+    };
+    let count = inject::copy(&mut recording, settings).map_err(|error| match (error, path) {
+        (CopyError::Data(error), _) => error.into(),
+        (CopyError::Library(library, error), _) => cannot_write(&library, error),
+        (CopyError::Output(error), Some(path)) => cannot_write(path, error),
+        (CopyError::Output(error), None) => Failure::output(error),
+    })?;
+    if let Some((file, path)) = file.zip(path) {
+        interrupt::uninterrupted(|| {
+            ferf_record::make_way(path)?;
+            file.persist(path).map_err(|error| cannot_write(path, error.error))
+        })?;
     }
-    records.warnings().iter().for_each(output::warn);
-    copy.schedule.notices.iter().for_each(output::warn);
-    let count = copy.finish()?;
-    if !search.bundles.is_empty() || directory.is_some_and(|directory| directory.join("kcore_dir").is_dir()) {
+    if !search.bundles.is_empty()
+        || recording.directory.is_some_and(|directory| directory.join("kcore_dir").is_dir())
+    {
         output::warn(format_args!(
             "the copy has the records of {}, but not the binaries that came with them; \
              `ferf script` reads the original with no inject step",
@@ -118,168 +131,20 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The new recording, while it is written.
-struct Copy<'a> {
-    header: Header,
-    search: &'a Search,
-    injects: bool,
-    schedule: JitSchedule,
-    /// It takes its name only when it is whole, so the input may be its own output.
-    file: Option<(tempfile::NamedTempFile, &'a Path)>,
-    /// Begun when the events are known, which for a pipe is after its first records.
-    writer: Option<Writer>,
-    buffer: Vec<u8>,
-    latest: u64,
-    count: usize,
-}
-
-impl<'a> Copy<'a> {
-    fn new(header: Header, options: &'a Options, search: &'a Search) -> Result<Self, Failure> {
-        let create = |path: &'a Path| {
-            let file = temporary_beside(path).map_err(|error| cannot_write(path, error))?;
-            interrupt::delete_on_signal(vec![file.path().to_owned()]);
-            Ok::<_, Failure>((file, path))
-        };
-        let file = interrupt::uninterrupted(|| options.output.as_deref().map(create).transpose())?;
-        let schedule = JitSchedule::default();
-        Ok(Copy {
-            header,
-            search,
-            injects: options.jit,
-            schedule,
-            file,
-            writer: None,
-            buffer: Vec::new(),
-            latest: 0,
-            count: 0,
-        })
-    }
-
-    fn take(&mut self, found: &Found) -> Result<(), Failure> {
-        let (record, fail) = (&found.record, |fault| found.chunk.error(found.position, fault));
-        if Header::is_changed_by(record.kind) {
-            self.header.absorb(record, found.payload).map_err(fail)?;
-            // The writer declares the events and features itself.
-            if self.writer.is_none() && record.kind != kind::EVENT_UPDATE {
-                return Ok(());
-            }
+/// A library goes beside its dump if that is where the recording says, and otherwise beside the copy. So a
+/// bundle from someone else cannot name a folder to write in.
+fn store(library: Library, copy: Option<&Path>) -> Result<PathBuf, CopyError> {
+    let failed = |path: &Path, error| CopyError::Library(path.to_owned(), error);
+    let path = match library.path.file_name() {
+        Some(name) if library.path.parent() != library.dump.parent() => {
+            let beside = copy.map_or(name.into(), |path| path.with_file_name(name));
+            std::path::absolute(&beside).map_err(|error| failed(&beside, error))?
         }
-        if record.is_from_kernel()
-            && let Some(index) = self.header.events.index_of(record).map_err(fail)?
-        {
-            let time = self.header.events[index].time(record).map_err(fail)?;
-            self.latest = self.latest.max(if time == u64::MAX { 0 } else { time });
-        }
-        if self.injects && matches!(record.kind, kind::MMAP | kind::MMAP2 | kind::TIME_CONV) {
-            match record.sideband(None).map_err(fail)? {
-                Body::TimeConversion(conversion) => self.schedule.conversion = Some(conversion),
-                Body::Mmap(mmap) if self.schedule.announce(&mmap, &self.header, self.search) => return Ok(()),
-                // It would hide the functions that lie in it.
-                Body::Mmap(mmap) if mmap.path == b"//anon" && self.schedule.has_code_of(mmap.pid) => {
-                    return Ok(());
-                }
-                _ => {}
-            }
-        } else if record.kind == kind::FINISHED_ROUND {
-            self.inject_due()?;
-        }
-        self.buffer.extend(record.bytes().iter().chain(found.payload));
-        if self.buffer.len() > 1 << 20 {
-            self.flush()?;
-        }
-        Ok(())
-    }
-
-    /// Functions go into the round of their time, so that readers still need to sort only that.
-    fn inject_due(&mut self) -> Result<(), Failure> {
-        while let Some((load, first)) = self.schedule.next_due(self.latest).zip(self.header.events.first()) {
-            let JitLoad { pid, time, ref dump, .. } = load;
-            let (function, (contents, id)) = (load.function(), dump.elf(load.function()));
-            let name = dump.file_name(function);
-            let path = self.place_for(Path::new(OsStr::from_bytes(&name)), dump.source())?;
-            interrupt::uninterrupted(|| replace_file(&path, &contents))
-                .map_err(|error| cannot_write(&path, error))?;
-            let name = path.as_os_str().as_bytes();
-
-            let (start, length, offset) = (function.address, function.size(), JitDump::CODE_OFFSET);
-            let (identity, protection) =
-                (FileIdentity::BuildId(BuildId::new(&id)), (libc::PROT_READ | libc::PROT_EXEC) as u32);
-            let mut batch = Batch::at(&first.attr, pid, time);
-            batch.mmap(
-                CpuMode::User,
-                &Mmap { pid, tid: pid, start, length, offset, identity, protection, flags: 0, path: name },
-            );
-            self.buffer.extend(batch.bytes());
-            self.count += 1;
-        }
-        Ok(())
-    }
-
-    /// A library goes beside its dump if that is where the recording says, and otherwise beside the copy. So a
-    /// bundle from someone else cannot name a folder to write in.
-    fn place_for(&self, library: &Path, dump: &Path) -> Result<PathBuf, Failure> {
-        let Some(name) = library.file_name().filter(|_| library.parent() != dump.parent()) else {
-            return Ok(library.to_owned());
-        };
-        let beside = self.file.as_ref().map_or(name.into(), |(_, path)| path.with_file_name(name));
-        std::path::absolute(&beside).map_err(|error| cannot_write(&beside, error))
-    }
-
-    fn flush(&mut self) -> Result<(), Failure> {
-        let writer = match self.writer.take() {
-            Some(writer) => Ok(writer),
-            None => self.begin(),
-        };
-        let written = writer.and_then(|writer| self.writer.insert(writer).stream().write(&self.buffer));
-        self.buffer.clear();
-        written.map_err(|error| self.cannot_write(error))
-    }
-
-    fn begin(&self) -> io::Result<Writer> {
-        let (form, out) = match &self.file {
-            Some((file, _)) => (Form::File(file.as_file().try_clone()?), file.as_file().try_clone()?),
-            None => (Form::Pipe, File::from(io::stdout().as_fd().try_clone_to_owned()?)),
-        };
-        let describe = |each: &ferf_data::Event| EventDescription {
-            attr: each.attr.clone(),
-            name: event::name(each, None),
-            ids: each.ids.clone(),
-        };
-        let events: Vec<EventDescription> = self.header.events.iter().map(describe).collect();
-        Writer::begin(form, Stream::new(Box::new(out), None)?, &events, &self.features())
-    }
-
-    /// The copy is one plain file, whatever the original was.
-    fn features(&self) -> BTreeMap<u32, Feature> {
-        let kept = self
-            .header
-            .features
-            .iter()
-            .filter(|(number, _)| !matches!(*number, id::COMPRESSED | id::DIR_FORMAT));
-        kept.map(|(number, feature)| (number, feature.clone())).collect()
-    }
-
-    fn finish(mut self) -> Result<usize, Failure> {
-        self.inject_due()?;
-        self.flush()?;
-        if let Some(writer) = self.writer.take() {
-            writer.finish(&self.features()).map_err(|error| self.cannot_write(error))?;
-        }
-        if let Some((file, path)) = self.file {
-            interrupt::uninterrupted(|| {
-                ferf_record::make_way(path)?;
-                file.persist(path).map_err(|error| cannot_write(path, error.error))
-            })?;
-        }
-        Ok(self.count)
-    }
-
-    fn cannot_write(&self, error: io::Error) -> Failure {
-        match &self.file {
-            Some((_, path)) => cannot_write(path, error),
-            None => Failure::output(error),
-        }
-    }
+        _ => library.path.to_owned(),
+    };
+    interrupt::uninterrupted(|| replace_file(&path, library.contents))
+        .map_err(|error| failed(&path, error))?;
+    Ok(path)
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> Failure {

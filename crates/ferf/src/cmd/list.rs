@@ -4,16 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use ferf_record::{Catalog, Class, Listed};
+use ferf_table::events::{self, CatalogStyle};
 
 use crate::args::{Command, Opt};
 use crate::{Failure, output};
 
 #[derive(Default)]
 pub struct Config {
-    names_only: bool,
-    details: bool,
-    hides_descriptions: bool,
-    is_json: bool,
+    style: CatalogStyle,
     output: Option<PathBuf>,
     pmu: Option<String>,
 }
@@ -24,21 +22,23 @@ pub static COMMAND: Command<Config> = Command {
     name: "list",
     usage: "[<options>] [hw|sw|cache|pmu|tracepoint|<pattern>]...",
     options: &[&[
-        Opt::flag("raw-dump", "print only the names, on one line", |c: &mut Config, on| c.names_only = on),
-        Opt::flag("details", "show the terms that a PMU's events stand for", |c, on| c.details = on),
+        Opt::flag("raw-dump", "print only the names, on one line", |c: &mut Config, on| {
+            c.style.names_only = on
+        }),
+        Opt::flag("details", "show the terms that a PMU's events stand for", |c, on| c.style.details = on),
         Opt::value("unit", "pmu", "list only this PMU's events", |c, pmu| {
             c.pmu = Some(pmu.text()?.to_owned());
             Ok(())
         }),
         Opt::flag("desc", "describe vendors' events (default)", |c: &mut Config, on| {
-            c.hides_descriptions = !on
+            c.style.hides_descriptions = !on
         })
         .short('d'),
         Opt::lacking("long-desc", NO_TABLES).short('v'),
         Opt::lacking("cputype", "use --unit with the PMU's name, such as cpu_atom"),
         Opt::lacking("deprecated", NO_TABLES),
         Opt::lacking("debug", NO_TABLES),
-        Opt::flag("json", "print a JSON array, with perf's keys", |c: &mut Config, on| c.is_json = on)
+        Opt::flag("json", "print a JSON array, with perf's keys", |c: &mut Config, on| c.style.is_json = on)
             .short('j'),
         Opt::value("output", "file", "write to this file", |c: &mut Config, path| {
             c.output = Some(path.path());
@@ -88,14 +88,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     events.retain(|event| wanted.is_empty() || wanted.iter().any(|word| is_wanted(event, word)));
     events.retain(|event| config.pmu.as_ref().is_none_or(|pmu| *pmu == event.pmu));
 
-    let text = if config.names_only {
-        let names = events.iter().filter(|event| event.class != Class::Form).flat_map(|event| &event.names);
-        names.map(|name| format!("{name} ")).collect::<String>() + "\n"
-    } else if config.is_json {
-        format!("{:#}\n", events.iter().map(object).collect::<serde_json::Value>())
-    } else {
-        events.iter().map(|event| line(event, &config)).collect()
-    };
+    let text = events::catalog(&events, &config.style);
     match &config.output {
         Some(path) => ferf_data::target::spare_recordings(path)
             .and_then(|()| std::fs::write(path, text))
@@ -113,45 +106,4 @@ fn class(word: &str) -> Option<Class> {
         "tracepoint" => Some(Class::Tracepoint),
         _ => None,
     }
-}
-
-fn object(event: &Listed) -> serde_json::Value {
-    let encoding = event.encoding.as_ref().map(|terms| format!("{}/{terms}/", event.pmu));
-    let fields = [
-        ("Unit", Some(event.pmu.clone())),
-        ("EventName", event.names.first().cloned()),
-        ("EventAlias", event.names.get(1).cloned()),
-        ("EventType", Some(description(event).to_owned())),
-        ("BriefDescription", event.description.clone()),
-        ("Encoding", encoding),
-    ];
-    fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
-}
-
-fn description(event: &Listed) -> &'static str {
-    match event.class {
-        Class::Hardware => "Hardware event",
-        Class::Software => "Software event",
-        Class::Cache => "Hardware cache event",
-        Class::Pmu => "Kernel PMU event",
-        Class::Vendor => "Vendor event",
-        Class::Form if event.pmu == "breakpoint" => "Hardware breakpoint",
-        Class::Form => "Raw event descriptor",
-        Class::Tracepoint => "Tracepoint event",
-    }
-}
-
-fn line(event: &Listed, config: &Config) -> String {
-    let class = description(event);
-    let encoding = event
-        .encoding
-        .as_ref()
-        .filter(|_| config.details)
-        .map(|terms| format!("        {}/{terms}/\n", event.pmu));
-    let names = event.names.join(" OR ");
-    let start = match event.description.as_ref().filter(|_| !config.hides_descriptions) {
-        Some(text) => format!("  {names}\n       [{}. Unit: {}]\n", text.trim_end_matches('.'), event.pmu),
-        None => format!("  {names:50} [{class}]\n"),
-    };
-    start + &encoding.unwrap_or_default()
 }

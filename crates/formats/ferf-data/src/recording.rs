@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use crate::header::PIPE_HEADER_SIZE;
 use crate::source::{Mapping, Stream};
-use crate::{Cause, Error, Header, Records, TemporaryFolder, bundle};
+use crate::{Cause, Error, Header, Records, TemporaryFolder, bundle, kind};
 
 /// An open recording.
 pub struct Recording {
@@ -36,6 +36,20 @@ pub struct Recording {
 }
 
 impl Recording {
+    /// A pipe declares its events and their formats before the kernel's first record. It has their names too,
+    /// but perf does not wait for those.
+    pub fn read_events_of_pipe(&mut self) -> Result<(), Error> {
+        while let Some(found) = self.records.next_record()?.filter(|found| !found.record.is_from_kernel()) {
+            if found.record.kind == kind::FINISHED_INIT {
+                break;
+            } else if matches!(found.record.kind, kind::ATTR | kind::TRACING_DATA) {
+                let absorbed = self.header.absorb(&found.record, found.payload);
+                absorbed.map_err(|fault| found.chunk.error(found.position, fault))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Opens a file, a named pipe, a directory, a bundle of either shape, or `-` for standard input.
     pub fn open(path: &Path) -> Result<Recording, Error> {
         if path == Path::new("-") {

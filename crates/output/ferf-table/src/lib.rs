@@ -1,10 +1,14 @@
-//! perf's reports as text: which columns there are, what each cell says, and the call trees between the lines.
+//! Tables of sums as text. Each public module has the table of one command, and the rest is `report`'s.
 //!
 //! [`lay_out`] turns [`Settings`] into columns, and into the plan by which `ferf-report` adds samples up. A [`Report`]
 //! sorts the sums into a [`Sheet`] for each event, whose lines a [`Grid`] formats.
 
+pub mod binaries;
 mod cells;
+pub mod comparison;
 pub mod counts;
+pub mod diff;
+pub mod events;
 mod grid;
 mod hierarchy;
 mod keys;

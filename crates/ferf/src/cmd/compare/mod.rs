@@ -1,24 +1,22 @@
 //! `ferf compare`: did it get slower, where, and by more than the noise?
 
-mod judgement;
 mod options;
-mod print;
 mod runs;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use ferf_compare::{Design, is_look, level_at};
+use ferf_compare::{Design, Judgement, LEVEL, Limit, Side, is_look, level_at};
 use ferf_data::TemporaryFolder;
 use ferf_export::Access;
 use ferf_page::html;
 use ferf_profile::Profile;
+use ferf_table::comparison as print;
 
 use crate::Failure;
 use crate::output::{self, StatusLine};
 use crate::profile::Destination;
-use judgement::{Judgement, LEVEL, Limit, Side};
 pub use options::COMMAND;
 use options::{Format, Options};
 use runs::{Measured, Runner};
@@ -69,9 +67,9 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     };
     output::print(
         match options.format {
-            Format::Text => judgement.text(),
-            Format::Markdown => judgement.markdown(),
-            Format::Json => format!("{:#}\n", judgement.json()),
+            Format::Text => print::text(&judgement),
+            Format::Markdown => print::markdown(&judgement),
+            Format::Json => format!("{:#}\n", print::json(&judgement)),
         }
         .as_bytes(),
     )?;
@@ -79,7 +77,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         let [old, new] = &comparison.sides;
         let changed = judgement.functions.iter().map(|change| change.name.clone()).collect();
         let profile = Profile::comparison(&old.profiles, &new.profiles, Some(changed));
-        let extras = html::Extras { headline: Some(judgement.headline()), ..Default::default() };
+        let extras = html::Extras { headline: Some(print::headline(&judgement)), ..Default::default() };
         page.write(|out| html::write(&profile, "Old and new compared", &extras, out))?;
     }
     if matches!(judgement.limit, Some((_, Limit::Exceeded))) { Err(Failure::silent(1)) } else { Ok(()) }
@@ -91,12 +89,11 @@ fn fresh_folder(path: &Path) -> Result<PathBuf, Failure> {
     std::fs::create_dir_all(path).map_err(|error| failed(&error))?;
     // Until the first run has ended, another comparison would find the folder empty too.
     let lock = std::fs::File::open(path).map_err(|error| failed(&error))?;
-    // SAFETY: the call takes no pointer. The descriptor stays open, and so locked, until the process ends.
-    let status =
-        unsafe { libc::flock(std::os::fd::IntoRawFd::into_raw_fd(lock), libc::LOCK_EX | libc::LOCK_NB) };
-    if status != 0 && std::io::Error::last_os_error().kind() == std::io::ErrorKind::WouldBlock {
+    if ferf_events::sys::lock(&lock).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {
         return Err(failed(&"another ferf is keeping its runs there; name another folder"));
     }
+    // It stays open, and so locked, until the process ends.
+    std::mem::forget(lock);
     match path.read_dir().map_err(|error| failed(&error))?.next() {
         None => Ok(path.to_owned()),
         Some(_) => Err(failed(&"it is not empty; delete it, or name another folder")),

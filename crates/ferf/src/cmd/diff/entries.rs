@@ -1,27 +1,16 @@
-//! Each recording's periods by the keys of `--sort`, and the matching of one recording's lines with another's.
+//! Each recording's periods by the keys of `--sort`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use ferf_compare::diff::{Entries, Key};
 use ferf_data::CpuMode;
-use ferf_profile::matching_name;
 use ferf_session::stack::{Engine, Frame, Grain, Policy, Resolver, SiteId, TextId};
 use ferf_session::{Item, Verdict};
 use foldhash::HashMap;
 
-use super::options::{Key, Options};
+use super::options::Options;
 use crate::Failure;
 use crate::input::Input;
-
-/// The text of each key.
-pub type Cells = Vec<String>;
-
-/// One event of one recording.
-#[derive(Default, Clone)]
-pub struct Entries {
-    pub periods: BTreeMap<Cells, u64>,
-    /// What the shares are of.
-    pub total: u64,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Sampled {
@@ -35,7 +24,7 @@ struct Sampled {
 
 /// Each event that has samples, by its name.
 pub fn read(input: &Input, options: &Options) -> Result<Vec<(Vec<u8>, Entries)>, Failure> {
-    let has = |key| options.keys.contains(&key);
+    let has = |key| options.table.keys.contains(&key);
     let (has_line, has_tid, has_cpu) = (has(Key::Line), has(Key::Pid), has(Key::Cpu));
     let has_comm = has_tid || has(Key::Comm);
     let grain = if has_line {
@@ -97,43 +86,12 @@ pub fn read(input: &Input, options: &Options) -> Result<Vec<(Vec<u8>, Entries)>,
                 None => "??:0".into(),
             },
         };
-        let sum = entries.periods.entry(options.keys.iter().map(cell).collect()).or_default();
+        let sum = entries.periods.entry(options.table.keys.iter().map(cell).collect()).or_default();
         *sum = sum.saturating_add(period);
     }
-    if !options.quiet {
+    if !options.table.quiet {
         input.conclude(&folded.summary, &engine.tally());
     }
     std::mem::forget(folded.summary);
     Ok(events.into_iter().map(|(event, entries)| (names[event].clone(), entries)).collect())
-}
-
-/// Gives the lines of `other` the names that they have in `baseline`, where a rebuild has changed those.
-pub fn rename_after(baseline: &Entries, other: &mut Entries, keys: &[Key]) {
-    // By column: the one program that each side has and the other lacks.
-    let renamed = Vec::from_iter(keys.iter().enumerate().map(|(column, key)| {
-        let is_program = |name: &&String| {
-            matches!(key, Key::Dso | Key::Comm) && !name.starts_with('[') && !name.contains(".so")
-        };
-        let [old, new] = [baseline, &*other].map(|side| {
-            BTreeSet::from_iter(side.periods.keys().map(|cells| &cells[column]).filter(is_program))
-        });
-        match (&Vec::from_iter(old.difference(&new))[..], &Vec::from_iter(new.difference(&old))[..]) {
-            (&[&old], &[&new]) => Some((old.clone(), new.clone())),
-            _ => None,
-        }
-    }));
-    let loosely = |cells: &Cells| {
-        let cell = |((cell, key), renamed): ((&String, &Key), &Option<(String, String)>)| match renamed {
-            Some((old, new)) if cell == new => old.clone(),
-            _ if *key == Key::Symbol => matching_name(cell),
-            _ => cell.clone(),
-        };
-        Vec::from_iter(cells.iter().zip(keys).zip(&renamed).map(cell))
-    };
-    let unmatched = baseline.periods.keys().filter(|cells| !other.periods.contains_key(*cells));
-    let unmatched = BTreeMap::from_iter(unmatched.rev().map(|cells| (loosely(cells), cells)));
-    for (cells, period) in std::mem::take(&mut other.periods) {
-        let known = unmatched.get(&loosely(&cells)).filter(|_| !baseline.periods.contains_key(&cells));
-        *other.periods.entry(known.map_or(cells, |&known| known.clone())).or_default() += period;
-    }
 }

@@ -3,31 +3,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use ferf_compare::diff::Key;
 use ferf_session::Times;
+use ferf_table::diff::{Compute, Settings};
 
 use crate::args::{Command, Opt, Value};
 use crate::input::Input;
 use crate::{Failure, filter};
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Compute {
-    Delta,
-    #[default]
-    DeltaAbs,
-    Ratio,
-    /// The weights of the baseline and of the other recording.
-    Weighted(i64, i64),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Key {
-    Pid,
-    Comm,
-    Dso,
-    Symbol,
-    Cpu,
-    Line,
-}
 
 #[derive(Default)]
 pub struct Options {
@@ -36,15 +18,8 @@ pub struct Options {
     pub files: Vec<PathBuf>,
     /// For each file in turn, or one for all.
     pub times: Vec<Option<Times>>,
-    pub keys: Vec<Key>,
-    pub compute: Compute,
-    pub separator: Option<Vec<u8>>,
-    pub is_baseline_only: bool,
-    pub shows_periods: bool,
-    pub shows_formula: bool,
-    pub order: usize,
     pub is_relative: bool,
-    pub quiet: bool,
+    pub table: Settings,
 }
 
 impl AsMut<Input> for Options {
@@ -90,12 +65,12 @@ type O = Opt<Options>;
 
 #[rustfmt::skip]
 const OPTIONS: &[O] = &[
-    O::value("compute", "method", "delta-abs (default), delta, ratio or wdiff:W1,W2", |o, v| compute(v).map(|it| o.compute = it)).short('c'),
-    O::value("sort", "keys", "what a line stands for: pid, comm, dso, symbol, cpu, srcline (default: dso,symbol)", |o, v| keys(v).map(|it| o.keys = it)).short('s'),
-    O::flag("baseline-only", "only what has a match in the baseline", |o, on| o.is_baseline_only = on).short('b'),
-    O::flag("period", "show the periods too", |o, on| o.shows_periods = on).short('p'),
-    O::flag("formula", "show how each figure is computed", |o, on| o.shows_formula = on).short('F'),
-    O::value("order", "n", "sort by this recording's column (default: 1); 0 is the baseline", |o, v| v.number().map(|it| o.order = it)).short('o'),
+    O::value("compute", "method", "delta-abs (default), delta, ratio or wdiff:W1,W2", |o, v| compute(v).map(|it| o.table.compute = it)).short('c'),
+    O::value("sort", "keys", "what a line stands for: pid, comm, dso, symbol, cpu, srcline (default: dso,symbol)", |o, v| keys(v).map(|it| o.table.keys = it)).short('s'),
+    O::flag("baseline-only", "only what has a match in the baseline", |o, on| o.table.is_baseline_only = on).short('b'),
+    O::flag("period", "show the periods too", |o, on| o.table.shows_periods = on).short('p'),
+    O::flag("formula", "show how each figure is computed", |o, on| o.table.shows_formula = on).short('F'),
+    O::value("order", "n", "sort by this recording's column (default: 1); 0 is the baseline", |o, v| v.number().map(|it| o.table.order = it)).short('o'),
     O::value("percentage", "base", "with filters: absolute (default) or relative", |o, v| match v.text()? {
         base @ ("absolute" | "relative") => {
             o.is_relative = base == "relative";
@@ -106,7 +81,7 @@ const OPTIONS: &[O] = &[
     O::value("field-separator", "text", "put this between columns", |o, v| match v.bytes() {
         b"." => Err("expects a separator other than `.`, which stands for it within names".into()),
         text => {
-            o.separator = Some(text.to_vec());
+            o.table.separator = Some(text.to_vec());
             Ok(())
         }
     }).short('t'),
@@ -124,7 +99,7 @@ const OPTIONS: &[O] = &[
     O::value("pid", "list", "only these processes", |o, v| filter::ids(v).map(|it| o.input.filter.pids = it)),
     O::value("tid", "list", "only these threads", |o, v| filter::ids(v).map(|it| o.input.filter.tids = it)),
     O::flag("force", "read recordings that another user owns", |o, on| o.input.force = on).short('f'),
-    O::flag("quiet", "print no headers and no warnings", |o, on| o.quiet = on).short('q'),
+    O::flag("quiet", "print no headers and no warnings", |o, on| o.table.quiet = on).short('q'),
     O::lacking("dump-raw-trace", "use `ferf script -D`").short('D'),
     O::lacking("modules", "modules' symbols are always read").short('m'),
     O::lacking("cycles-hist", "ferf does not compare blocks of branch records"),
@@ -142,7 +117,8 @@ pub static COMMAND: Command<Options> = Command {
 };
 
 pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
-    let mut options = Options { keys: vec![Key::Dso, Key::Symbol], order: 1, ..Options::default() };
+    let table = Settings { keys: vec![Key::Dso, Key::Symbol], order: 1, ..Settings::default() };
+    let mut options = Options { table, ..Options::default() };
     let mut rest = COMMAND.parse(arguments, &mut options)?;
     while !rest.is_empty() {
         options.files.push(rest.remove(0).into());
@@ -152,10 +128,10 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
         options.files.insert(0, "perf.data.old".into());
         options.files.extend((options.files.len() < 2).then(|| "perf.data".into()));
     }
-    if options.order >= options.files.len() {
+    if options.table.order >= options.files.len() {
         return Err(COMMAND.misuse(format_args!(
             "-o {}: there are only {} recordings",
-            options.order,
+            options.table.order,
             options.files.len()
         )));
     }

@@ -1,6 +1,6 @@
 //! What the runs so far say.
 
-use ferf_compare::{Change, Design, Estimate, Interval, Run, changes};
+use crate::{Change, Design, Estimate, Interval, Run, changes};
 
 /// The chance of a false alarm that each figure takes, and that all functions take together.
 pub const LEVEL: f64 = 0.01;
