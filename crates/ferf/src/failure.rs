@@ -16,8 +16,7 @@ pub struct Failure {
 impl Failure {
     /// perf's status for nearly every failure: -1.
     pub const GENERAL: u8 = 255;
-    /// perf's status for a command line that it cannot parse, and after `-h`.
-    pub const USAGE: u8 = 129;
+    pub const USAGE: u8 = ferf_args::USAGE_STATUS;
 
     pub fn new(message: impl Display) -> Failure {
         Failure::with_status(Failure::GENERAL, message)
@@ -57,6 +56,17 @@ impl Failure {
             // What a shell shows for death by SIGPIPE, which is how it ends unless the signal is blocked.
             io::ErrorKind::BrokenPipe => Failure::silent(128 + libc::SIGPIPE as u8),
             _ => Failure::with_status(1, format_args!("cannot write to standard output: {error}")),
+        }
+    }
+}
+
+impl From<ferf_args::Error> for Failure {
+    fn from(error: ferf_args::Error) -> Failure {
+        match error {
+            ferf_args::Error::Misuse(message) => Failure::usage(message),
+            ferf_args::Error::Lacking(message) => Failure::lacking(message),
+            ferf_args::Error::Shown { status } => Failure::silent(status),
+            ferf_args::Error::Output(error) => Failure::output(error),
         }
     }
 }

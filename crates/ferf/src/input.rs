@@ -124,8 +124,7 @@ impl Input {
     pub const fn symbol_options<C: AsMut<Input>>() -> [Opt<C>; 5] {
         [
             Opt::value("vmlinux", "file", "take the kernel's symbols from this image", |c: &mut C, v| {
-                c.as_mut().session.search.vmlinux = Some(v.path());
-                Ok(())
+                v.store(&mut c.as_mut().session.search.vmlinux)
             })
             .short('k')
             .or_unset(|c| c.as_mut().session.search.vmlinux = None),
@@ -133,10 +132,7 @@ impl Input {
                 "kallsyms",
                 "file",
                 "take the kernel's symbols from this copy of /proc/kallsyms",
-                |c: &mut C, v| {
-                    c.as_mut().session.search.kallsyms = Some(v.path());
-                    Ok(())
-                },
+                |c: &mut C, v| v.store(&mut c.as_mut().session.search.kallsyms),
             )
             .or_unset(|c| c.as_mut().session.search.kallsyms = None),
             Opt::value(

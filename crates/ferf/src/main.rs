@@ -1,7 +1,6 @@
-//! The `ferf` program: arguments, the terminal, and perf's text formats.
+//! The `ferf` program: each command parses its arguments, makes a plan and has the other crates run it.
 
 mod annotated;
-mod args;
 mod bundled;
 mod cmd;
 mod diagnostics;
@@ -29,6 +28,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use failure::Failure;
+use ferf_args as args;
 
 #[global_allocator]
 static ALLOCATOR: huge_pages::HugePages = huge_pages::HugePages;
@@ -51,7 +51,7 @@ fn main() -> ExitCode {
 /// `cache` is what `--buildid-dir` has named so far.
 fn dispatch(arguments: &[OsString], cache: Option<&OsStr>) -> Result<(), Failure> {
     let Some((name, rest)) = arguments.split_first() else {
-        output::print(manual::overview().as_bytes())?;
+        output::print(manual::manual().overview().as_bytes())?;
         return Err(Failure::silent(1));
     };
     match (&*name.to_string_lossy(), rest) {

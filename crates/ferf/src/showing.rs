@@ -24,8 +24,7 @@ impl Showing {
     pub const fn source_options<C: AsMut<Showing>>() -> [Opt<C>; 2] {
         [
             Opt::value("prefix", "dir", "look for source files under this folder", |c: &mut C, v| {
-                c.as_mut().search.prefix = Some(v.path());
-                Ok(())
+                v.store(&mut c.as_mut().search.prefix)
             }),
             Opt::value(
                 "prefix-strip",

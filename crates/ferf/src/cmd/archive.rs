@@ -22,18 +22,14 @@ pub static COMMAND: Command<Config> = Command {
     usage: "[<options>] [<recording>]",
     options: &[&[
         Opt::value("input", "file", "the recording (perf.data)", |c: &mut Config, path| {
-            c.input = Some(path.path());
-            Ok(())
+            path.store(&mut c.input)
         })
         .short('i'),
         Opt::value(
             "output",
             "file",
             "the bundle (the recording's name and .tar.zst, or .bundle)",
-            |c: &mut Config, path| {
-                c.output = Some(path.path());
-                Ok(())
-            },
+            |c: &mut Config, path| path.store(&mut c.output),
         )
         .short('o'),
         Opt::flag("directory", "make a directory, which perf reads too, not one file", |c, on| {

@@ -15,11 +15,7 @@ pub struct Options {
     kernel: bool,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
+ferf_args::shares!(Options, input: Input);
 
 pub static COMMAND: Command<Options> = Command {
     name: "buildid-list",

@@ -23,11 +23,7 @@ pub struct Options {
     verbose: bool,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
+ferf_args::shares!(Options, input: Input);
 
 type O = Opt<Options>;
 const ONLY_JIT: &str = "ferf injects only JIT code";

@@ -40,11 +40,8 @@ pub static COMMAND: Command<Config> = Command {
         Opt::lacking("debug", NO_TABLES),
         Opt::flag("json", "print a JSON array, with perf's keys", |c: &mut Config, on| c.style.is_json = on)
             .short('j'),
-        Opt::value("output", "file", "write to this file", |c: &mut Config, path| {
-            c.output = Some(path.path());
-            Ok(())
-        })
-        .short('o'),
+        Opt::value("output", "file", "write to this file", |c: &mut Config, path| path.store(&mut c.output))
+            .short('o'),
     ]],
     examples: &[
         ("ferf list sw pmu", "list two sorts of event"),

@@ -23,17 +23,7 @@ pub struct Options {
     pub lists_dlfilters: bool,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
-
-impl AsMut<Switch> for Options {
-    fn as_mut(&mut self) -> &mut Switch {
-        &mut self.text.switch
-    }
-}
+ferf_args::shares!(Options, input: Input, text.switch: Switch);
 
 type O = Opt<Options>;
 
@@ -64,10 +54,7 @@ static SCRIPTS: &[O] = &[
         "script",
         "file",
         "give the events to this Python script, with the arguments that follow",
-        |o, v| {
-            o.script = Some(v.path());
-            Ok(())
-        },
+        |o, v| v.store(&mut o.script),
     )
     .short('s'),
     O::value("gen-script", "python", "write perf-script.py, with a handler for each tracepoint", |o, v| {
@@ -161,8 +148,7 @@ static TRACES: &[O] = &[
 
 static LIBRARIES: &[O] = &[
     O::value("dlfilter", "file", "let this shared library judge each sample", |o, v| {
-        o.dlfilter = Some(v.path());
-        Ok(())
+        v.store(&mut o.dlfilter)
     }),
     O::value("dlarg", "text", "an argument for that library; may be repeated", |o, v| {
         o.dlargs.push(v.bytes().to_vec());

@@ -1,15 +1,13 @@
 //! `ferf help`, and everything else that is made from the tables of options.
 
 mod compatibility;
-mod completions;
-mod pages;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::args::{Command, Description, Opt};
+use crate::args::{Command, Description, Manual, Opt};
 use crate::cmd::{self, COMMANDS, Entry};
-use crate::{Failure, output};
+use crate::{Failure, output, settings};
 
 #[derive(Default)]
 pub struct Options {
@@ -25,17 +23,17 @@ pub static COMMAND: Command<Options> = Command {
             "man-pages",
             "dir",
             "write a manual page for each command into this folder",
-            |o: &mut Options, v| {
-                o.pages = Some(v.path());
-                Ok(())
-            },
+            |o: &mut Options, v| v.store(&mut o.pages),
         )
         .ours(),
         Opt::value(
             "completions",
             "shell",
             "print completions for bash, zsh or fish",
-            |o: &mut Options, v| completions::for_shell(v.text()?).map(|text| o.text = Some(text)),
+            |o: &mut Options, v| {
+                o.text = Some(manual().completions(v.text()?).ok_or("expects bash, zsh or fish")?);
+                Ok(())
+            },
         )
         .ours(),
         Opt::flag(
@@ -67,12 +65,13 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::default();
     let rest = COMMAND.parse(arguments, &mut options)?;
     if let Some(folder) = &options.pages {
-        return pages::write(folder)
+        return manual()
+            .write_pages(folder)
             .map_err(|error| Failure::new(format_args!("{}: {error}", folder.display())));
     }
     match (options.text, rest.split_first()) {
         (Some(text), _) => output::print(text.as_bytes()),
-        (None, None) => output::print(overview().as_bytes()),
+        (None, None) => output::print(manual().overview().as_bytes()),
         (None, Some((name, words))) => {
             let name = name.to_string_lossy();
             let command = cmd::find(&name).ok_or_else(|| crate::unknown(&name))?;
@@ -81,13 +80,13 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     }
 }
 
-pub fn overview() -> String {
-    let mut text = format!("Usage: ferf {USAGE}\n\n");
-    for Entry { name, purpose, .. } in COMMANDS {
-        text += &format!("  {name:14}{purpose}\n");
+pub fn manual() -> Manual {
+    Manual {
+        usage: USAGE,
+        examples: EXAMPLES,
+        settings: settings::KNOWN.iter().map(|setting| (setting.name, setting.help)).collect(),
+        commands: descriptions().map(|(entry, command)| (command, entry.purpose)).collect(),
     }
-    text += "\nSee `ferf <command> --help` for a command's options.\n\nExamples:\n";
-    text + &EXAMPLES.iter().map(|(line, purpose)| format!("  # {purpose}\n  {line}\n")).collect::<String>()
 }
 
 /// Every command and subcommand.

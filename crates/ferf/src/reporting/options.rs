@@ -74,23 +74,7 @@ impl Options {
     }
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
-
-impl AsMut<Showing> for Options {
-    fn as_mut(&mut self) -> &mut Showing {
-        &mut self.showing
-    }
-}
-
-impl AsMut<Switch> for Options {
-    fn as_mut(&mut self) -> &mut Switch {
-        &mut self.switch
-    }
-}
+ferf_args::shares!(Options, input: Input, showing: Showing, switch: Switch);
 
 type O = Opt<Options>;
 

@@ -32,17 +32,7 @@ pub struct Options {
     pub quiet: bool,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
-
-impl AsMut<Showing> for Options {
-    fn as_mut(&mut self) -> &mut Showing {
-        &mut self.showing
-    }
-}
+ferf_args::shares!(Options, input: Input, showing: Showing);
 
 type O = Opt<Options>;
 

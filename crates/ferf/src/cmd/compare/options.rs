@@ -31,11 +31,7 @@ pub struct Options {
     pub page: Option<PathBuf>,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
+ferf_args::shares!(Options, input: Input);
 
 type O = Opt<Options>;
 
@@ -52,20 +48,14 @@ const OPTIONS: &[O] = &[
     O::value("freq", "hertz", "samples each second (default: 1999)", |o, v| v.number().map(|hertz| o.hertz = hertz)).short('F'),
     O::flag("wall", "compare where threads wait too", |o, on| o.input.elapsed.wall = on),
     O::flag("runtimes", "have Python, Node, the JVM and .NET name their code (default)", |o, on| o.prepares_runtimes = on),
-    O::value("keep", "dir", "keep the recordings, as bundles; with one command, only make such a baseline", |o, v| {
-        o.keep = Some(v.path());
-        Ok(())
-    }),
+    O::value("keep", "dir", "keep the recordings, as bundles; with one command, only make such a baseline", |o, v| v.store(&mut o.keep)),
     O::value("fail-above", "percent", "exit with 1 if the elapsed time surely grew by more than this", |o, v| {
         let percent = v.text()?.trim_end_matches('%').parse().ok().filter(|percent: &f64| percent.is_finite() && *percent >= 0.0);
         percent.map(|percent| o.fail_above = Some(percent)).ok_or("expects a percentage such as 5".into())
     }),
     O::flag("json", "print JSON", |o, on| o.format = if on { Format::Json } else { Format::Text }),
     O::flag("markdown", "print Markdown, for a pull request", |o, on| o.format = if on { Format::Markdown } else { Format::Text }),
-    O::value("output", "file.html", "also write a page, in which only real changes are coloured", |o, v| {
-        o.page = Some(v.path());
-        Ok(())
-    }).short('o'),
+    O::value("output", "file.html", "also write a page, in which only real changes are coloured", |o, v| v.store(&mut o.page)).short('o'),
     O::flag("force", "read recordings that another user owns", |o, on| o.input.force = on).short('f'),
 ];
 

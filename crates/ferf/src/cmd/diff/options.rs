@@ -22,11 +22,7 @@ pub struct Options {
     pub table: Settings,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
+ferf_args::shares!(Options, input: Input);
 
 fn compute(value: Value) -> Result<Compute, String> {
     let weights = |text: &str| {

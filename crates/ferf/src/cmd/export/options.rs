@@ -41,17 +41,7 @@ pub struct Options {
     is_format_given: bool,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
-
-impl AsMut<Choice> for Options {
-    fn as_mut(&mut self) -> &mut Choice {
-        &mut self.choice
-    }
-}
+ferf_args::shares!(Options, input: Input, choice: Choice);
 
 type O = Opt<Options>;
 

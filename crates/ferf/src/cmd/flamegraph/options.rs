@@ -26,38 +26,16 @@ pub struct Options {
     pub recorder: ferf_record::Options,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
-
-impl AsMut<Showing> for Options {
-    fn as_mut(&mut self) -> &mut Showing {
-        &mut self.showing
-    }
-}
-
-impl AsMut<Choice> for Options {
-    fn as_mut(&mut self) -> &mut Choice {
-        &mut self.choice
-    }
-}
+ferf_args::shares!(Options, input: Input, showing: Showing, choice: Choice);
 
 type O = Opt<Options>;
 
 #[rustfmt::skip]
 const DRAWING: &[O] = &[
-    O::value("output", "file", "where to write: a page (flamegraph.html), a picture (.svg), or -", |o, v| {
-        o.output = Some(v.path());
-        Ok(())
-    }).short('o'),
+    O::value("output", "file", "where to write: a page (flamegraph.html), a picture (.svg), or -", |o, v| v.store(&mut o.output)).short('o'),
     O::value("title", "text", "the heading (default: the program's name)", |o, v| v.text().map(|text| o.title = Some(text.into()))),
     O::flag("sources", "put the source text of the hottest functions in the page", |o, on| o.has_sources = on),
-    O::value("diff", "file", "colour each frame by its change since this earlier recording", |o, v| {
-        o.baseline = Some(v.path());
-        Ok(())
-    }),
+    O::value("diff", "file", "colour each frame by its change since this earlier recording", |o, v| v.store(&mut o.baseline)),
 ];
 
 #[rustfmt::skip]
@@ -124,7 +102,7 @@ impl Options {
 
     /// Makes `path` the recording to read.
     pub fn read_from(&mut self, path: impl AsRef<OsStr>) -> Result<(), Failure> {
-        COMMAND.parse_all(&["-i".into(), path.as_ref().to_owned()], self)
+        Ok(COMMAND.parse_all(&["-i".into(), path.as_ref().to_owned()], self)?)
     }
 }
 

@@ -55,7 +55,7 @@ fn operations(config: &mut Config, value: Value) -> Applied {
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut config = crate::recording::configured()?;
     if arguments.first().is_some_and(|first| first == "-h" || first == "--help") {
-        return HELP.parse_all(arguments, &mut config);
+        return Ok(HELP.parse_all(arguments, &mut config)?);
     }
     let rest = COMMAND.parse(arguments, &mut config)?;
     config.options.command = general::COMMAND.parse(&rest, &mut config)?;

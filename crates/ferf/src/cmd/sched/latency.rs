@@ -32,11 +32,7 @@ enum Key {
     Pid,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
+ferf_args::shares!(Options, input: Input);
 
 pub static COMMAND: Command<Options> = Command {
     name: "sched latency",

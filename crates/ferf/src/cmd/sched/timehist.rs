@@ -28,11 +28,7 @@ pub struct Options {
     hides_events: bool,
 }
 
-impl AsMut<Input> for Options {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
+ferf_args::shares!(Options, input: Input);
 
 type O = Opt<Options>;
 

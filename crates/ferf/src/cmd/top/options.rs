@@ -37,17 +37,7 @@ pub struct Options {
     pub own: Own,
 }
 
-impl AsMut<Input> for Line {
-    fn as_mut(&mut self) -> &mut Input {
-        &mut self.input
-    }
-}
-
-impl AsMut<Showing> for Line {
-    fn as_mut(&mut self) -> &mut Showing {
-        &mut self.showing
-    }
-}
+ferf_args::shares!(Line, input: Input, showing: Showing);
 
 type O = Opt<Line>;
 
@@ -181,7 +171,8 @@ fn call_graph(line: &mut Line, value: Value) -> Applied {
 }
 
 /// Points a message of `record` or `report` at the help of `top`.
-pub fn as_ours(failure: Failure) -> Failure {
+pub fn as_ours(failure: impl Into<Failure>) -> Failure {
+    let failure = failure.into();
     let message = failure.message.replace("ferf record --help", "ferf top --help");
     Failure { message: message.replace("ferf report --help", "ferf top --help"), ..failure }
 }

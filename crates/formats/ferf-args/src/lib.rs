@@ -4,7 +4,9 @@
 //! in the order given. Long ones may be cut to a unique prefix and negated with `no-`; short ones may be
 //! bundled and take their value attached.
 
+mod completions;
 mod describe;
+mod pages;
 mod parse;
 
 use std::ffi::{OsStr, OsString};
@@ -12,7 +14,37 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-pub use describe::{Describe, Description};
+pub use describe::{Describe, Description, Manual};
+
+/// Why parsing ended without options to act on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Misuse(String),
+    /// perf has the option, or another version of it may.
+    #[error("{0}")]
+    Lacking(String),
+    /// Help was asked for, and has been printed. perf's status depends on how it was asked for.
+    #[error("help was shown")]
+    Shown { status: u8 },
+    #[error(transparent)]
+    Output(std::io::Error),
+}
+
+/// perf's status for a command line that it cannot parse, and after `-h`.
+pub const USAGE_STATUS: u8 = 129;
+
+/// Lets tables of options that several commands share find their fields: `shares!(Options, input: Input)`.
+#[macro_export]
+macro_rules! shares {
+    ($config:ty, $($($field:ident).+: $part:ty),+) => {$(
+        impl AsMut<$part> for $config {
+            fn as_mut(&mut self) -> &mut $part {
+                &mut self.$($field).+
+            }
+        }
+    )+};
+}
 
 /// A command's name, help and options. `C` is what the options fill in.
 pub struct Command<C: 'static> {
@@ -127,6 +159,12 @@ impl<'a> Value<'a> {
         self.0.into()
     }
 
+    /// All that an option which names a file has to do.
+    pub fn store(self, path: &mut Option<PathBuf>) -> Applied {
+        *path = Some(self.path());
+        Ok(())
+    }
+
     pub fn text(self) -> Result<&'a str, String> {
         self.0.to_str().ok_or_else(|| format!("{:?} is not UTF-8", self.0))
     }
@@ -139,12 +177,12 @@ impl<'a> Value<'a> {
 
 impl<C> Command<C> {
     /// Applies the leading options to `config` and returns the arguments after them.
-    pub fn parse(&self, arguments: &[OsString], config: &mut C) -> Result<Vec<OsString>, crate::Failure> {
+    pub fn parse(&self, arguments: &[OsString], config: &mut C) -> Result<Vec<OsString>, Error> {
         parse::Parser::new(self, arguments).run(config)
     }
 
     /// As [`Command::parse`], for a command that takes nothing but options.
-    pub fn parse_all(&self, arguments: &[OsString], config: &mut C) -> Result<(), crate::Failure> {
+    pub fn parse_all(&self, arguments: &[OsString], config: &mut C) -> Result<(), Error> {
         match self.parse(arguments, config)?.first() {
             None => Ok(()),
             Some(extra) => {
@@ -154,8 +192,12 @@ impl<C> Command<C> {
     }
 
     /// A usage error that points to the help.
-    pub fn misuse(&self, what: impl std::fmt::Display) -> crate::Failure {
-        crate::Failure::usage(format_args!("{what}\nSee `ferf {} --help`.", self.name))
+    pub fn misuse<E: From<Error>>(&self, what: impl std::fmt::Display) -> E {
+        Error::Misuse(self.with_hint(what)).into()
+    }
+
+    fn with_hint(&self, what: impl std::fmt::Display) -> String {
+        format!("{what}\nSee `ferf {} --help`.", self.name)
     }
 
     fn all_options(&self) -> impl Iterator<Item = &'static Opt<C>> + Clone + use<C> {

@@ -1,21 +1,21 @@
 //! Completions for shells. Whatever is not a command or an option is completed as a file.
 
-use super::descriptions;
-use crate::args::Description;
-use crate::cmd::COMMANDS;
+use crate::{Description, Manual};
 
-pub fn for_shell(shell: &str) -> Result<String, String> {
-    match shell {
-        "bash" => Ok(bash()),
-        "zsh" => Ok(zsh()),
-        "fish" => Ok(fish()),
-        _ => Err("expects bash, zsh or fish".to_owned()),
+impl Manual {
+    pub fn completions(&self, shell: &str) -> Option<String> {
+        match shell {
+            "bash" => Some(bash(self)),
+            "zsh" => Some(zsh(self)),
+            "fish" => Some(fish(self)),
+            _ => None,
+        }
     }
 }
 
 /// The words that can follow `name`: commands, or subcommands.
-fn words_after(name: &str) -> String {
-    let next = |(_, command): (_, Description)| {
+fn words_after(manual: &Manual, name: &str) -> String {
+    let next = |(command, _): &(Description, _)| {
         let word = if name.is_empty() {
             command.name
         } else {
@@ -23,12 +23,12 @@ fn words_after(name: &str) -> String {
         };
         (!word.contains(' ')).then_some(word)
     };
-    descriptions().filter_map(next).collect::<Vec<_>>().join(" ")
+    manual.commands.iter().filter_map(next).collect::<Vec<_>>().join(" ")
 }
 
 /// Subcommands first, since the first pattern that matches wins.
-fn longest_first() -> Vec<Description> {
-    let mut all = Vec::from_iter(descriptions().map(|(_, command)| command));
+fn longest_first(manual: &Manual) -> Vec<&Description> {
+    let mut all = Vec::from_iter(manual.commands.iter().map(|(command, _)| command));
     all.sort_by_key(|command| !command.name.contains(' '));
     all
 }
@@ -42,10 +42,14 @@ fn summary(help: &str) -> &str {
     help.lines().next().unwrap_or_default()
 }
 
-fn bash() -> String {
+fn bash(manual: &Manual) -> String {
     let case = |command: &Description| {
         let flags = Vec::from_iter(command.offered().flat_map(|flag| flag.spellings())).join(" ");
-        format!("    {}) options='{flags}' words='{}' ;;\n", pattern(command.name), words_after(command.name))
+        format!(
+            "    {}) options='{flags}' words='{}' ;;\n",
+            pattern(command.name),
+            words_after(manual, command.name)
+        )
     };
     format!(
         r#"_ferf() {{
@@ -57,18 +61,18 @@ fn bash() -> String {
 }}
 complete -o default -F _ferf ferf
 "#,
-        words_after(""),
-        longest_first().iter().map(case).collect::<String>()
+        words_after(manual, ""),
+        longest_first(manual).into_iter().map(case).collect::<String>()
     )
 }
 
-fn zsh() -> String {
+fn zsh(manual: &Manual) -> String {
     let item = |word: &str, help: &str| format!(" '{word}:{}'", summary(help).replace('\'', r"'\''"));
     let case = |command: &Description| {
         let flags = command
             .offered()
             .flat_map(|flag| flag.spellings().into_iter().map(|word| item(&word, flag.help)));
-        let (flags, words) = (flags.collect::<String>(), words_after(command.name));
+        let (flags, words) = (flags.collect::<String>(), words_after(manual, command.name));
         format!("    {}) flags=({flags} ) next=({words}) ;;\n", pattern(command.name))
     };
     format!(
@@ -81,27 +85,23 @@ _ferf() {{
 }}
 if [[ $funcstack[1] == _ferf ]]; then _ferf "$@"; else compdef _ferf ferf; fi
 "#,
-        COMMANDS.iter().map(|entry| item(entry.name, entry.purpose)).collect::<String>(),
-        longest_first().iter().map(case).collect::<String>()
+        manual.purposes().map(|(name, purpose)| item(name, purpose)).collect::<String>(),
+        longest_first(manual).into_iter().map(case).collect::<String>()
     )
 }
 
-fn fish() -> String {
+fn fish(manual: &Manual) -> String {
     let quoted = |help: &str| format!("'{}'", summary(help).replace('\\', r"\\").replace('\'', r"\'"));
     let mut text =
         "function __ferf_is\n    string match -qr -- $argv[1] (commandline -opc | string join ' ')' '\nend\n"
             .to_owned();
-    for entry in COMMANDS {
-        text += &format!(
-            "complete -c ferf -f -n __fish_use_subcommand -a {} -d {}\n",
-            entry.name,
-            quoted(entry.purpose)
-        );
+    for (name, purpose) in manual.purposes() {
+        text += &format!("complete -c ferf -f -n __fish_use_subcommand -a {name} -d {}\n", quoted(purpose));
     }
-    for (_, command) in descriptions() {
+    for (command, _) in &manual.commands {
         let start =
             format!("complete -c ferf -n \"__ferf_is '^\\S+ {} '\"", command.name.replace(' ', " (.* )?"));
-        let words = words_after(command.name);
+        let words = words_after(manual, command.name);
         if !words.is_empty() {
             text += &format!("{start} -a '{words}'\n");
         }

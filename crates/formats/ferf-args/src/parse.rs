@@ -4,8 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
-use super::{Action, Command, Describe, Opt, Value};
-use crate::Failure;
+use crate::{Action, Command, Describe, Error, Opt, USAGE_STATUS, Value};
 
 pub(super) struct Parser<'a, C: 'static> {
     command: &'a Command<C>,
@@ -20,7 +19,7 @@ impl<'a, C> Parser<'a, C> {
         Parser { command, rest: arguments }
     }
 
-    pub fn run(mut self, config: &mut C) -> Result<Vec<OsString>, Failure> {
+    pub fn run(mut self, config: &mut C) -> Result<Vec<OsString>, Error> {
         while let [argument, later @ ..] = self.rest {
             let [b'-', word @ ..] = argument.as_bytes() else { break };
             if word.is_empty() {
@@ -30,7 +29,7 @@ impl<'a, C> Parser<'a, C> {
             match word {
                 b"-" => break,
                 b"-help" => return Err(self.show_help(0)),
-                b"-list-opts" => return Err(show(&self.command.describe().long_names(), Failure::USAGE + 1)),
+                b"-list-opts" => return Err(show(&self.command.describe().long_names(), USAGE_STATUS + 1)),
                 [b'-', word @ ..] => self.long(word, config)?,
                 _ => self.shorts(word, config)?,
             }
@@ -38,16 +37,16 @@ impl<'a, C> Parser<'a, C> {
         Ok(self.rest.to_vec())
     }
 
-    fn show_help(&self, status: u8) -> Failure {
+    fn show_help(&self, status: u8) -> Error {
         show(&self.command.describe().help(), status)
     }
 
     /// Another version of perf may have it.
-    fn unknown(&self, spelling: &str) -> Failure {
-        Failure::lacking(self.command.misuse(format_args!("unknown option `{spelling}`")).message)
+    fn unknown(&self, spelling: &str) -> Error {
+        Error::Lacking(self.command.with_hint(format_args!("unknown option `{spelling}`")))
     }
 
-    fn long(&mut self, word: &'a [u8], config: &mut C) -> Result<(), Failure> {
+    fn long(&mut self, word: &'a [u8], config: &mut C) -> Result<(), Error> {
         let (name, attached) = match word.iter().position(|&byte| byte == b'=') {
             Some(equals) => (&word[..equals], Some(&word[equals + 1..])),
             None => (word, None),
@@ -60,7 +59,7 @@ impl<'a, C> Parser<'a, C> {
         self.apply(option, &spelling, negated, attached, config)
     }
 
-    fn find_long(&self, name: &str) -> Result<Match<C>, Failure> {
+    fn find_long(&self, name: &str) -> Result<Match<C>, Error> {
         let named = self.command.all_options().filter(|option| !option.long.is_empty());
         let spellings = named.clone().map(|option| (option, false)).chain(named.map(|option| (option, true)));
         if let Some(exact) = spellings.clone().find(|(option, negated)| spell(option.long, *negated) == name)
@@ -83,13 +82,13 @@ impl<'a, C> Parser<'a, C> {
         }
     }
 
-    fn shorts(&mut self, word: &'a [u8], config: &mut C) -> Result<(), Failure> {
+    fn shorts(&mut self, word: &'a [u8], config: &mut C) -> Result<(), Error> {
         let mut letters = word;
         while let [letter, later @ ..] = letters {
             let letter = char::from(*letter);
             let Some(option) = self.command.all_options().find(|option| option.short == Some(letter)) else {
                 return Err(match letter {
-                    'h' => self.show_help(Failure::USAGE),
+                    'h' => self.show_help(USAGE_STATUS),
                     _ => self.unknown(&format!("-{}", letter.escape_default())),
                 });
             };
@@ -118,7 +117,7 @@ impl<'a, C> Parser<'a, C> {
         negated: bool,
         attached: Option<&'a [u8]>,
         config: &mut C,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Error> {
         let attached = attached.map(|bytes| Value(OsStr::from_bytes(bytes)));
         let applied = match option.action {
             Action::Lacking => {
@@ -127,7 +126,7 @@ impl<'a, C> Parser<'a, C> {
                 } else {
                     format!(" (--{})", option.long)
                 };
-                return Err(Failure::lacking(format_args!(
+                return Err(Error::Lacking(format!(
                     "option `{spelling}`{long} is not supported: {}",
                     option.help
                 )));
@@ -158,8 +157,8 @@ impl<'a, C> Parser<'a, C> {
     }
 }
 
-fn show(text: &str, status: u8) -> Failure {
-    std::io::stdout().write_all(text.as_bytes()).map_or_else(Failure::output, |()| Failure::silent(status))
+fn show(text: &str, status: u8) -> Error {
+    std::io::stdout().write_all(text.as_bytes()).map_or_else(Error::Output, |()| Error::Shown { status })
 }
 
 /// The opposite of `x` is `no-x`, and that of `no-x` is `x`.
@@ -200,7 +199,7 @@ mod tests {
         examples: &[],
     };
 
-    fn parse(line: &[&str]) -> Result<String, Failure> {
+    fn parse(line: &[&str]) -> Result<String, Error> {
         let mut log = Log::new();
         let rest = COMMAND.parse(&line.iter().map(OsString::from).collect::<Vec<_>>(), &mut log)?;
         log.extend(rest.iter().map(|argument| format!("<{}>", argument.display())));
@@ -238,8 +237,8 @@ mod tests {
             (&["-x"], "`-x` (--xed) is not supported: no disassembler"),
         ] {
             let failure = parse(line).unwrap_err();
-            assert!(failure.message.contains(expected), "{line:?}: {}", failure.message);
-            assert_eq!(failure.status, 129);
+            assert!(failure.to_string().contains(expected), "{line:?}: {failure}");
+            assert!(matches!(failure, Error::Misuse(_) | Error::Lacking(_)));
         }
     }
 }

@@ -22,6 +22,34 @@ pub struct Description {
     pub examples: &'static [(&'static str, &'static str)],
 }
 
+/// All that the pages and the completions say. Each pair is a term and what it means.
+pub struct Manual {
+    pub usage: &'static str,
+    pub examples: &'static [(&'static str, &'static str)],
+    pub settings: Vec<(&'static str, &'static str)>,
+    /// Each command with its purpose, and then its subcommands with the same.
+    pub commands: Vec<(Description, &'static str)>,
+}
+
+impl Manual {
+    /// The name and purpose of each command that is no subcommand.
+    pub(crate) fn purposes(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let all = self.commands.iter().map(|(command, purpose)| (command.name, *purpose));
+        all.filter(|(name, _)| !name.contains(' '))
+    }
+
+    pub fn overview(&self) -> String {
+        let mut text = format!("Usage: ferf {}\n\n", self.usage);
+        text.extend(self.purposes().map(|(name, purpose)| format!("  {name:14}{purpose}\n")));
+        text + "\nSee `ferf <command> --help` for a command's options.\n" + &examples(self.examples)
+    }
+}
+
+fn examples(examples: &[(&str, &str)]) -> String {
+    let each = examples.iter().map(|(line, purpose)| format!("  # {purpose}\n  {line}\n"));
+    format!("\nExamples:\n{}", String::from_iter(each))
+}
+
 pub trait Describe: Sync {
     fn describe(&self) -> Description;
 }
@@ -86,11 +114,7 @@ impl Description {
             let gap = if synopsis.len() < HELP_COLUMN { "" } else { &indent };
             text += &format!("{synopsis:HELP_COLUMN$}{gap}{}\n", flag.help.replace('\n', &indent));
         }
-        text += "\nExamples:\n";
-        for (line, purpose) in self.examples {
-            text += &format!("  # {purpose}\n  {line}\n");
-        }
-        text
+        text + &examples(self.examples)
     }
 
     /// For `--list-opts`, which perf's own completions call.
