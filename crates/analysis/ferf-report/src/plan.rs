@@ -1,8 +1,7 @@
 //! What to tell apart, and what to add up.
 
+use ferf_data::data_source::Aspect;
 use ferf_stacks::{Grain, Policy};
-
-use crate::source::Aspect;
 
 /// What counts as one event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

@@ -1,60 +1,10 @@
-//! The parts of `perf_mem_data_src`, which says where a load or store was served from.
+//! The classes of memory accesses that `mem report` has columns for.
 
-/// What a sample without the field stands for: every part "not available".
-pub const UNKNOWN: u64 = 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 26 | 0xf << 33;
+use ferf_data::data_source::bit::*;
+use ferf_data::data_source::{Aspect, DataSource, Level};
 
 /// The size of a cache line on nearly every machine that samples memory accesses.
 pub const CACHE_LINE: u64 = 64;
-
-pub fn is_load(source: u64) -> bool {
-    source & 2 != 0
-}
-
-pub fn is_store(source: u64) -> bool {
-    source & 4 != 0
-}
-
-/// Whether a load found its line modified in another core's cache, or on Arm was served by a peer.
-pub fn is_from_other_core(source: u64) -> bool {
-    is_load(source) && source & (1 << 23 | 1 << 39) != 0
-}
-
-/// One part of a data source.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Aspect {
-    Operation,
-    Level,
-    Snoop,
-    Lock,
-    Tlb,
-    Blocked,
-}
-
-impl Aspect {
-    /// Its bits: the original field, and those that later kernels added to it.
-    fn masks(self) -> (u64, u64) {
-        match self {
-            Aspect::Operation => (0x1f, 0),
-            Aspect::Level => (0x3fff << 5, 0x1f << 33 | 7 << 43),
-            Aspect::Snoop => (0x1f << 19, 3 << 38),
-            Aspect::Lock => (3 << 24, 0),
-            Aspect::Tlb => (0x7f << 26, 0),
-            Aspect::Blocked => (7 << 40, 0),
-        }
-    }
-
-    /// Clears the bits of the other aspects.
-    pub fn of(self, source: u64) -> u64 {
-        let (original, added) = self.masks();
-        source & (original | added)
-    }
-
-    /// The original field, by which entries are ordered.
-    pub fn field(self, source: u64) -> u64 {
-        let original = self.masks().0;
-        (source & original) >> original.trailing_zeros()
-    }
-}
 
 /// A way to put every access in one of a few classes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,17 +29,28 @@ impl Classes {
     }
 
     /// Indexes [`Classes::names`].
-    pub fn class_of(self, source: u64) -> usize {
-        let level = source >> 33 & 15;
-        // The exact values of the first classes, then a bit for each of those that follow.
-        let (value, exact, bits): (u64, &[u64], &[u64]) = match self {
-            Classes::Operation => (Aspect::Operation.field(source), &[2, 4, 6], &[8, 16]),
-            Classes::Cache => (level, &[1, 2, 3, 4, 12, 5], &[]),
-            Classes::Memory => (level, &[13, 6, 8, 9, 10, 14], &[]),
-            Classes::Snoop => (Aspect::Snoop.field(source), &[4, 16, 8], &[]),
-            Classes::Tlb => (Aspect::Tlb.field(source), &[0x0a, 0x12, 0x1a], &[4]),
+    pub fn class_of(self, source: DataSource) -> usize {
+        let by_flags = |aspect: Aspect, classes: &[u64]| {
+            classes.iter().position(|&flags| source.0 & aspect.original_bits() == flags)
         };
-        let fits = exact.iter().map(|&exact| value == exact).chain(bits.iter().map(|bit| value & bit != 0));
-        fits.take_while(|fits| !fits).count()
+        let by_level = |classes: [Level; 6]| classes.iter().position(|&level| source.level() == Some(level));
+        let class = match self {
+            Classes::Operation if source.has(PREFETCH) => Some(3),
+            Classes::Operation if source.has(EXECUTE) => Some(4),
+            Classes::Operation => by_flags(Aspect::Operation, &[LOAD, STORE, LOAD | STORE]),
+            Classes::Cache => {
+                by_level([Level::L1, Level::L2, Level::L3, Level::L4, Level::FillBuffer, Level::L2MissBuffer])
+            }
+            Classes::Memory => {
+                use Level::*;
+                by_level([Ram, MemorySideCache, Uncached, Cxl, Io, PersistentMemory])
+            }
+            Classes::Snoop => by_flags(Aspect::Snoop, &[SNOOP_HIT, SNOOP_MODIFIED, SNOOP_MISS]),
+            Classes::Tlb if source.has(TLB_MISS) => Some(3),
+            Classes::Tlb => {
+                by_flags(Aspect::Tlb, &[TLB_HIT | TLB_L1, TLB_HIT | TLB_L2, TLB_HIT | TLB_L1 | TLB_L2])
+            }
+        };
+        class.unwrap_or(self.names().len() - 1)
     }
 }

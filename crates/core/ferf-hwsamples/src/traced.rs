@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ferf_data::sideband::TraceError;
-use ferf_data::{BranchStack, CpuMode, Endian, Sample, Stamp, Words, kind};
+use ferf_data::{BranchStack, CpuMode, DataSource, Endian, Sample, Stamp, Words, kind};
 
 /// Bits of [`Traced::flags`], as perf's scripts and exports number them.
 pub mod branch_flag {
@@ -36,7 +36,7 @@ pub struct Traced {
     pub time: u64,
     pub period: u64,
     pub physical_addr: u64,
-    pub data_source: u64,
+    pub data_source: DataSource,
     /// With `cycles`, what ran since the event's last sample that had any.
     pub instructions: u64,
     pub cycles: u64,
@@ -72,7 +72,7 @@ impl Traced {
             time: 0,
             period: 0,
             physical_addr: 0,
-            data_source: 0,
+            data_source: DataSource(0),
             instructions: 0,
             cycles: 0,
             weight: 0,

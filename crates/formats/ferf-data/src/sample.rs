@@ -2,7 +2,7 @@
 
 use crate::attr::{branch_type, read_format, sample_type as field, software};
 use crate::bytes::Cursor;
-use crate::{Endian, Event, Malformed, Record, Words, kind};
+use crate::{DataSource, Endian, Event, Malformed, Record, Words, kind};
 
 /// Markers in a call chain. Each governs the addresses that follow it.
 pub mod context {
@@ -57,7 +57,7 @@ pub struct Sample<'a> {
     pub instruction_latency: u16,
     /// Retire latency on x86, pipeline stage cycles on POWER.
     pub weight3: u16,
-    pub data_source: Option<u64>,
+    pub data_source: Option<DataSource>,
     pub transaction: u64,
     pub interrupt_registers: Option<Registers<'a>>,
     pub physical_addr: u64,
@@ -334,7 +334,7 @@ impl Event {
             sample.weight &= u64::from(u32::MAX);
         }
         if attr.samples(field::DATA_SRC) {
-            sample.data_source = Some(c.u64()?);
+            sample.data_source = Some(DataSource(c.u64()?));
         }
         read(c, fields & field::TRANSACTION, &mut sample.transaction)?;
         if attr.samples(field::REGS_INTR) {

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use ferf_report::source;
+use ferf_data::DataSource;
 use ferf_session::stack::{Engine, Frame, Resolver};
 use ferf_session::{Filter, Item, Render, Select, Session};
 
@@ -82,7 +82,7 @@ impl Render<Selector> for Renderer<'_> {
         }
         out.put_unsigned(sample.weight, padded(5), b' ');
         out.put(separator);
-        hex(out, b"0x", sample.data_source.unwrap_or(source::UNKNOWN), padded(6));
+        hex(out, b"0x", sample.data_source.unwrap_or(DataSource::UNKNOWN).0, padded(6));
         let leaf = Frame::instruction(item.record.cpu_mode(), sample.ip);
         let tables = self.resolver.tables();
         let site = tables.site(self.resolver.symbol_site(&item.task, leaf).site);

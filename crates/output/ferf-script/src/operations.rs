@@ -2,7 +2,7 @@
 //! event, so the text before and after the event's name is made once.
 
 use ferf_data::attr::sample_type;
-use ferf_data::{Event, Stamp};
+use ferf_data::{DataSource, Event, Stamp};
 use ferf_session::{Item, SpaceVersion, Traced};
 
 use crate::by_address::Texts;
@@ -32,7 +32,7 @@ struct Operation {
     ip: u64,
     addr: u64,
     physical_addr: u64,
-    data_source: u64,
+    data_source: DataSource,
     weight: u32,
     width: u8,
     mode: u8,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ferf_annotate::Sources;
 use ferf_data::feature::{Feature, id};
 use ferf_data::sideband::Body;
-use ferf_data::{Header, Sample, kind};
+use ferf_data::{DataSource, Header, Sample, kind};
 use ferf_scripting::dlfilter::{Dlfilter, Stage, Subject};
 use ferf_scripting::python::Choose;
 use ferf_session::stack::Stitcher;
@@ -86,7 +86,7 @@ pub struct Selector<'a> {
     name_width: Option<u16>,
     data_source_width: u8,
     data_sources: memory::DataSourceTexts,
-    fitted_source: Option<Option<u64>>,
+    fitted_source: Option<Option<DataSource>>,
     /// Whether nothing here needs more of a sample than its thread.
     is_plain: bool,
     shows_features: bool,
@@ -201,7 +201,7 @@ impl<'n> Selector<'n> {
 
     /// The column of data sources is as wide as the widest so far.
     #[inline]
-    fn fit_source(&mut self, source: Option<u64>) {
+    fn fit_source(&mut self, source: Option<DataSource>) {
         if self.fitted_source.replace(source) != Some(source) {
             self.data_source_width = self.data_source_width.max(self.data_sources.get(source).len() as u8);
         }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ferf_report::source::Aspect;
+use ferf_data::data_source::{Aspect, DataSource};
 use ferf_report::{End, Function, NONE, Origin, Part, Profile, Sum};
 
 use crate::keys::Key;
@@ -235,16 +235,9 @@ impl<'a> Cells<'a> {
             Part::InTransaction => out.push(if value == 1 { b'T' } else { b'.' }),
             Part::Aborted => out.push(if value == 1 { b'A' } else { b'.' }),
             Part::Cycles if value == 0 => out.push(b'-'),
-            Part::Source(Aspect::Level) => memory::put_level(out, value),
-            Part::Source(Aspect::Snoop) => memory::put_snoop(out, value),
-            Part::Source(Aspect::Tlb) => memory::put_tlb(out, value),
             Part::Source(aspect) => {
-                if aspect == Aspect::Lock {
-                    memory::put_lock(out, value)
-                } else {
-                    memory::put_blocked(out, value)
-                }
-                is_padded = false;
+                memory::put_aspect(out, DataSource(value), aspect);
+                is_padded &= matches!(aspect, Aspect::Level | Aspect::Snoop | Aspect::Tlb);
             }
             _ => out.put_unsigned(value, 0, b' '),
         }

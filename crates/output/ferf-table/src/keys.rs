@@ -1,6 +1,7 @@
 //! The names that `--sort` and `--fields` take, and what each column needs from the samples.
 
-use ferf_report::source::{Aspect, Classes};
+use ferf_data::data_source::Aspect;
+use ferf_report::source::Classes;
 use ferf_report::{End, Part, Step, Sum};
 use ferf_session::Arch;
 

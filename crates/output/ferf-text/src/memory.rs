@@ -1,144 +1,106 @@
-//! `perf_mem_data_src`: where a load or store was served from.
+//! A sample's `data_src` in perf's words.
 
-pub use ferf_report::source::UNKNOWN as UNKNOWN_SOURCE;
+use ferf_data::data_source::bit::*;
+use ferf_data::data_source::{Aspect, DataSource};
 
 use super::{Put, padded_hex, put};
 
 /// perf cuts the text here.
 const LONGEST: usize = 99;
 
-/// The `data_src` column, without its padding: the value and what it means.
-fn put_data_source(out: &mut Vec<u8>, source: u64) {
-    let start = out.len();
-    out.put(&padded_hex(source));
-    out.push(b' ');
-    put_meaning(out, source);
-    out.truncate(start + LONGEST);
-}
-
-/// Remembers that column, since a recording has few distinct values.
+/// The `data_src` column, without its padding: the value and what it means. A recording has few distinct values.
 #[derive(Default)]
-pub struct DataSourceTexts(foldhash::HashMap<u64, Vec<u8>>);
+pub struct DataSourceTexts(foldhash::HashMap<DataSource, Vec<u8>>);
 
 impl DataSourceTexts {
     #[inline]
-    pub fn get(&mut self, source: Option<u64>) -> &[u8] {
+    pub fn get(&mut self, source: Option<DataSource>) -> &[u8] {
         if self.0.len() >= 1 << 12 {
             self.0.clear();
         }
-        self.0.entry(source.unwrap_or(UNKNOWN_SOURCE)).or_insert_with_key(|&source| {
-            let mut text = Vec::new();
-            put_data_source(&mut text, source);
+        self.0.entry(source.unwrap_or(DataSource::UNKNOWN)).or_insert_with_key(|&source| {
+            let mut text = padded_hex(source.0).to_vec();
+            text.push(b' ');
+            put_meaning(&mut text, source);
+            text.truncate(LONGEST);
             text
         })
     }
 }
 
 /// The value's parts in words.
-pub fn put_meaning(out: &mut Vec<u8>, source: u64) {
-    let operation = named(source & 31, &["N/A", "LOAD", "STORE", "PFETCH", "EXEC"]).next().unwrap_or("No");
-    put!(out, "|OP {operation}|LVL ");
-    put_level(out, source);
-    out.put(b"|SNP ");
-    put_snoop(out, source);
-    out.put(b"|TLB ");
-    put_tlb(out, source);
-    out.put(b"|LCK ");
-    put_lock(out, source);
-    out.put(b"|BLK ");
-    put_blocked(out, source);
-}
-
-fn bits(source: u64, first: u32, width: u32) -> u64 {
-    source >> first & ((1 << width) - 1)
-}
-
-pub fn put_snoop(out: &mut Vec<u8>, source: u64) {
-    let snoop = bits(source, 19, 5) | bits(source, 38, 2) << 5;
-    put_either(out, named(snoop, &["N/A", "None", "Hit", "Miss", "HitM", "Fwd", "Peer"]));
-}
-
-pub fn put_tlb(out: &mut Vec<u8>, source: u64) {
-    let tlb = bits(source, 26, 7);
-    put_either(out, named(tlb, &["N/A", "", "", "L1", "L2", "Walker", "Fault"]));
-    named(tlb, &["", " hit", " miss"]).for_each(|result| out.put(result.as_bytes()));
-}
-
-pub fn put_lock(out: &mut Vec<u8>, source: u64) {
-    out.put(named(bits(source, 24, 2), &["N/A", "Yes"]).next().unwrap_or("No").as_bytes());
-}
-
-pub fn put_blocked(out: &mut Vec<u8>, source: u64) {
-    match bits(source, 40, 3) {
-        blocked if blocked == 0 || blocked & 1 == 1 => out.put(b" N/A"),
-        blocked => named(blocked, &["", " Data", " Addr"]).for_each(|cause| out.put(cause.as_bytes())),
+pub fn put_meaning(out: &mut Vec<u8>, source: DataSource) {
+    use Aspect::*;
+    for (heading, aspect) in
+        [("OP", Operation), ("LVL", Level), ("SNP", Snoop), ("TLB", Tlb), ("LCK", Lock), ("BLK", Blocked)]
+    {
+        put!(out, "|{heading} ");
+        put_aspect(out, source, aspect);
     }
 }
 
-/// Newer kernels give the level as a number, older ones as bits.
-pub fn put_level(out: &mut Vec<u8>, source: u64) {
-    const NUMBERED: [&str; 15] = [
-        "",
-        "L1",
-        "L2",
-        "L3",
-        "L4",
-        "L2 MHB",
-        "Memory-side Cache",
-        "Unknown level 7",
-        "Uncached",
-        "CXL",
-        "I/O",
-        "Any cache",
-        "LFB/MAB",
-        "RAM",
-        "PMEM",
-    ];
-    const BITS: [&str; 14] = [
-        "",
-        "",
-        "",
-        "L1",
-        "LFB/MAB",
-        "L2",
-        "L3",
-        "Local RAM",
-        "Remote RAM (1 hop)",
-        "Remote RAM (2 hops)",
-        "Remote Cache (1 hop)",
-        "Remote Cache (2 hops)",
-        "I/O",
-        "Uncached",
+type Names = &'static [(u64, &'static str)];
+
+#[rustfmt::skip]
+const LEVELS: Names = &[
+    (L1, "L1"), (FILL_BUFFER, "LFB/MAB"), (L2, "L2"), (L3, "L3"), (LOCAL_RAM, "Local RAM"),
+    (RAM_1_HOP, "Remote RAM (1 hop)"), (RAM_2_HOPS, "Remote RAM (2 hops)"), (CACHE_1_HOP, "Remote Cache (1 hop)"),
+    (CACHE_2_HOPS, "Remote Cache (2 hops)"), (IO, "I/O"), (UNCACHED, "Uncached"),
+];
+#[rustfmt::skip]
+const SNOOPS: Names = &[
+    (SNOOP_NA, "N/A"), (SNOOP_NONE, "None"), (SNOOP_HIT, "Hit"), (SNOOP_MISS, "Miss"), (SNOOP_MODIFIED, "HitM"),
+    (SNOOP_FORWARDED, "Fwd"), (SNOOP_PEER, "Peer"),
+];
+const OPERATIONS: Names =
+    &[(OP_NA, "N/A"), (LOAD, "LOAD"), (STORE, "STORE"), (PREFETCH, "PFETCH"), (EXECUTE, "EXEC")];
+const TLBS: Names =
+    &[(TLB_NA, "N/A"), (TLB_L1, "L1"), (TLB_L2, "L2"), (TLB_WALKER, "Walker"), (TLB_FAULT, "Fault")];
+
+/// One part in words.
+pub fn put_aspect(out: &mut Vec<u8>, source: DataSource, aspect: Aspect) {
+    let first_of = |names: Names| source.matches(names).next().unwrap_or("No").as_bytes();
+    let all_of = |names: Names| source.matches(names).flat_map(str::bytes);
+    match aspect {
+        Aspect::Operation => out.put(first_of(OPERATIONS)),
+        Aspect::Level => put_level(out, source),
+        Aspect::Snoop => put_either(out, source, SNOOPS),
+        Aspect::Lock => out.put(first_of(&[(LOCK_NA, "N/A"), (LOCKED, "Yes")])),
+        Aspect::Tlb => {
+            put_either(out, source, TLBS);
+            out.extend(all_of(&[(TLB_HIT, " hit"), (TLB_MISS, " miss")]));
+        }
+        Aspect::Blocked if source.has(BLOCKED_NA) || !source.has(BLOCKED_BY_DATA | BLOCKED_BY_ADDRESS) => {
+            out.put(b" N/A")
+        }
+        Aspect::Blocked => out.extend(all_of(&[(BLOCKED_BY_DATA, " Data"), (BLOCKED_BY_ADDRESS, " Addr")])),
+    }
+}
+
+fn put_level(out: &mut Vec<u8>, source: DataSource) {
+    /// In the order of [`Level`](ferf_data::data_source::Level).
+    #[rustfmt::skip]
+    const NUMBERED: [&str; 14] = [
+        "L1", "L2", "L3", "L4", "L2 MHB", "Memory-side Cache", "Unknown level 7", "Uncached", "CXL", "I/O", "Any cache",
+        "LFB/MAB", "RAM", "PMEM",
     ];
     const HOPS: [&str; 5] = ["", "core, same node ", "node, same socket ", "socket, same board ", "board "];
 
-    let (number, is_remote, hops) = (bits(source, 33, 4), bits(source, 37, 1) != 0, bits(source, 43, 3));
-    let bits = bits(source, 5, 14);
-    let result = named(bits, &["", "hit", "miss"]).next().unwrap_or_default();
-    match NUMBERED.get(number as usize).filter(|name| !name.is_empty()) {
+    match source.level() {
         Some(level) => {
-            let (remote, hops) =
-                (if is_remote { "Remote " } else { "" }, HOPS.get(hops as usize).unwrap_or(&""));
-            [remote, hops, level, " ", result].iter().for_each(|part| out.put(part.as_bytes()));
+            let remote = if source.has(REMOTE) { "Remote " } else { "" };
+            put!(out, "{remote}{}{}", HOPS.get(source.hops()).unwrap_or(&""), NUMBERED[level as usize - 1]);
         }
-        None if bits >> 3 == 0 => out.put(b"N/A"),
-        None => {
-            put_either(out, named(bits, &BITS));
-            put!(out, " {result}");
-        }
+        None if source.matches(LEVELS).next().is_none() => return out.put(b"N/A"),
+        None => put_either(out, source, LEVELS),
     }
+    put!(out, " {}", source.matches(&[(HIT, "hit"), (MISS, "miss")]).next().unwrap_or_default());
 }
 
-/// The names of the bits that are set. Bits with an empty name are passed over.
-fn named(bits: u64, names: &'static [&str]) -> impl Iterator<Item = &'static str> {
-    names
-        .iter()
-        .zip(0..)
-        .filter(move |&(name, bit)| bits >> bit & 1 == 1 && !name.is_empty())
-        .map(|(name, _)| *name)
-}
-
-fn put_either(out: &mut Vec<u8>, mut names: impl Iterator<Item = &'static str>) {
+fn put_either(out: &mut Vec<u8>, source: DataSource, names: Names) {
+    let mut names = source.matches(names);
     out.put(names.next().unwrap_or("N/A").as_bytes());
-    names.flat_map(|name| [" or ", name]).for_each(|part| out.put(part.as_bytes()));
+    for name in names {
+        put!(out, " or {name}");
+    }
 }

@@ -1,7 +1,7 @@
 //! The value of each [`Part`] and [`Sum`] for one event.
 
 use ferf_data::feature::{Feature, id};
-use ferf_data::{Branch, CpuMode, Sample};
+use ferf_data::{Branch, CpuMode, DataSource, Sample};
 use ferf_session::{Item, MappedAddress};
 use foldhash::HashMap;
 
@@ -68,7 +68,7 @@ impl<'a> Facts<'a> {
                 traced.time,
                 traced.addr,
                 traced.physical_addr,
-                traced.data_source,
+                traced.data_source.0,
                 pair(traced.weight, traced.cpu as u32),
                 pair(self.sites[0], self.parent),
                 pair(self.item.task.tid as u32, self.comm),
@@ -78,8 +78,8 @@ impl<'a> Facts<'a> {
         })
     }
 
-    fn source(&self) -> u64 {
-        self.sample.data_source.unwrap_or(source::UNKNOWN)
+    fn source(&self) -> DataSource {
+        self.sample.data_source.unwrap_or(DataSource::UNKNOWN)
     }
 
     fn mapped_data(&self) -> MappedAddress<'a> {
@@ -155,7 +155,7 @@ impl<'a> Valuer<'a> {
             }
             Part::PhysicalAddress => sample.physical_addr,
             Part::DataPageSize => sample.data_page_size,
-            Part::Source(aspect) => aspect.of(facts.source()),
+            Part::Source(aspect) => facts.source().only(aspect).0,
             Part::CommWithoutDigits
             | Part::CgroupName
             | Part::Trace

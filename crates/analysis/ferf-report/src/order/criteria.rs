@@ -102,7 +102,7 @@ impl<'a> Ranker<'a> {
             Dso(_) | DataDso | FieldBytes { .. } | FieldText { .. } => !self.ranks.text(value as u32),
             Tid | Pid | Cpu | Socket | Address(_) | DataAddress | PhysicalAddress | DataOwner => value ^ SIGN,
             Offset(_) | Weight | InstructionLatency | Weight3 | Transaction | Cycles => !value,
-            Source(aspect) => aspect.field(value) << 48 | value,
+            Source(aspect) => ferf_data::DataSource(value).field(aspect) << 48 | value,
             SymbolSize | MappingSize | CpuMode | Parallelism | Time | Cgroup | CodePageSize | Prediction
             | InTransaction | Aborted | DataLine | DataPageSize => value,
         }

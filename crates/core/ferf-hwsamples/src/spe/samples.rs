@@ -2,7 +2,7 @@
 
 use ferf_data::attr::{branch_type, sample_type};
 use ferf_data::sideband::TimeConversion;
-use ferf_data::{Attr, CpuMode, Event, Malformed};
+use ferf_data::{Attr, CpuMode, DataSource, Event, Malformed};
 use ferf_hwpackets::spe::event::*;
 use ferf_hwpackets::spe::{Class, Link, Record};
 
@@ -42,7 +42,7 @@ pub struct Prepared {
     physical_address: u64,
     target: u64,
     previous_target: u64,
-    data_source: u64,
+    data_source: DataSource,
     flags: u32,
     latency: u16,
     events: u16,
@@ -83,7 +83,7 @@ impl Prepared {
             data_source: if is_memory {
                 sources.describe(is_store, record.data_source, record.events)
             } else {
-                0
+                DataSource(0)
             },
             flags,
             latency: record.latency,
@@ -198,7 +198,11 @@ impl Sampler {
             let sample = Traced { event: self.indices[place], ..of_data };
             let of_code = Traced { addr: record.target, flags: record.flags, ..sample };
             match place {
-                BRANCH => self.push_code(Traced { physical_addr: 0, data_source: 0, ..of_code }, record, out),
+                BRANCH => self.push_code(
+                    Traced { physical_addr: 0, data_source: DataSource(0), ..of_code },
+                    record,
+                    out,
+                ),
                 INSTRUCTIONS => self.push_code(of_code, record, out),
                 _ => out.push(sample),
             }

@@ -2,50 +2,30 @@
 //!
 //! A core's own code for the source says the most. The events fill in what that leaves open.
 
+use ferf_data::data_source::bit::{self, *};
+use ferf_data::data_source::{Aspect, DataSource, Level};
 use ferf_hwpackets::spe::event::*;
 
 use super::SpeCore;
 
-const NO_OPERATION: u64 = 1;
-const LOAD: u64 = 1 << 1;
-const STORE: u64 = 1 << 2;
+// A level has a flag in the old field and a number in the new one.
+const NO_LEVEL: u64 = LEVEL_NA | Level::NotAvailable.bits();
+const L1: u64 = bit::L1 | Level::L1.bits();
+const FILL_BUFFER: u64 = bit::FILL_BUFFER | Level::FillBuffer.bits();
+const L2: u64 = bit::L2 | Level::L2.bits();
+const L3: u64 = bit::L3 | Level::L3.bits();
+const RAM: u64 = LOCAL_RAM | Level::Ram.bits();
+const REMOTE_RAM: u64 = RAM_1_HOP | Level::Ram.bits() | REMOTE;
+const OTHER_CLUSTER: u64 = CACHE_1_HOP | Level::L3.bits();
+const REMOTE_CACHE: u64 = CACHE_2_HOPS | Level::AnyCache.bits() | REMOTE;
+const DEVICE: u64 = IO | Level::Io.bits();
 
-/// A level has a bit in the old field and a number in the new one.
-const fn level(bit: u32, number: u64) -> u64 {
-    1 << (5 + bit) | number << 33
-}
-const LEVEL_BITS: u64 = 0x3fff << 5;
-const NO_LEVEL: u64 = level(0, 15);
-const HIT: u64 = level(1, 0);
-const MISS: u64 = level(2, 0);
-const L1: u64 = level(3, 1);
-const FILL_BUFFER: u64 = level(4, 12);
-const L2: u64 = level(5, 2);
-const L3: u64 = level(6, 3);
-const RAM: u64 = level(7, 13);
-const REMOTE_RAM: u64 = level(8, 13) | REMOTE;
-const OTHER_CLUSTER: u64 = level(10, 3);
-const REMOTE_CACHE: u64 = level(11, 11) | REMOTE;
-const DEVICE: u64 = level(12, 10);
-const REMOTE: u64 = 1 << 37;
-
-const SNOOP_BITS: u64 = 0x1f << 19;
-const SNOOP_UNKNOWN: u64 = 1 << 19;
-const UNSNOOPED: u64 = 1 << 20;
-const SNOOP_HIT: u64 = 1 << 21;
-const MODIFIED: u64 = 1 << 23;
-const PEER: u64 = 1 << 39;
-
-const TLB_HIT: u64 = 1 << 27;
-const TLB_MISS: u64 = 1 << 28;
-const TLB_WALKER: u64 = 1 << 31;
-
-const FROM_L1: u64 = L1 | HIT | UNSNOOPED;
-const FROM_L2: u64 = L2 | HIT | UNSNOOPED;
-const FROM_PEER_CORE: u64 = L2 | HIT | PEER;
+const FROM_L1: u64 = L1 | HIT | SNOOP_NONE;
+const FROM_L2: u64 = L2 | HIT | SNOOP_NONE;
+const FROM_PEER_CORE: u64 = L2 | HIT | SNOOP_PEER;
 const FROM_SYSTEM_CACHE: u64 = L3 | HIT | SNOOP_HIT;
-const FROM_OTHER_CHIP: u64 = NO_LEVEL | REMOTE | PEER;
-const FROM_RAM: u64 = RAM | HIT | UNSNOOPED;
+const FROM_OTHER_CHIP: u64 = NO_LEVEL | REMOTE | SNOOP_PEER;
+const FROM_RAM: u64 = RAM | HIT | SNOOP_NONE;
 
 /// A family's codes, each with what it means.
 type Codes = &'static [(u16, u64)];
@@ -54,9 +34,9 @@ const ARM: Codes = &[
     (0, FROM_L1),
     (8, FROM_L2),
     (9, FROM_PEER_CORE),
-    (10, L3 | HIT | PEER),
+    (10, L3 | HIT | SNOOP_PEER),
     (11, FROM_SYSTEM_CACHE),
-    (12, L3 | HIT | PEER),
+    (12, L3 | HIT | SNOOP_PEER),
     (13, FROM_OTHER_CHIP),
     (14, FROM_RAM),
 ];
@@ -72,18 +52,18 @@ const AMPERE: Codes = &[
 
 const HISILICON: Codes = &[
     (0, FROM_PEER_CORE),
-    (1, FROM_PEER_CORE | MODIFIED),
+    (1, FROM_PEER_CORE | SNOOP_MODIFIED),
     (2, FROM_SYSTEM_CACHE),
-    (3, L3 | HIT | MODIFIED),
-    (4, OTHER_CLUSTER | HIT | PEER),
-    (5, OTHER_CLUSTER | HIT | PEER | MODIFIED),
-    (6, REMOTE_CACHE | PEER),
-    (7, REMOTE_CACHE | PEER | MODIFIED),
+    (3, L3 | HIT | SNOOP_MODIFIED),
+    (4, OTHER_CLUSTER | HIT | SNOOP_PEER),
+    (5, OTHER_CLUSTER | HIT | SNOOP_PEER | SNOOP_MODIFIED),
+    (6, REMOTE_CACHE | SNOOP_PEER),
+    (7, REMOTE_CACHE | SNOOP_PEER | SNOOP_MODIFIED),
     (8, FROM_RAM),
     (9, REMOTE_RAM | HIT),
-    (13, DEVICE | HIT | UNSNOOPED),
+    (13, DEVICE | HIT | SNOOP_NONE),
     (16, FROM_L2),
-    (17, L2 | HIT | MODIFIED),
+    (17, L2 | HIT | SNOOP_MODIFIED),
     (18, FROM_L1),
 ];
 
@@ -123,28 +103,29 @@ impl Sources {
 
     /// The `perf_mem_data_src` of an access. `is_store` is `None` for a vector operation, which does not say.
     #[inline]
-    pub fn describe(&self, is_store: Option<bool>, code: u16, events: u64) -> u64 {
+    pub fn describe(&self, is_store: Option<bool>, code: u16, events: u64) -> DataSource {
         let has = |event: u64| events & event != 0;
         let meaning = self.meanings.get(usize::from(code)).copied().unwrap_or(0);
         // A store is done once it is buffered, so its code is not where its data went.
         let is_sourceless = is_store == Some(true) && (self.stores_have_none || meaning != 0);
-        let stated = if is_sourceless { NO_LEVEL | SNOOP_UNKNOWN } else { meaning };
+        let stated = if is_sourceless { NO_LEVEL | SNOOP_NA } else { meaning };
 
-        let level = if stated & LEVEL_BITS == 0 { level_by_events(is_store, events) } else { 0 };
+        let level =
+            if stated & Aspect::Level.original_bits() == 0 { level_by_events(is_store, events) } else { 0 };
         let snoop = match (has(DATA_SNOOPED), has(DATA_MODIFIED)) {
-            _ if stated & SNOOP_BITS != 0 => 0,
-            (true, true) => MODIFIED,
+            _ if stated & Aspect::Snoop.original_bits() != 0 => 0,
+            (true, true) => SNOOP_MODIFIED,
             (true, false) => SNOOP_HIT,
-            (false, _) if self.reports_snoops => UNSNOOPED,
-            (false, _) => SNOOP_UNKNOWN,
+            (false, _) if self.reports_snoops => SNOOP_NONE,
+            (false, _) => SNOOP_NA,
         };
         let tlb = match (has(TLB_ACCESS), has(TLB_WALK)) {
             (_, true) => TLB_WALKER | TLB_MISS,
             (true, false) => TLB_WALKER | TLB_HIT,
             (false, false) => 0,
         };
-        let operation = is_store.map_or(NO_OPERATION, |is_store| if is_store { STORE } else { LOAD });
-        operation | stated | level | snoop | tlb | if has(REMOTE_ACCESS) { REMOTE } else { 0 }
+        let operation = is_store.map_or(OP_NA, |is_store| if is_store { STORE } else { LOAD });
+        DataSource(operation | stated | level | snoop | tlb | if has(REMOTE_ACCESS) { REMOTE } else { 0 })
     }
 }
 

@@ -4,7 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use ferf_report::source::{self, Aspect};
+use ferf_data::data_source::{Aspect, DataSource, bit};
+use ferf_report::source;
 use ferf_report::{Aggregated, End, Mode, NONE, Part, Plan, Profile, Sum};
 use foldhash::{HashMap, HashSet};
 
@@ -32,7 +33,7 @@ const PARTS: [Part; 8] = [
 /// Samples that are alike in all of [`PARTS`].
 struct Access {
     entry: u32,
-    source: u64,
+    source: DataSource,
     latency: u64,
     address: u64,
     /// Whose address it is: a process's, or with `None` the kernel's.
@@ -55,7 +56,7 @@ fn accesses(profile: &Profile) -> impl Iterator<Item = Access> {
         };
         Some(Access {
             entry,
-            source: operation | level | snoop,
+            source: DataSource(operation | level | snoop),
             latency,
             address,
             pid: (address >> 55 & 1 == 0).then_some(pid as i32),
@@ -76,9 +77,8 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     reporting::conclude(&summary, &tally, &options);
     let result = result.map_err(Failure::from);
 
-    let count =
-        |is: fn(u64) -> bool| accesses(&profile).filter(|it| is(it.source)).map(|it| it.count).sum::<u64>();
-    let (loads, stores) = (count(source::is_load), count(source::is_store));
+    let count = |flag| accesses(&profile).filter(|it| it.source.has(flag)).map(|it| it.count).sum::<u64>();
+    let (loads, stores) = (count(bit::LOAD), count(bit::STORE));
     if loads + stores == 0 {
         return result.and(Err(Failure::new(format_args!(
             "{}: it has no samples of loads or stores; record with `ferf mem record`",
@@ -117,14 +117,14 @@ impl Latencies {
 }
 
 fn put_levels(out: &mut Vec<u8>, profile: &Profile) {
-    let mut counts: HashMap<(u64, u64), u64> = HashMap::default();
-    for load in accesses(profile).filter(|access| source::is_load(access.source)) {
-        *counts.entry((Aspect::Level.of(load.source), load.latency)).or_default() += load.count;
+    let mut counts: HashMap<(DataSource, u64), u64> = HashMap::default();
+    for load in accesses(profile).filter(|access| access.source.has(bit::LOAD)) {
+        *counts.entry((load.source.only(Aspect::Level), load.latency)).or_default() += load.count;
     }
     let (mut levels, mut all) = (BTreeMap::<Vec<u8>, Latencies>::new(), Latencies::default());
     for ((level, latency), count) in counts {
         let mut name = Vec::new();
-        memory::put_level(&mut name, level);
+        memory::put_aspect(&mut name, level, Aspect::Level);
         for latencies in [levels.entry(name).or_default(), &mut all] {
             *latencies.0.entry(latency).or_default() += count;
         }
@@ -168,10 +168,10 @@ struct Traffic {
 
 impl Traffic {
     fn add(&mut self, access: &Access) {
-        let count_if = |is: fn(u64) -> bool| if is(access.source) { access.count } else { 0 };
-        self.snooped += count_if(source::is_from_other_core);
-        self.loads += count_if(source::is_load);
-        self.stores += count_if(source::is_store);
+        let count_if = |holds: bool| if holds { access.count } else { 0 };
+        self.snooped += count_if(access.source.is_from_other_core());
+        self.loads += count_if(access.source.has(bit::LOAD));
+        self.stores += count_if(access.source.has(bit::STORE));
         self.latency = self.latency.saturating_add(access.latency.saturating_mul(access.count));
     }
 
@@ -183,10 +183,7 @@ impl Traffic {
 
 /// A line is contended if a load found it in another core's cache, or if it was written and threads share it.
 fn put_contended_lines(out: &mut Vec<u8>, profile: &Profile) {
-    let touching = || {
-        accesses(profile)
-            .filter(|it| it.address != 0 && (source::is_load(it.source) || source::is_store(it.source)))
-    };
+    let touching = || accesses(profile).filter(|it| it.address != 0 && it.source.is_access());
     let mut lines: HashMap<_, (Traffic, i32, bool)> = HashMap::default();
     for access in touching() {
         let (traffic, first_thread, is_shared) =

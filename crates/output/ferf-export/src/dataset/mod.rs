@@ -12,6 +12,8 @@ use parquet::data_type::ByteArray;
 use parquet::errors::{ParquetError, Result as Written};
 use tempfile::TempDir;
 
+use ferf_data::DataSource;
+
 use crate::memory::COLUMNS as WORDS;
 use crate::target::{as_text, sync_folder};
 use crate::{Access, Error, Origin, Outlet, Row, SCHEMA_VERSION, Target, memory};
@@ -283,10 +285,11 @@ impl Dataset {
                 ];
                 self.push(SAMPLES, &numbers, texts)?;
                 self.samples = sample.id;
-                if memory::is_access(sample.data_source) {
-                    let [is_remote, is_locked] = memory::flags(sample.data_source).map(u64::from);
+                let source = DataSource(sample.data_source);
+                if source.is_access() {
+                    let [is_remote, is_locked] = memory::flags(source).map(u64::from);
                     let numbers = [sample.id, sample.to_ip, sample.physical_address, is_remote, is_locked];
-                    self.push(ACCESSES, &numbers, memory::words(sample.data_source).map(ByteArray::from))?;
+                    self.push(ACCESSES, &numbers, memory::words(source).map(ByteArray::from))?;
                 }
             }
             Row::Call(call) => {

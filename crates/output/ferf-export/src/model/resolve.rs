@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use ferf_data::attr::{event_type, sample_type};
-use ferf_data::{Attr, Error};
+use ferf_data::{Attr, DataSource, Error};
 use ferf_session::branch_flag::{IN_TRANSACTION, VM_ENTRY, VM_EXIT};
 use ferf_session::stack::{self, Engine, Frame, Located, Stack};
 use ferf_session::{Item, Traced};
@@ -11,9 +11,6 @@ use ferf_session::{Item, Traced};
 use super::calls::TracedBranch;
 use super::{HOST, Note, Options};
 use crate::row::{self, Row};
-
-/// `perf_mem_data_src` with every part "not available".
-const NO_DATA_SOURCE: u64 = 0x1e_0508_0021;
 
 /// The flags of a sample that make its branch type.
 const KIND_OF_BRANCH: u32 = (IN_TRANSACTION - 1) | VM_ENTRY | VM_EXIT;
@@ -85,7 +82,7 @@ impl<'a> Resolver<'a> {
             period: sample.period,
             weight: sample.weight,
             transaction: sample.transaction,
-            data_source: sample.data_source.unwrap_or(NO_DATA_SOURCE),
+            data_source: sample.data_source.unwrap_or(DataSource::UNKNOWN).0,
             sample_id: sample.stamp.id,
             stream_id: sample.stamp.stream_id,
             instruction_latency: sample.instruction_latency,

@@ -10,6 +10,8 @@ mod views;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use ferf_data::DataSource;
+
 use crate::row::{self, Name};
 use crate::{Access, Error, Origin, Outlet, Row, Target, Value, memory};
 use costs::Costs;
@@ -91,8 +93,8 @@ impl<S: Store> Database<S> {
     fn add_access(&mut self, sample: &row::Sample) -> Result<(), String> {
         let (source, number) = (sample.data_source, |number: u64| Value::Integer(number as i64));
         if self.data_sources.insert(source) {
-            let words = memory::words(source).map(|word| Value::Text(word.as_bytes()));
-            let flags = memory::flags(source).map(|flag| number(flag.into()));
+            let words = memory::words(DataSource(source)).map(|word| Value::Text(word.as_bytes()));
+            let flags = memory::flags(DataSource(source)).map(|flag| number(flag.into()));
             self.store.insert(Relation::DataSources, &[&[number(source)][..], &words, &flags].concat())?;
         }
         self.store.insert(Relation::MemoryAccesses, &[sample.id, sample.physical_address].map(number))
@@ -141,7 +143,7 @@ impl<S: Store> Outlet for Database<S> {
         self.has_fields |= matches!(row, Row::Field(_));
         row.with_values(|values| self.store.insert(row.table().into(), values))
             .and_then(|()| match row {
-                Row::Sample(sample) if memory::is_access(sample.data_source) => self.add_access(sample),
+                Row::Sample(sample) if DataSource(sample.data_source).is_access() => self.add_access(sample),
                 _ => Ok(()),
             })
             .map_err(|cause| Error::new(&self.name, cause))

@@ -43,7 +43,7 @@ pub fn put_sample(out: &mut Vec<u8>, item: &Item) -> Result<(), Error> {
     for (field, line) in [
         (
             field::DATA_SRC,
-            &(|| format!(" . data_src: {:#x}", sample.data_source.unwrap_or_default()))
+            &(|| format!(" . data_src: {:#x}", sample.data_source.unwrap_or_default().0))
                 as &dyn Fn() -> String,
         ),
         (field::PHYS_ADDR, &|| format!(" .. phys_addr: {:#x}", sample.physical_addr)),

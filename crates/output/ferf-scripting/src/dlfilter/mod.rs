@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{NonNull, null, null_mut};
 
-use ferf_data::Event;
+use ferf_data::{DataSource, Event};
 use ferf_session::Item;
 
 use self::capture::Capture;
@@ -18,7 +18,7 @@ use self::services::{Context, SERVICES, Store, has_named_addr};
 use crate::Error;
 use crate::python::exec_path;
 use ferf_text::event::event_name;
-use ferf_text::{Put, memory, put};
+use ferf_text::{Put, put};
 
 /// It is never unloaded.
 struct Library(NonNull<c_void>);
@@ -172,6 +172,7 @@ impl Dlfilter {
         let branches = sample.branches.map(|stack| Vec::from_iter(stack.words().iter()));
         let frames = sample.callchain.map(|chain| Vec::from_iter(chain.iter()));
         let (stamp, traced) = (&sample.stamp, item.traced());
+        let absent_source = if traced.is_some() { DataSource(0) } else { DataSource::UNKNOWN };
         let described = abi::Sample {
             size: size_of::<abi::Sample>() as u32,
             instruction_latency: sample.instruction_latency,
@@ -190,11 +191,7 @@ impl Dlfilter {
             cycles: traced.map_or(0, |traced| traced.cycles),
             cpu: stamp.cpu as i32,
             flags: traced.map_or(0, |traced| traced.flags),
-            data_source: sample.data_source.unwrap_or(if traced.is_some() {
-                0
-            } else {
-                memory::UNKNOWN_SOURCE
-            }),
+            data_source: sample.data_source.unwrap_or(absent_source).0,
             physical_addr: sample.physical_addr,
             data_page_size: sample.data_page_size,
             code_page_size: sample.code_page_size,

@@ -1,7 +1,7 @@
 //! A sample as the dictionary that perf gives to handlers.
 
 use ferf_data::attr::{read_format, sample_type};
-use ferf_data::{BranchStack, Registers, Sample};
+use ferf_data::{BranchStack, DataSource, Registers, Sample};
 use ferf_session::stack::{Engine, Frame, Line, Located, Resolver, SiteFunction, SiteId, Tables};
 use ferf_session::{Item, MappedAddress, Traced};
 
@@ -165,12 +165,12 @@ fn put_values<'p>(out: &'p mut Pickle, item: &Item, sample: &Sample) -> &'p mut 
         None => out.tuple(|out| out.int(0).int(0).int(0)),
     });
     out.word("weight").int(sample.weight).word("ins_lat").int(sample.instruction_latency);
-    let (source, mut text) = (sample.data_source.unwrap_or(memory::UNKNOWN_SOURCE), Vec::new());
+    let (source, mut text) = (sample.data_source.unwrap_or(DataSource::UNKNOWN), Vec::new());
     memory::put_meaning(&mut text, source);
     out.word("transaction")
         .int(sample.transaction)
         .word("datasrc")
-        .int(source)
+        .int(source.0)
         .word("datasrc_decode")
         .text(&text);
     out.word("cpumode").int(item.record.misc & 7);
