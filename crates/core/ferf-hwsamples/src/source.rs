@@ -123,7 +123,7 @@ pub struct Trace {
     options: TraceOptions,
     pool: Arc<WorkerPool>,
     /// A second reader of a file, which finds the buffers. A pipe's are taken as they come.
-    scout: Option<Records>,
+    lookahead: Option<Records>,
     takes_buffers_as_they_come: bool,
     /// Says which queue the samples of each id belong to.
     ids: Vec<IdEntry>,
@@ -134,12 +134,12 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub fn new(options: TraceOptions, pool: Arc<WorkerPool>, scout: Option<Records>) -> Trace {
+    pub fn new(options: TraceOptions, pool: Arc<WorkerPool>, lookahead: Option<Records>) -> Trace {
         Trace {
-            takes_buffers_as_they_come: scout.is_none(),
+            takes_buffers_as_they_come: lookahead.is_none(),
             options,
             pool,
-            scout,
+            lookahead,
             ids: Vec::new(),
             buffers: 0,
             decoder: None,
@@ -165,7 +165,7 @@ impl Trace {
     /// Hopping from record to record finds the same buffers as the file's index, and also works for a file that
     /// was cut short. A fault is left for the main reader to report in its turn.
     fn find_buffers(&mut self, machine: &Machine) {
-        let Some(mut records) = self.scout.take() else { return };
+        let Some(mut records) = self.lookahead.take() else { return };
         let events = &machine.world.header.events;
         let has_sampled_trace = events.iter().any(|event| event.attr.samples(sample_type::AUX));
         while let Ok(Some(found)) = records.next_record() {

@@ -77,7 +77,8 @@ impl Session {
         add: impl Fn(&mut T, &Item) -> Result<(), Error> + Sync,
     ) -> Folded<T> {
         let (filter, jobs) = (self.filter(), self.jobs());
-        let survey = self.options.is_ordered.then(|| Survey::of(&self.records, self.header(), jobs));
+        let survey =
+            self.options.is_ordered.then(|| Survey::of(&self.records, &self.machine.world.header, jobs));
         let Some(survey) = survey.flatten() else {
             return self
                 .fold_selected(AllSamples { watch, filter }, new, |state, item, ()| add(state, item))

@@ -101,6 +101,7 @@ mod options;
 mod order;
 mod parallel;
 mod pipeline;
+mod scanner;
 mod session;
 mod side_band;
 pub mod stack;

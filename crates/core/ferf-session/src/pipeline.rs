@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 use crate::batch::Batch;
 use crate::consumer::{Render, Select};
 use crate::parallel::on_each_thread;
+use crate::scanner::Scanner;
 use crate::summary::{Stage, Summary};
-use crate::timeline::{Scouts, Timeline};
+use crate::timeline::{RecordHeaders, Timeline};
 use ferf_hwsamples::WorkerPool;
 
 /// Outputs that may wait for their turn, for each thread. It bounds memory when the sink is slow.
@@ -40,7 +41,7 @@ struct Outbox<O, E> {
 struct Pipeline<S: Select, O, K> {
     source: Mutex<Source<S>>,
     pool: Option<Arc<WorkerPool>>,
-    scouts: Option<Arc<Scouts>>,
+    scanner: Option<Arc<Scanner<RecordHeaders>>>,
     outbox: Mutex<Outbox<O, S::Error>>,
     has_room: Condvar,
     room: usize,
@@ -60,7 +61,7 @@ pub(crate) struct Finished<S: Select, T> {
 /// What one thread spent on each part of its loop, without the waits between them.
 #[derive(Default)]
 struct Times {
-    scouting: Duration,
+    scanning: Duration,
     timeline: Duration,
     render: Duration,
     sink: Duration,
@@ -82,7 +83,7 @@ pub(crate) fn run<S: Select, R: Render<S>, T: Send>(
 ) -> Finished<S, T> {
     let pipeline = Pipeline {
         pool: timeline.pool.clone(),
-        scouts: timeline.scouts(),
+        scanner: timeline.scanner(),
         source: Mutex::new(Source { timeline, next_number: 0, is_finished: false }),
         outbox: Mutex::new(Outbox { due: 0, waiting: BTreeMap::new(), spare: Vec::new(), error: None }),
         has_room: Condvar::new(),
@@ -100,7 +101,7 @@ pub(crate) fn run<S: Select, R: Render<S>, T: Send>(
         pipeline.source.into_inner().unwrap_or_else(PoisonError::into_inner).timeline.finish();
     let (kept, times): (Vec<T>, Vec<Times>) = workers.into_iter().unzip();
     summary.stages.extend([
-        Stage::parallel("finding records", times.iter().map(|times| times.scouting).sum()),
+        Stage::parallel("finding records", times.iter().map(|times| times.scanning).sum()),
         Stage::serial("timeline", times.iter().map(|times| times.timeline).sum()),
         Stage::parallel("samples", times.iter().map(|times| times.render).sum()),
         Stage::serial("output", times.iter().map(|times| times.sink).sum()),
@@ -118,7 +119,9 @@ impl<S: Select, O: Default, K: FnMut(&mut O) -> Result<(), S::Error>> Pipeline<S
         let _guard = StopOnPanic(self);
         let (mut batch, mut output, mut times) = (Batch::new(), O::default(), Times::default());
         loop {
-            self.scouts.iter().for_each(|scouts| timed(&mut times.scouting, || scouts.scout()));
+            if let Some(scanner) = &self.scanner {
+                timed(&mut times.scanning, || scanner.scan_ahead());
+            }
             let Some((number, ending)) = self.fill(&mut batch, &mut times.timeline) else { return times };
             let rendered = timed(&mut times.render, || {
                 let rendered = batch.items().try_for_each(|entry| {

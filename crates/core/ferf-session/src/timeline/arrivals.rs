@@ -9,12 +9,13 @@ use ferf_data::{Chunk, Error, Found, Header, Malformed, Record, Records, Slice, 
 use ferf_machine::Machine;
 
 use super::budget::Budget;
+use super::headers::{RecordHeaders, SampleHeader};
 use super::held::{HeldChunks, Key};
 use super::merge::Merge;
-use super::scouts::{Glimpse, Report, Scan, Scouts};
 use crate::item::Origin;
 use crate::options::Options;
 use crate::order::RoundQueue;
+use crate::scanner::{Next, Scan, Scanner};
 use crate::summary::Summary;
 
 pub(super) enum Arrival<'a> {
@@ -22,24 +23,24 @@ pub(super) enum Arrival<'a> {
         chunk: &'a Arc<Chunk>,
         origin: Origin,
     },
-    /// A pipe is open but has nothing just now, or the scouts have yet to find more.
+    /// A pipe is open but has nothing just now, or the scanner has yet to find more.
     Waiting,
     End,
 }
 
-/// How far the timeline has come in what the scouts find.
-struct Scouted {
-    scouts: Arc<Scouts>,
+/// How far the timeline has come in what the scanner finds.
+struct Scanned {
+    scanner: Arc<Scanner<RecordHeaders>>,
     /// The slice in hand, and how many of its records have been taken in.
-    current: Option<(Slice, Scan, usize)>,
+    current: Option<(Slice, Scan<RecordHeaders>, usize)>,
 }
 
 pub(super) struct Arrivals {
     records: Records,
     /// Reads in place of `records`, when those come from several files.
     merge: Option<Merge>,
-    /// Reads in place of `records`, up to the first record that scouts cannot handle.
-    scouted: Option<Scouted>,
+    /// Reads in place of `records`, up to the first record that the scanner cannot handle.
+    scanned: Option<Scanned>,
     waiting: Waiting,
     has_times: bool,
     is_reading: bool,
@@ -75,26 +76,31 @@ impl Arrivals {
             is_ordered,
             follows_rounds: merge.is_none(),
         };
-        let is_scouted = is_ordered && merge.is_none() && !header.features.has(id::AUXTRACE);
-        let scouts = is_scouted.then(|| Scouts::new(&records, header, options.jobs.get())).flatten();
-        let scouted = scouts.map(|scouts| Scouted { scouts: Arc::new(scouts), current: None });
-        Arrivals { records, merge, scouted, waiting, has_times, is_reading: true }
+        let is_scanned = is_ordered && merge.is_none() && !header.features.has(id::AUXTRACE);
+        let mut scanned = None;
+        if is_scanned
+            && let Some(scanner) = Scanner::new(&records, header, options.jobs.get())
+            && !scanner.has_several_files
+        {
+            scanned = Some(Scanned { scanner: Arc::new(scanner), current: None });
+        }
+        Arrivals { records, merge, scanned, waiting, has_times, is_reading: true }
     }
 
-    pub fn scouts(&self) -> Option<Arc<Scouts>> {
-        self.scouted.as_ref().map(|scouted| scouted.scouts.clone())
+    pub fn scanner(&self) -> Option<Arc<Scanner<RecordHeaders>>> {
+        self.scanned.as_ref().map(|scanned| scanned.scanner.clone())
     }
 
-    /// Hands on the samples that are next, unread, for as long as `take` can do with a glimpse of each.
+    /// Hands on the samples that are next, unread, for as long as `take` can do with the header of each.
     #[inline(always)]
-    pub fn pass_on_glimpsed(&mut self, mut take: impl FnMut(&Arc<Chunk>, u32, Glimpse) -> bool) {
+    pub fn pass_on_unread(&mut self, mut take: impl FnMut(&Arc<Chunk>, u32, SampleHeader) -> bool) {
         let Waiting { queue, held, unqueued, .. } = &mut self.waiting;
         if !unqueued.is_empty() {
             return;
         }
         held.release_spent();
         queue.pop_while(|&key| {
-            key.glimpse.size != 0 && held.take_if(key, |chunk| take(chunk, key.position, key.glimpse))
+            key.sample.size != 0 && held.take_if(key, |chunk| take(chunk, key.position, key.sample))
         });
     }
 
@@ -157,24 +163,24 @@ impl Arrivals {
             self.waiting.queue.release_before(merge.floor().unwrap_or(u64::MAX));
             return Ok(true);
         }
-        while let Some(Scouted { scouts, current }) = &mut self.scouted {
+        while let Some(Scanned { scanner, current }) = &mut self.scanned {
             let mut start = 0;
             if let Some((slice, scan, done)) = current {
                 if self.waiting.take_in_scan(&slice.chunk, scan, done, machine, summary)? {
                     return Ok(true);
                 }
-                if scan.end < slice.length || slice.is_last_of_file {
-                    scouts.stop();
+                let Some(next_start) = scan.next_start(slice).filter(|_| !slice.is_last_of_file) else {
+                    scanner.stop();
                     self.records.skip_to(slice.chunk.file_offset(scan.end));
-                    self.scouted = None;
+                    self.scanned = None;
                     break;
-                }
-                start = scan.end - slice.length;
+                };
+                start = next_start;
             }
-            match scouts.next(start) {
-                Report::Ready(slice, scan) => *current = Some((slice, scan, 0)),
-                Report::NotYet => return Ok(false),
-                Report::End => self.scouted = None,
+            match scanner.next(start) {
+                Next::Ready(slice, scan) => *current = Some((slice, scan, 0)),
+                Next::NotYet => return Ok(false),
+                Next::End => self.scanned = None,
             }
         }
         loop {
@@ -220,17 +226,17 @@ impl Waiting {
     fn take_in_scan(
         &mut self,
         chunk: &Arc<Chunk>,
-        scan: &Scan,
+        scan: &Scan<RecordHeaders>,
         done: &mut usize,
         machine: &mut Machine,
         summary: &mut Summary,
     ) -> Result<bool, Error> {
-        for sighting in &scan.sightings[*done..] {
-            let position = sighting.position;
+        for header in &scan.notes[*done..] {
+            let position = header.position;
             *done += 1;
-            if sighting.glimpse.size != 0 {
+            if header.sample.size != 0 {
                 summary.counts[kind::SAMPLE as usize] += 1;
-                self.queue.push(sighting.time, self.held.hold(chunk, position, sighting.glimpse));
+                self.queue.push(header.time, self.held.hold(chunk, position, header.sample));
                 continue;
             }
             let found = Found { record: chunk.record(position)?, payload: &[], chunk, position };
@@ -268,7 +274,7 @@ impl Waiting {
             let time = events[event].time(record).map_err(fail)?;
             // What the recorder made up for things that already existed has time 0, and goes first.
             if self.is_ordered && time != 0 && time != u64::MAX {
-                self.queue.push(time, self.held.hold(found.chunk, found.position, Glimpse::NONE));
+                self.queue.push(time, self.held.hold(found.chunk, found.position, SampleHeader::NONE));
                 if found.chunk.packed_size().is_some() {
                     self.budget
                         .add_unpacked_record(&self.held)
@@ -286,7 +292,7 @@ impl Waiting {
             }
             machine.absorb(record, found.payload).map_err(fail)?;
         }
-        self.unqueued.push_back(self.held.hold(found.chunk, found.position, Glimpse::NONE));
+        self.unqueued.push_back(self.held.hold(found.chunk, found.position, SampleHeader::NONE));
         Ok(true)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ferf_data::Chunk;
 
-use super::scouts::Glimpse;
+use super::headers::SampleHeader;
 
 /// Stands for a record while it waits. Recordings without rounds wait whole, so it is small.
 #[derive(Clone, Copy)]
@@ -14,7 +14,7 @@ pub(super) struct Key {
     chunk: u32,
     /// Within the chunk.
     pub position: u32,
-    pub glimpse: Glimpse,
+    pub sample: SampleHeader,
 }
 
 /// Keeps each chunk alive for as long as a key refers to it.
@@ -33,12 +33,12 @@ pub(super) struct HeldChunks {
 
 impl HeldChunks {
     #[inline]
-    pub fn hold(&mut self, chunk: &Arc<Chunk>, position: u32, glimpse: Glimpse) -> Key {
+    pub fn hold(&mut self, chunk: &Arc<Chunk>, position: u32, sample: SampleHeader) -> Key {
         match self.slots.back_mut() {
             Some((Some(latest), keys)) if Arc::ptr_eq(latest, chunk) => *keys += 1,
             _ => self.add(chunk),
         }
-        Key { chunk: self.first.wrapping_add(self.slots.len() as u32 - 1), position, glimpse }
+        Key { chunk: self.first.wrapping_add(self.slots.len() as u32 - 1), position, sample }
     }
 
     #[cold]

@@ -53,9 +53,10 @@ impl Merge {
     /// `None` unless `records` come from several files.
     pub fn new(records: &Records, header: &Header, jobs: usize) -> Option<Merge> {
         header.file?;
-        let scouts =
+        let readers =
             Vec::from_iter(records.each_file().filter(|files| files.len() > 1)?.into_iter().map(Mutex::new));
-        let floors = in_parallel(scouts.len(), jobs, |file| floors(&mut lock(&scouts[file]), &header.events));
+        let floors =
+            in_parallel(readers.len(), jobs, |file| floors(&mut lock(&readers[file]), &header.events));
         let mut blocks = Vec::new();
         for (file, floors) in floors.into_iter().enumerate() {
             blocks.extend(floors.into_iter().map(|floor| Block { floor, file }));

@@ -3,10 +3,10 @@
 mod arrivals;
 mod budget;
 mod delivery;
+mod headers;
 mod held;
 mod merge;
 mod repeats;
-mod scouts;
 mod traced;
 
 use std::sync::Arc;
@@ -21,10 +21,11 @@ use crate::batch::Batch;
 use crate::consumer::Select;
 use crate::item::Origin;
 use crate::options::Options;
+use crate::scanner::Scanner;
 use crate::summary::Summary;
 use arrivals::{Arrival, Arrivals};
 use delivery::Delivery;
-pub(crate) use scouts::Scouts;
+pub(crate) use headers::RecordHeaders;
 
 pub(crate) struct Timeline<S: Select> {
     arrivals: Arrivals,
@@ -40,10 +41,10 @@ pub(crate) struct Timeline<S: Select> {
 impl<S: Select> Timeline<S> {
     pub fn new(records: Records, machine: Machine, options: &Options, select: S) -> Self {
         let (header, pool) = (&machine.world.header, WorkerPool::new(options.jobs.get()));
-        let scout = header.file.and_then(|_| records.duplicate());
+        let lookahead = header.file.and_then(|_| records.duplicate());
         // A pipe or an unfinished file has no features to tell.
         let may_have_trace = header.features.has(id::AUXTRACE) || !header.features.has(id::HOSTNAME);
-        let trace = Trace::new(options.trace.clone(), pool.clone(), scout);
+        let trace = Trace::new(options.trace.clone(), pool.clone(), lookahead);
         Timeline {
             pool: (may_have_trace && !options.trace.is_off).then_some(pool),
             overtaken: None,
@@ -53,9 +54,9 @@ impl<S: Select> Timeline<S> {
         }
     }
 
-    /// Threads should call [`Scouts::scout`] on these between batches.
-    pub fn scouts(&self) -> Option<Arc<Scouts>> {
-        self.arrivals.scouts()
+    /// Threads should call [`Scanner::scan_ahead`] on this between batches.
+    pub fn scanner(&self) -> Option<Arc<Scanner<RecordHeaders>>> {
+        self.arrivals.scanner()
     }
 
     /// Adds items until `batch` is full or a pipe has no more just now. Returns whether more may follow.
@@ -71,8 +72,8 @@ impl<S: Select> Timeline<S> {
             }
             if self.delivery.can_repeat() {
                 let repeats = &self.delivery.repeats;
-                self.arrivals.pass_on_glimpsed(|chunk, position, glimpse| {
-                    !batch.is_full() && repeats.add(batch, chunk, position, glimpse)
+                self.arrivals.pass_on_unread(|chunk, position, sample| {
+                    !batch.is_full() && repeats.add(batch, chunk, position, sample)
                 });
                 if batch.is_full() {
                     break;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ferf_data::Chunk;
 
-use super::scouts::Glimpse;
+use super::headers::SampleHeader;
 use crate::batch::{Batch, Indexes};
 use crate::item::Origin;
 
@@ -43,8 +43,14 @@ impl Repeats {
 
     /// Returns whether the sample could be added.
     #[inline(always)]
-    pub fn add<N>(&self, batch: &mut Batch<N>, chunk: &Arc<Chunk>, position: u32, glimpse: Glimpse) -> bool {
-        let Glimpse { tid, event, size } = glimpse;
+    pub fn add<N>(
+        &self,
+        batch: &mut Batch<N>,
+        chunk: &Arc<Chunk>,
+        position: u32,
+        sample: SampleHeader,
+    ) -> bool {
+        let SampleHeader { tid, event, size } = sample;
         let task = self.tasks[tid as usize % THREAD_SLOTS];
         let note = self.notes[usize::from(event) % EVENT_SLOTS];
         let is_known = (task.epoch, task.key) == (self.epoch, tid)

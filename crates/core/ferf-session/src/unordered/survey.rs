@@ -1,6 +1,7 @@
 //! The first pass over a file: where its records start, which are side-band, and whether it can do without the
 //! timeline.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferf_data::attr::{flag, sample_type};
@@ -10,11 +11,9 @@ use ferf_symbols::JitDump;
 use foldhash::HashMap;
 
 use super::history::Moment;
-use crate::parallel::in_parallel;
+use crate::scanner::{Next, Notes, Scanner};
 use crate::summary::{Stage, Summary};
 
-/// Small enough to share the work out evenly, and large enough to outweigh the guess at the first record.
-const SLICE_SIZE: usize = 1 << 20;
 /// One in so many samples is looked at to find the binaries that will be needed.
 const PROBE_GAP: u32 = 512;
 /// The history keeps a version of an address space for each `mmap`. Beyond this many bytes of them, the timeline is
@@ -42,15 +41,12 @@ struct SideBand {
     /// `None` for what the recorder made up, which takes effect as it arrives.
     time: Option<u64>,
     position: u32,
-    /// Indexes [`Scan::rounds`].
+    /// Indexes [`Contents::rounds`].
     round: u32,
 }
 
 /// What one slice holds.
-struct Scan {
-    /// The positions of its first record, and of the first one beyond it.
-    start: u32,
-    end: u32,
+struct Contents {
     counts: [u32; Summary::KINDS],
     unknown_ids: u64,
     side_band: Vec<SideBand>,
@@ -62,12 +58,9 @@ struct Scan {
     mapping_pids: Vec<i32>,
 }
 
-impl Scan {
-    /// `None` if anything in the slice needs the timeline, or if no record starts at `start`.
-    fn of(slice: &Slice, start: u32, header: &Header) -> Option<Scan> {
-        let mut scan = Scan {
-            start,
-            end: start,
+impl Notes for Contents {
+    fn new() -> Contents {
+        Contents {
             counts: [0; Summary::KINDS],
             unknown_ids: 0,
             side_band: Vec::new(),
@@ -75,20 +68,15 @@ impl Scan {
             samples: Span::EMPTY,
             probes: Vec::new(),
             mapping_pids: Vec::new(),
-        };
-        while scan.end < slice.length {
-            let record = slice.record(scan.end)?;
-            scan.add(&record, header)?;
-            scan.end += record.bytes().len() as u32;
         }
-        Some(scan)
     }
 
+    /// `None` if the record needs the timeline.
     #[inline(always)]
-    fn add(&mut self, record: &Record, header: &Header) -> Option<()> {
+    fn add(&mut self, record: &Record, position: u32, header: &Header) -> Option<()> {
         *self.counts.get_mut(record.kind as usize)? += 1;
         if !record.is_from_kernel() {
-            return self.add_recorders_own(record);
+            return self.add_recorders_own(record, position);
         }
         if record.bytes().len() % 8 != 0 || (record.kind != kind::SAMPLE && kind::name(record.kind).is_none())
         {
@@ -100,14 +88,17 @@ impl Scan {
         };
         let event = &header.events[event];
         let time = Some(event.time(record).ok()?).filter(|&time| time != 0 && time != u64::MAX);
-        time.into_iter()
-            .for_each(|time| self.rounds.last_mut().into_iter().for_each(|round| round.add(time)));
+        if let Some(time) = time
+            && let Some(round) = self.rounds.last_mut()
+        {
+            round.add(time);
+        }
         if record.kind == kind::SAMPLE {
             // Whatever is wrong with a sample must show now, while the timeline can still report it in its turn.
             event.read_sample(&mut Sample::default(), record).ok()?;
             self.samples.add(time?);
             if self.counts[kind::SAMPLE as usize] % PROBE_GAP == 1 {
-                self.probes.push(self.end);
+                self.probes.push(position);
             }
             return Some(());
         }
@@ -118,32 +109,35 @@ impl Scan {
             Body::Mmap(mmap) if record.cpu_mode() != CpuMode::Kernel => self.mapping_pids.push(mmap.pid),
             _ => {}
         }
-        self.list(time);
+        self.list(time, position);
         Some(())
     }
+}
 
-    fn add_recorders_own(&mut self, record: &Record) -> Option<()> {
+impl Contents {
+    fn add_recorders_own(&mut self, record: &Record, position: u32) -> Option<()> {
         match record.kind {
             kind::FINISHED_ROUND => self.rounds.push(Span::EMPTY),
-            kind::EVENT_UPDATE => self.list(None),
+            kind::EVENT_UPDATE => self.list(None, position),
             kind::ID_INDEX | kind::THREAD_MAP | kind::CPU_MAP | kind::TIME_CONV | kind::FINISHED_INIT => {
                 record.sideband(None).ok()?;
-                self.list(None);
+                self.list(None, position);
             }
             _ => return None,
         }
         Some(())
     }
 
-    fn list(&mut self, time: Option<u64>) {
-        self.side_band.push(SideBand { time, position: self.end, round: self.rounds.len() as u32 - 1 });
+    fn list(&mut self, time: Option<u64>, position: u32) {
+        self.side_band.push(SideBand { time, position, round: self.rounds.len() as u32 - 1 });
     }
 }
 
 /// A whole recording, ready to be read in any order.
 pub(crate) struct Survey {
-    slices: Vec<Slice>,
-    scans: Vec<Scan>,
+    /// Each slice, with the position of its first record.
+    slices: Vec<(Slice, u32)>,
+    scans: Vec<Contents>,
     /// The side-band records, in the order in which they take effect.
     pub(super) side_band: Vec<Moment>,
     /// The times of the first and the last sample.
@@ -154,53 +148,34 @@ pub(crate) struct Survey {
 
 impl Survey {
     /// `None` if the recording needs the timeline.
-    pub fn of(records: &Records, header: &Header, jobs: usize) -> Option<Survey> {
+    pub fn of(records: &Records, header: &Arc<Header>, jobs: usize) -> Option<Survey> {
         let needs_order = header.events.iter().any(|event| {
             event.attr.samples(sample_type::READ | sample_type::CGROUP | sample_type::AUX)
                 || event.attr.has(flag::DEFER_CALLCHAIN)
                 || !event.attr.has(flag::SAMPLE_ID_ALL)
         });
-        if needs_order || header.file.is_none() {
+        if needs_order {
             return None;
         }
-        let slices = records.slices(SLICE_SIZE)?;
-        // A compressed file or a hardware trace shows at once.
-        let mut guesses = Vec::from_iter(slices.iter().map(|_| None));
-        *guesses.first_mut()? = Some(Scan::of(&slices[0], 0, header)?);
-        let mut parallel_time = Duration::ZERO;
-        let mut scan_all = |guesses: &mut [Option<Scan>], wanted: Vec<(usize, Option<u32>)>| {
-            let scans = in_parallel(wanted.len(), jobs, |number| {
-                let (began, (index, start)) = (Instant::now(), wanted[number]);
-                let start = start.unwrap_or_else(|| slices[index].guess_start());
-                (index, Scan::of(&slices[index], start, header), began.elapsed())
-            });
-            for (index, scan, time) in scans {
-                guesses[index] = scan;
-                parallel_time += time;
-            }
-        };
-        scan_all(&mut guesses, Vec::from_iter((1..slices.len()).map(|index| (index, None))));
-        // Copies of stacks hold what looks like records. A wrong guess mostly follows a right one, whose end is the start.
-        let corrected = (1..slices.len()).filter_map(|index| {
-            let start = guesses[index - 1].as_ref()?.end - slices[index - 1].length;
-            guesses[index].as_ref().is_none_or(|scan| scan.start != start).then_some((index, Some(start)))
-        });
-        let corrected = Vec::from_iter(corrected);
-        scan_all(&mut guesses, corrected);
+        let scanner = Scanner::<Contents>::new(records, header, jobs)?;
+        let parallel_time = scanner.scan_all(jobs)?;
 
         let began = Instant::now();
-        let mut scans = Vec::with_capacity(slices.len());
+        let mut slices = Vec::new();
+        let mut scans = Vec::new();
         let mut start = 0;
-        for (slice, guess) in slices.iter().zip(guesses) {
-            let scan = guess.filter(|scan| scan.start == start).or_else(|| Scan::of(slice, start, header))?;
-            start = scan.end - slice.length;
+        while let Next::Ready(slice, scan) = scanner.next(start) {
+            start = scan.next_start(&slice)?;
             if slice.is_last_of_file && start != 0 {
                 return None;
             }
-            scans.push(scan);
+            slices.push((slice, scan.start));
+            scans.push(scan.notes);
         }
-        let side_band =
-            order_side_band(&slices, &scans).filter(|_| history_size(&scans) <= HISTORY_BUDGET)?;
+        if history_size(&scans) > HISTORY_BUDGET {
+            return None;
+        }
+        let side_band = order_side_band(&scans, scanner.has_several_files)?;
         let sample_times = scans.iter().fold((u64::MAX, 0), |(first, last), scan| {
             (first.min(scan.samples.earliest), last.max(scan.samples.latest))
         });
@@ -208,20 +183,20 @@ impl Survey {
     }
 
     pub(super) fn slice(&self, index: usize) -> &Slice {
-        &self.slices[index]
+        &self.slices[index].0
     }
 
     /// A few samples of each slice: its index, the slice, and the sample's position.
     pub(super) fn probes(&self) -> impl Iterator<Item = (usize, &Slice, u32)> {
         let slices = self.slices.iter().zip(&self.scans).enumerate();
-        slices.flat_map(|(index, (slice, scan))| {
+        slices.flat_map(|(index, ((slice, _), scan))| {
             scan.probes.iter().map(move |&position| (index, slice, position))
         })
     }
 
     /// Each slice, with the position of its first record.
     pub(super) fn into_slices(self) -> impl Iterator<Item = (Slice, u32)> {
-        self.slices.into_iter().zip(self.scans.into_iter().map(|scan| scan.start))
+        self.slices.into_iter()
     }
 
     pub(super) fn report(&self, summary: &mut Summary) {
@@ -236,8 +211,7 @@ impl Survey {
 
 /// Follows the rounds as [`RoundQueue`](crate::order::RoundQueue) does. `None` if a record comes too late for its
 /// place in time: the timeline shows it late, and says so.
-fn order_side_band(slices: &[Slice], scans: &[Scan]) -> Option<Vec<Moment>> {
-    let has_several_files = slices.iter().skip(1).any(|slice| slice.is_first_of_file);
+fn order_side_band(scans: &[Contents], has_several_files: bool) -> Option<Vec<Moment>> {
     let mut moments = Vec::new();
     // The latest time that has been released, that waits for the end of this round, and that has been seen.
     let (mut released, mut horizon, mut latest) = (0, 0, 0);
@@ -262,7 +236,7 @@ fn order_side_band(slices: &[Slice], scans: &[Scan]) -> Option<Vec<Moment>> {
 }
 
 /// An estimate in bytes. Each change to an address space copies one leaf of mappings, and the list of leaves.
-fn history_size(scans: &[Scan]) -> u64 {
+fn history_size(scans: &[Contents]) -> u64 {
     let mut counts = HashMap::<i32, u64>::default();
     let size_of_change = |&pid: &i32| {
         let mappings = counts.entry(pid).and_modify(|count| *count += 1).or_insert(1);
