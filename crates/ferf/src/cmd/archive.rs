@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ferf_record::bundle::{self, Shape};
 
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, flag};
 use crate::{Failure, output};
 
 #[derive(Default)]
@@ -17,33 +17,26 @@ pub struct Config {
     force: bool,
 }
 
+type O = Opt<Config>;
+
 pub static COMMAND: Command<Config> = Command {
     name: "archive",
     usage: "[<options>] [<recording>]",
     options: &[&[
-        Opt::value("input", "file", "the recording (perf.data)", |c: &mut Config, path| {
-            path.store(&mut c.input)
-        })
-        .short('i'),
-        Opt::value(
+        O::value("input", "file", "the recording (perf.data)", |c, path| path.store(&mut c.input)).short('i'),
+        O::value(
             "output",
             "file",
             "the bundle (the recording's name and .tar.zst, or .bundle)",
-            |c: &mut Config, path| path.store(&mut c.output),
+            |c, path| path.store(&mut c.output),
         )
         .short('o'),
-        Opt::flag("directory", "make a directory, which perf reads too, not one file", |c, on| {
-            c.as_directory = on
-        }),
-        Opt::flag("force", "read a recording that another user owns", |c: &mut Config, on| c.force = on)
-            .short('f'),
-        Opt::flag("sources", "also store the source files that samples touch", |c: &mut Config, on| {
-            c.has_sources = on
-        })
-        .ours(),
-        Opt::lacking("all", "a bundle always holds the recording too"),
-        Opt::lacking("unpack", "every ferf command reads a bundle as it is; for perf, use --directory"),
-        Opt::lacking("exclude-buildids", "a bundle holds every binary that samples touch"),
+        flag!("directory", as_directory, "make a directory, which perf reads too, not one file"),
+        flag!("force", force, "read a recording that another user owns").short('f'),
+        flag!("sources", has_sources, "also store the source files that samples touch").ours(),
+        O::lacking("all", "a bundle always holds the recording too"),
+        O::lacking("unpack", "every ferf command reads a bundle as it is; for perf, use --directory"),
+        O::lacking("exclude-buildids", "a bundle holds every binary that samples touch"),
     ]],
     examples: &[
         ("ferf archive", "put perf.data and its binaries in perf.data.tar.zst"),

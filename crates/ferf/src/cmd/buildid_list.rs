@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use ferf_data::BuildId;
 
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, flag};
 use crate::input::Input;
 use crate::{Failure, output};
 
@@ -17,23 +17,19 @@ pub struct Options {
 
 ferf_args::shares!(Options, input: Input);
 
+type O = Opt<Options>;
+
 pub static COMMAND: Command<Options> = Command {
     name: "buildid-list",
     usage: "[<options>]",
     options: &[
         &Input::file_options(),
         &[
-            Opt::flag("with-hits", "list only binaries that samples fell in", |o: &mut Options, on| {
-                o.with_hits = on
-            })
-            .short('H'),
-            Opt::flag("kernel", "print the running kernel's build id", |o: &mut Options, on| o.kernel = on)
-                .short('k'),
-            Opt::flag("verbose", "say where the build ids came from", |o: &mut Options, on| {
-                o.input.verbosity = on.into()
-            })
-            .short('v'),
-            Opt::lacking("kernel-maps", "ferf does not list the running kernel's mappings").short('m'),
+            flag!("with-hits", with_hits, "list only binaries that samples fell in").short('H'),
+            flag!("kernel", kernel, "print the running kernel's build id").short('k'),
+            O::flag("verbose", "say where the build ids came from", |o, on| o.input.verbosity = on.into())
+                .short('v'),
+            O::lacking("kernel-maps", "ferf does not list the running kernel's mappings").short('m'),
         ],
     ],
     examples: &[

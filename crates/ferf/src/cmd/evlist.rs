@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use ferf_table::events::{self, RecordedStyle};
 use ferf_text::header::Described;
 
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, flag};
 use crate::input::Input;
 use crate::{Failure, output};
 
@@ -17,21 +17,18 @@ pub struct Options {
 
 ferf_args::shares!(Options, input: Input);
 
+type O = Opt<Options>;
+
 pub static COMMAND: Command<Options> = Command {
     name: "evlist",
     usage: "[<options>]",
     options: &[
         &Input::file_options(),
         &[
-            Opt::flag("verbose", "print every attribute", |o: &mut Options, on| o.style.verbose = on)
-                .short('v'),
-            Opt::flag("freq", "print the sampling frequency or period", |o: &mut Options, on| {
-                o.style.frequency = on
-            })
-            .short('F'),
-            Opt::flag("group", "print events in their groups", |o: &mut Options, on| o.style.groups = on)
-                .short('g'),
-            Opt::flag("trace-fields", "print the fields of tracepoints", |o, on| o.style.trace_fields = on),
+            flag!("verbose", style.verbose, "print every attribute").short('v'),
+            flag!("freq", style.frequency, "print the sampling frequency or period").short('F'),
+            flag!("group", style.groups, "print events in their groups").short('g'),
+            flag!("trace-fields", style.trace_fields, "print the fields of tracepoints"),
         ],
     ],
     examples: &[("ferf evlist -v -i run.data", "see exactly how each event was recorded")],

@@ -11,7 +11,7 @@ use ferf_data::Endian;
 use ferf_data::feature::id;
 use ferf_record::inject::{self, CopyError, Library};
 
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, flag};
 use crate::input::Input;
 use crate::{Failure, interrupt, output};
 
@@ -34,16 +34,13 @@ pub static COMMAND: Command<Options> = Command {
     options: &[
         &Input::file_options(),
         &[
-            O::flag("jit", "write each function of the jitdump files as a library, and map it", |o, on| {
-                o.jit = on
-            })
-            .short('j'),
+            flag!("jit", jit, "write each function of the jitdump files as a library, and map it").short('j'),
             O::value("output", "file", "the new recording (default: a pipe to standard output)", |o, v| {
                 o.output = Some(v.path()).filter(|path| path != Path::new("-"));
                 Ok(())
             })
             .short('o'),
-            O::flag("verbose", "say how many functions were injected", |o, on| o.verbose = on).short('v'),
+            flag!("verbose", verbose, "say how many functions were injected").short('v'),
             O::lacking("build-ids", ONLY_JIT).short('b'),
             O::lacking("buildid-all", ONLY_JIT),
             O::lacking("mmap2-buildids", ONLY_JIT).short('B'),

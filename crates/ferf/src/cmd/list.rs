@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ferf_record::{Catalog, Class, Listed};
 use ferf_table::events::{self, CatalogStyle};
 
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, flag};
 use crate::{Failure, output};
 
 #[derive(Default)]
@@ -18,30 +18,26 @@ pub struct Config {
 
 const NO_TABLES: &str = "ferf keeps only the name, code and short description of a vendor's event";
 
+type O = Opt<Config>;
+
 pub static COMMAND: Command<Config> = Command {
     name: "list",
     usage: "[<options>] [hw|sw|cache|pmu|tracepoint|<pattern>]...",
     options: &[&[
-        Opt::flag("raw-dump", "print only the names, on one line", |c: &mut Config, on| {
-            c.style.names_only = on
-        }),
-        Opt::flag("details", "show the terms that a PMU's events stand for", |c, on| c.style.details = on),
-        Opt::value("unit", "pmu", "list only this PMU's events", |c, pmu| {
+        flag!("raw-dump", style.names_only, "print only the names, on one line"),
+        flag!("details", style.details, "show the terms that a PMU's events stand for"),
+        O::value("unit", "pmu", "list only this PMU's events", |c, pmu| {
             c.pmu = Some(pmu.text()?.to_owned());
             Ok(())
         }),
-        Opt::flag("desc", "describe vendors' events (default)", |c: &mut Config, on| {
-            c.style.hides_descriptions = !on
-        })
-        .short('d'),
-        Opt::lacking("long-desc", NO_TABLES).short('v'),
-        Opt::lacking("cputype", "use --unit with the PMU's name, such as cpu_atom"),
-        Opt::lacking("deprecated", NO_TABLES),
-        Opt::lacking("debug", NO_TABLES),
-        Opt::flag("json", "print a JSON array, with perf's keys", |c: &mut Config, on| c.style.is_json = on)
-            .short('j'),
-        Opt::value("output", "file", "write to this file", |c: &mut Config, path| path.store(&mut c.output))
-            .short('o'),
+        O::flag("desc", "describe vendors' events (default)", |c, on| c.style.hides_descriptions = !on)
+            .short('d'),
+        O::lacking("long-desc", NO_TABLES).short('v'),
+        O::lacking("cputype", "use --unit with the PMU's name, such as cpu_atom"),
+        O::lacking("deprecated", NO_TABLES),
+        O::lacking("debug", NO_TABLES),
+        flag!("json", style.is_json, "print a JSON array, with perf's keys").short('j'),
+        O::value("output", "file", "write to this file", |c, path| path.store(&mut c.output)).short('o'),
     ]],
     examples: &[
         ("ferf list sw pmu", "list two sorts of event"),

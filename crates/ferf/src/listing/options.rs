@@ -6,7 +6,7 @@ use ferf_script::{Settings, Switch};
 use ferf_scripting::python::skeleton;
 use ferf_session::Names;
 
-use crate::args::{Command, Opt, Value};
+use crate::args::{Command, Opt, Value, flag};
 use crate::filter;
 use crate::input::Input;
 
@@ -27,82 +27,58 @@ ferf_args::shares!(Options, input: Input, text.switch: Switch);
 
 type O = Opt<Options>;
 
+#[rustfmt::skip]
 static PRINTING: &[O] = &[
     O::value("fields", "list", "the fields to print: [hw|sw|trace|raw|break:]a,b or +a,-b", |o, v| {
         o.text.choices.apply(v.text()?)
-    })
-    .short('F'),
-    O::flag("header", "print the recording's header first", |o, on| o.text.header = on),
-    O::flag("header-only", "print only the header", |o, on| o.header_only = on),
-    O::flag("show-info", "add the machine's topology to the header", |o, on| o.text.style.full_header = on)
-        .short('I'),
-    O::flag("ns", "print times to the nanosecond", |o, on| o.text.style.nanoseconds = on),
-    O::flag("reltime", "count times from the first event", |o, on| o.text.relative_time = on),
-    O::flag("deltatime", "count times from the previous event", |o, on| o.text.delta_time = on),
-    O::flag("Latency", "narrow the name and CPU columns", |o, on| o.text.style.latency = on).short('L'),
-    O::flag("show-kernel-path", "print the file behind [kernel.kallsyms]", |o, on| {
-        o.text.style.kernel_path = on
-    }),
-    O::flag("dump-raw-trace", "also dump every record", |o, on| o.text.style.dump = on).short('D'),
-    O::flag("dump-unsorted-raw-trace", "the same, in the order of the file", |o, on| {
-        o.text.style.dump_unsorted = on
-    }),
+    }).short('F'),
+    flag!("header", text.header, "print the recording's header first"),
+    flag!("header-only", header_only, "print only the header"),
+    flag!("show-info", text.style.full_header, "add the machine's topology to the header").short('I'),
+    flag!("ns", text.style.nanoseconds, "print times to the nanosecond"),
+    flag!("reltime", text.relative_time, "count times from the first event"),
+    flag!("deltatime", text.delta_time, "count times from the previous event"),
+    flag!("Latency", text.style.latency, "narrow the name and CPU columns").short('L'),
+    flag!("show-kernel-path", text.style.kernel_path, "print the file behind [kernel.kallsyms]"),
+    flag!("dump-raw-trace", text.style.dump, "also dump every record").short('D'),
+    flag!("dump-unsorted-raw-trace", text.style.dump_unsorted, "the same, in the order of the file"),
 ];
 
+#[rustfmt::skip]
 static SCRIPTS: &[O] = &[
-    O::value(
-        "script",
-        "file",
-        "give the events to this Python script, with the arguments that follow",
-        |o, v| v.store(&mut o.script),
-    )
-    .short('s'),
+    O::value("script", "file",
+        "give the events to this Python script, with the arguments that follow", |o, v| v.store(&mut o.script)).short('s'),
     O::value("gen-script", "python", "write perf-script.py, with a handler for each tracepoint", |o, v| {
         skeleton::file_for(v.text()?).map(|file| o.skeleton = Some(file))
-    })
-    .short('g'),
+    }).short('g'),
 ];
 
+#[rustfmt::skip]
 static STACKS: &[O] = &[
-    O::flag("hide-call-graph", "print only the sampled address, not its stack", |o, on| {
-        o.text.style.hides_stacks = on
-    })
-    .short('G'),
+    flag!("hide-call-graph", text.style.hides_stacks, "print only the sampled address, not its stack").short('G'),
     O::value("stop-bt", "list", "end each stack at these symbols", |o, v| {
         Names::parse(v.bytes()).map(|names| o.text.style.stop_at = names)
     })
     .or_unset(|o| o.text.style.stop_at = Names::default()),
-    O::flag("full-source-path", "print the whole path of a source file", |o, on| {
-        o.text.style.full_source_path = on
-    }),
-    O::flag("stitch-lbr", "deepen LBR call stacks with those of earlier samples", |o, on| {
-        o.text.stitches_lbr = on
-    }),
-    O::flag("merge-callchains", "join deferred user frames to their samples (default)", |o, on| {
-        o.input.session.joins_deferred_frames = on;
-    }),
+    flag!("full-source-path", text.style.full_source_path, "print the whole path of a source file"),
+    flag!("stitch-lbr", text.stitches_lbr, "deepen LBR call stacks with those of earlier samples"),
+    flag!("merge-callchains", input.session.joins_deferred_frames,
+        "join deferred user frames to their samples (default)"),
 ];
 
+#[rustfmt::skip]
 static EVENTS: &[O] = &[
-    O::flag("show-task-events", "print forks, exits and name changes", |o, on| o.text.sideband.task = on),
-    O::flag("show-mmap-events", "print mappings", |o, on| o.text.sideband.mmap = on),
-    O::flag("show-switch-events", "print context switches", |o, on| o.text.sideband.switch = on),
-    O::flag("show-namespace-events", "print namespaces", |o, on| o.text.sideband.namespace = on),
-    O::flag("show-cgroup-events", "print cgroups", |o, on| o.text.sideband.cgroup = on),
-    O::flag("show-lost-events", "print where the recorder fell behind", |o, on| o.text.sideband.lost = on),
-    O::flag(
-        "show-round-events",
-        "print the recorder's rounds, and all else in the order of the file",
-        |o, on| {
-            o.text.sideband.round = on;
-        },
-    ),
-    O::flag("show-bpf-events", "print BPF programs and their symbols", |o, on| o.text.sideband.bpf = on),
-    O::flag("show-text-poke-events", "print changes to kernel code", |o, on| o.text.sideband.text_poke = on),
-    O::flag("show-all-events", "print every side-band event, in time order", |o, on| {
-        o.text.sideband.all = on
-    })
-    .ours(),
+    flag!("show-task-events", text.sideband.task, "print forks, exits and name changes"),
+    flag!("show-mmap-events", text.sideband.mmap, "print mappings"),
+    flag!("show-switch-events", text.sideband.switch, "print context switches"),
+    flag!("show-namespace-events", text.sideband.namespace, "print namespaces"),
+    flag!("show-cgroup-events", text.sideband.cgroup, "print cgroups"),
+    flag!("show-lost-events", text.sideband.lost, "print where the recorder fell behind"),
+    flag!("show-round-events", text.sideband.round,
+        "print the recorder's rounds, and all else in the order of the file"),
+    flag!("show-bpf-events", text.sideband.bpf, "print BPF programs and their symbols"),
+    flag!("show-text-poke-events", text.sideband.text_poke, "print changes to kernel code"),
+    flag!("show-all-events", text.sideband.all, "print every side-band event, in time order").ours(),
 ];
 
 impl Options {
@@ -154,7 +130,7 @@ static LIBRARIES: &[O] = &[
         o.dlargs.push(v.bytes().to_vec());
         Ok(())
     }),
-    O::flag("list-dlfilters", "list the libraries here and among perf's", |o, on| o.lists_dlfilters = on),
+    flag!("list-dlfilters", lists_dlfilters, "list the libraries here and among perf's"),
 ];
 
 const NO_SCRIPTS: &str = "ferf has no scripts of its own; run one with -s";

@@ -7,7 +7,7 @@ use ferf_report::Pattern;
 use ferf_script::Switch;
 use ferf_table::Settings;
 
-use crate::args::{Command, Opt, Value};
+use crate::args::{Command, Opt, Value, flag, value};
 use crate::elapsed::Elapsed;
 use crate::filter;
 use crate::input::Input;
@@ -98,104 +98,61 @@ pub fn set_separator(options: &mut Options, value: Value) -> Result<(), String> 
     Ok(())
 }
 
+#[rustfmt::skip]
 pub static COLUMNS: &[O] = &[
-    O::value(
-        "sort",
-        "keys",
+    value!("sort", "keys", table.sort, |v| Ok(Some(v.text()?.into())),
         "what tells entries apart (default: comm,dso,symbol); +KEYS adds to the default.\n\
          Also pid, tgid, cpu, socket, srcline, srcfile, symoff, addr, parent, time, cgroup,\n\
-         trace, a tracepoint's fields, and more with -b and --mem-mode",
-        |o, v| v.text().map(|keys| o.table.sort = Some(keys.to_owned())),
-    )
-    .short('s'),
-    O::value(
-        "fields",
-        "keys",
-        "the columns: any key, overhead, overhead_children, sample, period",
-        |o, v| v.text().map(|keys| o.table.fields = Some(keys.to_owned())),
-    )
-    .short('F'),
-    O::flag("hierarchy", "print a level for each key; implies --stdio and --no-children", |o, on| {
-        o.table.is_hierarchy = on
-    })
-    .short('H'),
-    O::flag("show-nr-samples", "add a column with the number of samples", |o, on| o.table.shows_samples = on)
-        .short('n'),
-    O::flag("show-total-period", "add a column with the sum of periods", |o, on| o.table.shows_period = on),
-    O::flag("show-cpu-utilization", "add columns for kernel and user mode", |o, on| o.table.shows_modes = on),
-    O::flag("latency", "sort by wall time; needs --switch-events when recording", |o, on| {
-        o.table.prefers_latency = on
-    }),
+         trace, a tracepoint's fields, and more with -b and --mem-mode").short('s'),
+    value!("fields", "keys", table.fields, |v| Ok(Some(v.text()?.into())),
+        "the columns: any key, overhead, overhead_children, sample, period").short('F'),
+    flag!("hierarchy", table.is_hierarchy, "print a level for each key; implies --stdio and --no-children").short('H'),
+    flag!("show-nr-samples", table.shows_samples, "add a column with the number of samples").short('n'),
+    flag!("show-total-period", table.shows_period, "add a column with the sum of periods"),
+    flag!("show-cpu-utilization", table.shows_modes, "add columns for kernel and user mode"),
+    flag!("latency", table.prefers_latency, "sort by wall time; needs --switch-events when recording"),
     O::value("column-widths", "list", "fix the widths of the columns; 0 leaves one alone", |o, v| {
         let widths = v.text()?.split(',').map(|width| Value::of(width).number::<u16>().map(usize::from));
         widths.collect::<Result<_, _>>().map(|widths| o.table.widths = widths)
-    })
-    .short('w'),
+    }).short('w'),
     O::value("field-separator", "text", "put this between columns", set_separator).short('t'),
-    O::flag("raw-trace", "give a tracepoint's fields a column each, as plain values", |o, on| {
-        o.table.raw_trace = on
-    }),
-    O::flag("ns", "print times to the nanosecond", |o, on| o.table.nanoseconds = on),
-    O::value("time-quantum", "time", "the step of --sort time (default: 100ms)", |o, v| {
-        nanoseconds(v).map(|time| o.table.time_quantum = time)
-    }),
-    O::flag("full-source-path", "print the whole path of a source file", |o, on| {
-        o.table.full_source_path = on
-    }),
-    O::flag("group", "show a group's events side by side; all events, if none are grouped", |o, on| {
-        o.table.groups = Some(on)
-    }),
-    O::value("group-sort-idx", "n", "sort a group by this member, from 0", |o, v| {
-        v.number().map(|member| o.table.group_member = member)
-    }),
-    O::flag("skip-empty", "leave out events without samples (default)", |o, on| o.table.skips_empty = on),
-    O::flag("branch-stack", "count branches rather than samples (default if recorded with -b)", |o, on| {
-        o.table.branches = Some(on)
-    })
-    .short('b'),
-    O::flag("mem-mode", "weigh samples by the latency of their memory access", |o, on| o.table.memory = on),
+    flag!("raw-trace", table.raw_trace, "give a tracepoint's fields a column each, as plain values"),
+    flag!("ns", table.nanoseconds, "print times to the nanosecond"),
+    value!("time-quantum", "time", table.time_quantum, nanoseconds, "the step of --sort time (default: 100ms)"),
+    flag!("full-source-path", table.full_source_path, "print the whole path of a source file"),
+    flag!("group", table.groups, "show a group's events side by side; all events, if none are grouped"),
+    value!("group-sort-idx", "n", table.group_member, |v| v.number(), "sort a group by this member, from 0"),
+    flag!("skip-empty", table.skips_empty, "leave out events without samples (default)"),
+    flag!("branch-stack", table.branches, "count branches rather than samples (default if recorded with -b)").short('b'),
+    flag!("mem-mode", table.memory, "weigh samples by the latency of their memory access"),
 ];
 
+#[rustfmt::skip]
 pub static TREES: &[O] = &[
-    O::value(
-        "call-graph",
-        "style",
+    O::value("call-graph", "style",
         "graph|fractal|flat|folded|none, least percent, most branches, caller|callee,\n\
          function|address|srcline, percent|period|count (default: graph,0.5,caller)",
-        |o, v| o.table.trees.parse(v.text()?),
-    )
-    .short('g')
+        |o, v| o.table.trees.parse(v.text()?)).short('g')
     .or_value("graph,0.5,caller,function,percent")
     .or_unset(|o| o.table.trees.turn_off()),
-    O::flag("children", "also count what a function calls (default)", |o, on| o.table.children = on),
-    O::flag("inverted", "start trees at the outermost caller", |o, on| o.table.is_inverted = on).short('G'),
-    O::flag("stitch-lbr", "deepen LBR call stacks with those of earlier samples", |o, on| {
-        o.table.stitches_lbr = on
-    }),
+    flag!("children", table.children, "also count what a function calls (default)"),
+    flag!("inverted", table.is_inverted, "start trees at the outermost caller").short('G'),
+    flag!("stitch-lbr", table.stitches_lbr, "deepen LBR call stacks with those of earlier samples"),
     O::value("parent", "regex", "add a column with the first function in the stack that matches", |o, v| {
         Pattern::new(v.text()?).map(|pattern| o.table.parent = Some(pattern))
-    })
-    .short('p'),
-    O::flag("exclude-other", "only samples that have such a parent", |o, on| o.table.needs_parent = on)
-        .short('x'),
+    }).short('p'),
+    flag!("exclude-other", table.needs_parent, "only samples that have such a parent").short('x'),
     O::value("ignore-callees", "regex", "give these functions the samples of all that they call", |o, v| {
         Pattern::new(v.text()?).map(|pattern| o.table.absorbing = Some(pattern))
     }),
 ];
 
+#[rustfmt::skip]
 pub static FILTERS: &[O] = &[
-    O::value("", "list", "the same as --dsos", |o, v| {
-        filter::names(v).map(|names| o.input.filter.dsos = names)
-    })
-    .short('d'),
-    O::value("symbol-filter", "text", "only symbols that contain this", |o, v| {
-        o.table.symbol_filter = Some(v.bytes().to_vec());
-        Ok(())
-    }),
-    O::flag("hide-unresolved", "only samples and frames that have a symbol", |o, on| {
-        o.table.hides_unresolved = on
-    })
-    .short('U'),
+    value!("", "list", input.filter.dsos, filter::names, "the same as --dsos").short('d'),
+    value!("symbol-filter", "text", table.symbol_filter, |v| Ok(Some(v.bytes().into())),
+        "only symbols that contain this"),
+    flag!("hide-unresolved", table.hides_unresolved, "only samples and frames that have a symbol").short('U'),
     O::value("percent-limit", "percent", "only entries and calls with at least this share", |o, v| {
         let percent: f32 = Value::of(v.text()?.trim_end_matches('%')).number()?;
         o.table.percent_limit = percent;
@@ -215,31 +172,19 @@ pub static FILTERS: &[O] = &[
     ),
 ];
 
+#[rustfmt::skip]
 pub static OUTPUTS: &[O] = &[
-    O::flag("stdio", "print the report, even on a terminal", |o, on| o.is_stdio = on),
+    flag!("stdio", is_stdio, "print the report, even on a terminal"),
     O::flag("tui", "open the browser (default on a terminal)", |o, on| o.is_stdio = !on),
-    O::flag("lines", "rank source lines, with inlined code at the line that calls it", |o, on| {
-        o.shows_lines = on
-    })
-    .ours(),
-    O::flag(
-        "wakers",
-        "add up waiting by the stack that waited and the stack that ended the wait",
-        |o, on| o.shows_wakers = on,
-    )
-    .ours(),
-    O::flag(
-        "summary",
-        "say in a few lines where the elapsed time went, and how far to trust that",
-        |o, on| o.shows_summary = on,
-    )
-    .ours(),
-    O::flag("json", "print that summary as JSON", |o, on| o.is_json = on).ours(),
-    O::flag("stats", "only count the records of each kind", |o, on| o.stats = on),
-    O::flag("header", "print the recording's header first", |o, on| o.header = on),
-    O::flag("header-only", "print only the header", |o, on| o.header_only = on),
-    O::flag("show-info", "add the machine's topology to the header", |o, on| o.full_header = on).short('I'),
-    O::flag("quiet", "print only the entries", |o, on| o.table.quiet = on).short('q'),
+    flag!("lines", shows_lines, "rank source lines, with inlined code at the line that calls it").ours(),
+    flag!("wakers", shows_wakers, "add up waiting by the stack that waited and the stack that ended the wait").ours(),
+    flag!("summary", shows_summary, "say in a few lines where the elapsed time went, and how far to trust that").ours(),
+    flag!("json", is_json, "print that summary as JSON").ours(),
+    flag!("stats", stats, "only count the records of each kind"),
+    flag!("header", header, "print the recording's header first"),
+    flag!("header-only", header_only, "print only the header"),
+    flag!("show-info", full_header, "add the machine's topology to the header").short('I'),
+    flag!("quiet", table.quiet, "print only the entries").short('q'),
 ];
 
 const ONE_READER: &str = "ferf runs no other program to read debug data";
@@ -271,7 +216,7 @@ pub static COMMAND: Command<Options> = Command {
     options: &[
         &Input::file_options(),
         OUTPUTS,
-        &[O::flag("dump-raw-trace", "dump every record, then count them", |o, on| o.dumps = on).short('D')],
+        &[flag!("dump-raw-trace", dumps, "dump every record, then count them").short('D')],
         COLUMNS,
         TREES,
         &Elapsed::options(),

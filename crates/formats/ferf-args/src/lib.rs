@@ -46,6 +46,25 @@ macro_rules! shares {
     )+};
 }
 
+/// An option that sets one field, to its truth or to `Some` of it. The caller names its type of option `O`.
+#[macro_export]
+macro_rules! flag {
+    ($long:literal, $($field:ident).+, $help:literal) => {
+        O::flag($long, $help, |options, on| options.$($field).+ = on.into())
+    };
+}
+
+/// An option whose value `parse` turns into one field. The caller names its type of option `O`.
+#[macro_export]
+macro_rules! value {
+    ($long:literal, $name:literal, $($field:ident).+, $parse:expr, $help:literal) => {
+        O::value($long, $name, $help, |options, value| {
+            let parse: fn($crate::Value) -> Result<_, String> = $parse;
+            parse(value).map(|parsed| options.$($field).+ = parsed)
+        })
+    };
+}
+
 /// A command's name, help and options. `C` is what the options fill in.
 pub struct Command<C: 'static> {
     pub name: &'static str,

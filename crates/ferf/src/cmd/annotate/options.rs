@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use ferf_text::annotation::Figure;
 
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, flag};
 use crate::input::Input;
 use crate::showing::Showing;
 use crate::{Failure, filter};
@@ -57,18 +57,16 @@ const OPTIONS: &[O] = &[
     O::flag("show-total-period", "add up periods instead of shares", |o, on| {
         o.showing.style.figure = if on { Figure::Period } else { Figure::Percent }
     }),
-    O::flag("print-line", "name the line of each costly instruction, and sum those up first", |o, on| {
-        o.showing.style.shows_locations = on
-    }).short('l'),
-    O::flag("full-paths", "do not shorten paths", |o, on| o.showing.style.full_paths = on).short('P'),
-    O::flag("group", "show the events side by side (default for a recorded group)", |o, on| o.groups = Some(on)),
+    flag!("print-line", showing.style.shows_locations, "name the line of each costly instruction, and sum those up first").short('l'),
+    flag!("full-paths", showing.style.full_paths, "do not shorten paths").short('P'),
+    flag!("group", groups, "show the events side by side (default for a recorded group)"),
     O::value("percent-limit", "percent", "leave out the functions that have less", |o, v| {
         v.number().map(|percent| o.least_percent = percent)
     }),
-    O::flag("skip-missing", "leave out the functions whose code is not at hand", |o, on| o.skips_missing = on),
-    O::flag("skip-empty", "give no column to an event without samples", |o, on| o.skips_empty = on),
-    O::flag("quiet", "print no warnings", |o, on| o.quiet = on).short('q'),
-    O::flag("ignore-vmlinux", "use no vmlinux outside the build-id cache", |o, on| o.input.session.search.ignore_vmlinux = on),
+    flag!("skip-missing", skips_missing, "leave out the functions whose code is not at hand"),
+    flag!("skip-empty", skips_empty, "give no column to an event without samples"),
+    flag!("quiet", quiet, "print no warnings").short('q'),
+    flag!("ignore-vmlinux", input.session.search.ignore_vmlinux, "use no vmlinux outside the build-id cache"),
     O::lacking("modules", "modules' symbols are always read").short('m'),
     O::lacking("dump-raw-trace", "use `ferf script -D`").short('D'),
     O::lacking("gtk", "`ferf flamegraph` writes a page with source and instructions"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Failure;
-use crate::args::{Command, Opt};
+use crate::args::{Command, Opt, flag};
 use crate::input::Input;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,8 +46,8 @@ const OPTIONS: &[O] = &[
     }).short('r'),
     O::value("warm-up", "n", "run each command this often first, uncounted (default: 1)", |o, v| v.number().map(|runs| o.warm_ups = runs)),
     O::value("freq", "hertz", "samples each second (default: 1999)", |o, v| v.number().map(|hertz| o.hertz = hertz)).short('F'),
-    O::flag("wall", "compare where threads wait too", |o, on| o.input.elapsed.wall = on),
-    O::flag("runtimes", "have Python, Node, the JVM and .NET name their code (default)", |o, on| o.prepares_runtimes = on),
+    flag!("wall", input.elapsed.wall, "compare where threads wait too"),
+    flag!("runtimes", prepares_runtimes, "have Python, Node, the JVM and .NET name their code (default)"),
     O::value("keep", "dir", "keep the recordings, as bundles; with one command, only make such a baseline", |o, v| v.store(&mut o.keep)),
     O::value("fail-above", "percent", "exit with 1 if the elapsed time surely grew by more than this", |o, v| {
         let percent = v.text()?.trim_end_matches('%').parse().ok().filter(|percent: &f64| percent.is_finite() && *percent >= 0.0);
@@ -56,7 +56,7 @@ const OPTIONS: &[O] = &[
     O::flag("json", "print JSON", |o, on| o.format = if on { Format::Json } else { Format::Text }),
     O::flag("markdown", "print Markdown, for a pull request", |o, on| o.format = if on { Format::Markdown } else { Format::Text }),
     O::value("output", "file.html", "also write a page, in which only real changes are coloured", |o, v| v.store(&mut o.page)).short('o'),
-    O::flag("force", "read recordings that another user owns", |o, on| o.input.force = on).short('f'),
+    flag!("force", input.force, "read recordings that another user owns").short('f'),
 ];
 
 pub static COMMAND: Command<Options> = Command {

@@ -7,7 +7,7 @@ use ferf_compare::diff::Key;
 use ferf_session::Times;
 use ferf_table::diff::{Compute, Settings};
 
-use crate::args::{Command, Opt, Value};
+use crate::args::{Command, Opt, Value, flag};
 use crate::input::Input;
 use crate::{Failure, filter};
 
@@ -63,9 +63,9 @@ type O = Opt<Options>;
 const OPTIONS: &[O] = &[
     O::value("compute", "method", "delta-abs (default), delta, ratio or wdiff:W1,W2", |o, v| compute(v).map(|it| o.table.compute = it)).short('c'),
     O::value("sort", "keys", "what a line stands for: pid, comm, dso, symbol, cpu, srcline (default: dso,symbol)", |o, v| keys(v).map(|it| o.table.keys = it)).short('s'),
-    O::flag("baseline-only", "only what has a match in the baseline", |o, on| o.table.is_baseline_only = on).short('b'),
-    O::flag("period", "show the periods too", |o, on| o.table.shows_periods = on).short('p'),
-    O::flag("formula", "show how each figure is computed", |o, on| o.table.shows_formula = on).short('F'),
+    flag!("baseline-only", table.is_baseline_only, "only what has a match in the baseline").short('b'),
+    flag!("period", table.shows_periods, "show the periods too").short('p'),
+    flag!("formula", table.shows_formula, "show how each figure is computed").short('F'),
     O::value("order", "n", "sort by this recording's column (default: 1); 0 is the baseline", |o, v| v.number().map(|it| o.table.order = it)).short('o'),
     O::value("percentage", "base", "with filters: absolute (default) or relative", |o, v| match v.text()? {
         base @ ("absolute" | "relative") => {
@@ -94,8 +94,8 @@ const OPTIONS: &[O] = &[
     }),
     O::value("pid", "list", "only these processes", |o, v| filter::ids(v).map(|it| o.input.filter.pids = it)),
     O::value("tid", "list", "only these threads", |o, v| filter::ids(v).map(|it| o.input.filter.tids = it)),
-    O::flag("force", "read recordings that another user owns", |o, on| o.input.force = on).short('f'),
-    O::flag("quiet", "print no headers and no warnings", |o, on| o.table.quiet = on).short('q'),
+    flag!("force", input.force, "read recordings that another user owns").short('f'),
+    flag!("quiet", table.quiet, "print no headers and no warnings").short('q'),
     O::lacking("dump-raw-trace", "use `ferf script -D`").short('D'),
     O::lacking("modules", "modules' symbols are always read").short('m'),
     O::lacking("cycles-hist", "ferf does not compare blocks of branch records"),

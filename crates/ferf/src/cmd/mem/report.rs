@@ -7,7 +7,7 @@ use ferf_session::stack::{Engine, Policy};
 
 use super::summary;
 use crate::Failure;
-use crate::args::{Applied, Command, Opt, Value};
+use crate::args::{Applied, Command, Opt, Value, flag};
 use crate::filter;
 use crate::input::Input;
 use crate::output::Stdout;
@@ -25,19 +25,13 @@ fn set_type(options: &mut Options, value: Value) -> Applied {
 
 type O = Opt<Options>;
 
+#[rustfmt::skip]
 static OWN: &[O] = &[
-    O::flag("summary", "levels, latencies and contended cache lines, on one screen", |o, on| {
-        o.accesses.sums_up = on
-    })
-    .ours(),
-    O::flag("dump-raw-samples", "print each sample on a line", |o, on| o.accesses.dumps = on).short('D'),
-    O::value("type", "list", "what was recorded: load, store or both; stores have no latency", set_type)
-        .short('t'),
-    O::flag("phys-data", "add a column with the physical address", |o, on| o.accesses.physical = on)
-        .short('p'),
-    O::flag("data-page-size", "add a column with the size of the data's page", |o, on| {
-        o.accesses.page_size = on
-    }),
+    flag!("summary", accesses.sums_up, "levels, latencies and contended cache lines, on one screen").ours(),
+    flag!("dump-raw-samples", accesses.dumps, "print each sample on a line").short('D'),
+    O::value("type", "list", "what was recorded: load, store or both; stores have no latency", set_type).short('t'),
+    flag!("phys-data", accesses.physical, "add a column with the physical address").short('p'),
+    flag!("data-page-size", accesses.page_size, "add a column with the size of the data's page"),
     O::value("", "text", "the same as --field-separator", options::set_separator).short('x'),
     O::lacking("type-profile", "ferf does not find the types of data").short('T'),
 ];

@@ -9,7 +9,7 @@ use ferf_stat::{Grouping, Settings};
 use ferf_table::counts::Style;
 
 use crate::Failure;
-use crate::args::{Applied, Command, Opt, Value};
+use crate::args::{Applied, Command, Opt, Value, flag, value};
 
 #[derive(Default)]
 pub struct Options {
@@ -29,21 +29,6 @@ pub struct Options {
 }
 
 type O = Opt<Options>;
-
-macro_rules! flag {
-    ($long:literal, $($field:ident).+, $help:literal) => {
-        O::flag($long, $help, |options, on| options.$($field).+ = on.into())
-    };
-}
-
-macro_rules! value {
-    ($long:literal, $name:literal, $($field:ident).+, $parse:expr, $help:literal) => {
-        O::value($long, $name, $help, |options, value| {
-            let parse: fn(Value) -> Result<_, String> = $parse;
-            parse(value).map(|parsed| options.$($field).+ = parsed)
-        })
-    };
-}
 
 macro_rules! grouping {
     ($long:literal, $grouping:ident, $help:literal) => {

@@ -12,8 +12,6 @@ pub mod address {
 /// The indices of counter packets. Each counts cycles.
 pub mod counter {
     pub const TOTAL_LATENCY: u8 = 0;
-    pub const ISSUE_LATENCY: u8 = 1;
-    pub const TRANSLATION_LATENCY: u8 = 2;
 }
 
 /// A run of padding counts as packets of at most this many bytes.
