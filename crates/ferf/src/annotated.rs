@@ -1,43 +1,47 @@
-//! A recording, read for its instructions and lines.
+//! The view of a reading by instruction and line.
 
-use ferf_annotate::{Collected, Costs, Needs, Sources};
+use ferf_annotate::{Costs, Sources};
 use ferf_data::attr::flag;
-use ferf_session::Summary;
-use ferf_session::stack::Tally;
+use ferf_profile::{Detail, Profile, Reading};
+use ferf_symbols::Search;
 use ferf_terminal::Annotator;
 use ferf_text::annotation::{Events, Style};
 
 use crate::Failure;
 use crate::input::Input;
+use crate::profile::{self, Extra, Read};
 use crate::showing::Showing;
 
 pub struct Annotated {
     pub costs: Costs,
     pub sources: Sources,
-    pub summary: Summary,
-    pub tally: Tally,
 }
 
 impl Annotated {
-    pub fn read(input: &Input, showing: &Showing, needs: Needs) -> Result<Annotated, Failure> {
-        let session = input.session()?;
-        let sources = Sources::new(showing.search.clone(), session.search().clone());
-        let Collected { costs, summary, tally, result } = Costs::collect(session, needs, input.policy);
-        result?;
-        Ok(Annotated { costs, sources, summary, tally })
+    /// `search` is where the profile's binaries were looked for.
+    pub fn of(profile: &Profile, search: Search, showing: &Showing) -> Annotated {
+        Annotated { costs: Costs::of(profile), sources: Sources::new(showing.search.clone(), search) }
     }
 
-    /// The events that have samples, alone or in the groups that `report` would make.
-    pub fn events(&self, wants_groups: Option<bool>, skips_empty: bool) -> Vec<Events> {
-        let (header, names) = (&self.summary.header, ferf_text::event::event_names(&self.summary));
-        let has_samples = |&event: &usize| self.costs.all.of(event).samples != 0;
-        let mut groups = ferf_table::groups(header, &names, wants_groups);
+    /// `detail` has either instructions or lines.
+    pub fn read(input: &Input, showing: &Showing, detail: Detail) -> Result<(Annotated, Reading), Failure> {
+        let mut input = input.clone();
+        // A function's own line for inlined code is that of the call, which only the inlined frames have.
+        input.policy.inlines = true;
+        let Read { reading, search, .. } = profile::read(&input, detail, Extra::Nothing)?;
+        Ok((Annotated::of(&reading.profile, search, showing), reading))
+    }
+
+    /// The measures that have samples, alone or in the groups that `report` would make.
+    pub fn events(&self, profile: &Profile, wants_groups: Option<bool>, skips_empty: bool) -> Vec<Events> {
+        let has_samples = |&event: &usize| self.costs.all.of(event).count != 0;
+        let mut groups = ferf_table::groups(profile, wants_groups);
         groups.retain(|group| group.events.iter().any(has_samples));
         let describe = |mut group: ferf_table::Group| {
             group.events.retain(|event| !skips_empty || has_samples(event));
-            let attr = &header.events[group.events[0]].attr;
-            let hertz = attr.has(flag::FREQ).then_some(attr.sample_period);
-            Events { name: group.title(&names, |_| true), indices: group.events, hertz }
+            let attr = profile.is_of_samples().then(|| &profile.header().events[group.events[0]].attr);
+            let hertz = attr.filter(|attr| attr.has(flag::FREQ)).map(|attr| attr.sample_period);
+            Events { name: group.title(profile, |_| true), indices: group.events, hertz }
         };
         groups.into_iter().map(describe).collect()
     }

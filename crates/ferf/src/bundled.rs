@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ferf_annotate::{Listing, Needs, Sources, Syntax};
+use ferf_annotate::{Listing, Sources, Syntax};
 
 use crate::annotated::Annotated;
 use crate::input::Input;
@@ -13,8 +13,8 @@ use crate::{Failure, output};
 /// The files of the functions that a recording's samples touch: each one's name among a bundle's binaries, and its
 /// path now. One that has changed since the build is left out.
 pub fn sources_of(recording: &Path) -> Result<BTreeMap<PathBuf, PathBuf>, Failure> {
-    let Annotated { costs, sources, .. } =
-        &Annotated::read(&Input::trusted(recording), &Showing::default(), Needs::Lines)?;
+    let (Annotated { costs, sources }, _) =
+        &Annotated::read(&Input::trusted(recording), &Showing::default(), ferf_profile::Detail::LINES)?;
     let (mut files, mut changed) = (BTreeMap::new(), BTreeMap::new());
     for function in costs.functions.iter().filter(|function| function.lines.keys().any(Option::is_some)) {
         let listing = Listing::of(costs, function, Syntax::default(), true);

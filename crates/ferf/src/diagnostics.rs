@@ -1,12 +1,16 @@
 //! What standard error hears about a run: losses always, and with `-v` where things came from.
 
-use ferf_data::attr::flag;
-use ferf_data::feature::{FileBuildId, id};
-use ferf_data::{Header, Loss, kind};
-use ferf_session::Summary;
-use ferf_session::stack::Tally;
+use std::io::{IsTerminal, Write};
 
-use crate::output::{tell, warn};
+use ferf_data::feature::{FileBuildId, id};
+use ferf_data::{Header, kind};
+use ferf_session::Summary;
+use ferf_session::stack::{Cut, Tally};
+use ferf_symbols::Download;
+use ferf_text::doubts::{Sentence, missing_detail};
+use ferf_verdict::Doubt;
+
+use crate::output::{advise, tell, warn};
 
 /// For `-v`, before the first record.
 pub fn describe_header(header: &Header) {
@@ -31,11 +35,24 @@ pub fn conclude(summary: &Summary, verbose: bool) {
         describe_sources(summary);
     }
     summary.notices().into_iter().filter(|notice| notice.is_warning()).for_each(warn);
-    summary.warnings.iter().for_each(warn);
-    warn_of_losses(summary);
+    Doubt::of_records(summary).iter().map(Sentence).for_each(warn);
+    summary.trace_losses.warnings().for_each(warn);
     summary.trace_warnings.iter().for_each(warn);
     if summary.trace_errors != 0 {
         warn(format_args!("{} instruction trace errors", summary.trace_errors));
+    }
+}
+
+/// Says what the stacks lack, and what would fill each gap.
+pub fn describe_gaps(summary: &Summary, stacks: &Tally, verbose: bool) {
+    if let count @ 1.. = stacks.count(Cut::Architecture) {
+        warn(format_args!(
+            "{count} stack(s) lack their user frames: only x86 and AArch64 are unwound; record with --call-graph fp"
+        ));
+    }
+    let lines = missing_detail(summary, stacks, verbose);
+    if !lines.is_empty() {
+        advise(verbose, format_args!("some detail is missing\n  {}", lines.join("\n  ")));
     }
 }
 
@@ -100,56 +117,18 @@ fn describe_sources(summary: &Summary) {
     }
 }
 
-/// The one sentence about lost samples.
-pub fn lost(loss: Loss) -> String {
-    format!("{loss}; {}", loss.remedy())
-}
-
-/// The sentence about the programs that the kernel would not show, if there are any.
-pub fn privileged(programs: &[Vec<u8>]) -> Option<String> {
-    let names = Vec::from_iter(programs.iter().map(|name| format!("`{}`", String::from_utf8_lossy(name))));
-    (!names.is_empty()).then(|| {
-        format!(
-            "the kernel shows nothing of {} or of what it starts, since it is setuid, setgid or has file \
-             capabilities; to see it, run ferf as root with -a",
-            names.join(", ")
-        )
-    })
-}
-
-fn warn_of_losses(summary: &Summary) {
-    /// A virtual machine's timer skips a tick now and then, which is counted as a loss. This is in percent.
-    const NEGLIGIBLE: f64 = 1.0;
-    let loss = summary.loss();
-    let chunks = summary.count(kind::LOST);
-    if loss.percent() >= NEGLIGIBLE || loss.lost != 0 && chunks != 0 {
-        warn(lost(loss));
-    } else if chunks != 0 {
-        warn(format_args!(
-            "the recorder fell behind {chunks} time(s). No sample was lost, but some names or switches may be \
-             missing; record with a larger buffer (-m)"
-        ));
+/// Keeps one line of a terminal up to date while debuginfod sends a file.
+pub fn show_download(download: &Download) {
+    let mut terminal = std::io::stderr();
+    if !terminal.is_terminal() {
+        return;
     }
-    summary.trace_losses.warnings().for_each(warn);
-    for (kind, count) in summary.unknown_kinds() {
-        warn(format_args!("skipped {count} record(s) of type {kind}, which is newer than this ferf"));
+    let megabytes = |bytes: u64| format!("{:.1}", bytes as f64 / 1e6);
+    let mut line = "\r\x1b[K".to_owned();
+    if !download.is_over {
+        let name = ferf_text::harmless(download.binary.file_name().unwrap_or_default().as_encoded_bytes());
+        let total = download.total.map(|total| format!(" of {}", megabytes(total))).unwrap_or_default();
+        line += &format!("ferf: downloading files for {name}: {}{total} MB", megabytes(download.received));
     }
-    if summary.unknown_ids != 0 {
-        warn(format_args!(
-            "skipped {} record(s) of events that the header does not list",
-            summary.unknown_ids
-        ));
-    }
-    // An overwriting buffer is read backwards, so its records are late by design.
-    if summary.late_records != 0
-        && !summary.header.events.iter().any(|event| event.attr.has(flag::WRITE_BACKWARD))
-    {
-        warn(format_args!("{} event(s) were recorded out of order, and are shown so", summary.late_records));
-    }
-    if summary.map_timeouts != 0 {
-        let count = summary.map_timeouts;
-        warn(format_args!(
-            "the mappings of {count} process(es) are incomplete; record with a longer --proc-map-timeout"
-        ));
-    }
+    let _ = terminal.write_all(line.as_bytes());
 }

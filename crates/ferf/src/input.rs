@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ferf_data::{Recording, TemporaryFolder};
+use ferf_profile::Selection;
 use ferf_session::stack::{Policy, Tally};
 use ferf_session::{Checkpoint, Filter, FilterError, Options, Session, Summary};
 
 use crate::args::{Applied, Opt, Value};
-use crate::elapsed::{self, Elapsed};
-use crate::{Failure, diagnostics, gaps, output, shrinking};
+use crate::elapsed::Elapsed;
+use crate::{Failure, diagnostics, output, shrinking};
 
 /// The directory forms of bundles that are one file. Commands do not drop their large tables, which hold these too.
 static UNPACKED: Mutex<Vec<Arc<TemporaryFolder>>> = Mutex::new(Vec::new());
@@ -36,6 +37,8 @@ pub struct Input {
     /// What came before the recording, if that is the latest part of one that goes on.
     checkpoint: Option<Arc<Checkpoint>>,
     pub elapsed: Elapsed,
+    /// The only event to show. In elapsed time, it is the clock.
+    pub event: Option<String>,
     pub force: bool,
     pub session: Options,
     pub filter: Filter,
@@ -46,6 +49,8 @@ pub struct Input {
     pub policy: Policy,
     /// How often `-v` was given.
     pub verbosity: u8,
+    /// The name of the recording of each session that has been started, by this or by a copy.
+    readings: Arc<Mutex<Vec<String>>>,
 }
 
 impl Input {
@@ -75,6 +80,16 @@ impl Input {
             })
             .ours(),
         ]
+    }
+
+    /// `--event`
+    pub const fn event_option<C: AsMut<Input>>() -> [Opt<C>; 1] {
+        const HELP: &str = "only this event, with or without its modifiers";
+        [Opt::value("event", "name", HELP, |c: &mut C, v| {
+            v.text().map(|name| c.as_mut().event = Some(name.into()))
+        })
+        .short('e')
+        .ours()]
     }
 
     /// `-v`
@@ -214,11 +229,6 @@ impl Input {
         self.label.clone().unwrap_or_else(|| self.path().display().to_string())
     }
 
-    /// The same recording and filters, without `--wall` and `--critical-path`.
-    pub fn for_running_time(&self) -> Input {
-        Input { elapsed: Elapsed::default(), ..self.clone() }
-    }
-
     /// Copies a pipe to a nameless file, so that it can be opened more than once.
     pub fn keep_pipe(&mut self) -> Result<(), Failure> {
         let (path, name) = (self.path(), self.name());
@@ -239,12 +249,7 @@ impl Input {
         Ok(())
     }
 
-    /// The recording; or, if elapsed time was asked for, one that is made of it.
     pub fn open(&self) -> Result<Recording, Failure> {
-        if self.elapsed.is_asked_for() { elapsed::open(self) } else { self.open_as_recorded() }
-    }
-
-    pub fn open_as_recorded(&self) -> Result<Recording, Failure> {
         let (path, search) = (self.path(), &self.session.search);
         for (option, file) in [("vmlinux", &search.vmlinux), ("kallsyms", &search.kallsyms)] {
             if let Some(file) = file
@@ -264,9 +269,12 @@ impl Input {
 
     /// A session with the filter set.
     pub fn start(&self, recording: Recording) -> Result<Session, Failure> {
+        if self.verbosity > 1 {
+            self.readings.lock().unwrap_or_else(PoisonError::into_inner).push(self.name());
+        }
         let mut options = self.session.clone();
         if let Some(servers) = &mut options.search.debuginfod {
-            servers.progress = gaps::show_download;
+            servers.progress = diagnostics::show_download;
         }
         let mut session = Session::new(recording, options)?;
         if let Some(checkpoint) = &self.checkpoint {
@@ -282,6 +290,11 @@ impl Input {
         Ok(session)
     }
 
+    /// What was chosen of the recording that `session` reads.
+    pub fn selection(&self, session: &Session) -> Selection {
+        Selection { filter: session.filter(), event: self.event.clone(), frames: self.policy }
+    }
+
     /// Opens the recording and starts a session.
     pub fn session(&self) -> Result<Session, Failure> {
         self.start(self.open()?)
@@ -290,9 +303,13 @@ impl Input {
     /// Says what was lost, what is missing, and with `-vv` where the time went.
     pub fn conclude(&self, summary: &Summary, tally: &Tally) {
         diagnostics::conclude(summary, self.is_verbose());
-        gaps::describe(summary, tally, self.is_verbose());
+        diagnostics::describe_gaps(summary, tally, self.is_verbose());
         if self.verbosity > 1 {
             diagnostics::describe_speed(summary, tally);
+            let name = self.name();
+            let readings = self.readings.lock().unwrap_or_else(PoisonError::into_inner);
+            let count = readings.iter().filter(|&read| *read == name).count();
+            output::tell(format_args!("readings: {count} of {name}"));
         }
     }
 }

@@ -7,7 +7,6 @@ mod diagnostics;
 mod elapsed;
 mod failure;
 mod filter;
-mod gaps;
 mod huge_pages;
 mod input;
 mod interrupt;
@@ -21,7 +20,6 @@ mod settings;
 mod showing;
 mod shrinking;
 mod stand_in;
-mod verdict;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -46,6 +44,12 @@ fn main() -> ExitCode {
             ExitCode::from(failure.status)
         }
     }
+}
+
+/// Leaves what a command has finished with to the exit, which follows. Freeing every symbol table one by one would
+/// only delay that.
+fn leave_to_exit<T>(finished: T) {
+    std::mem::forget(finished);
 }
 
 /// `cache` is what `--buildid-dir` has named so far.

@@ -1,36 +1,19 @@
-//! Samples added up by function, instruction and line.
+//! The view of a profile by function, instruction and line.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ferf_session::stack::{
-    Engine, Frame, FunctionId, FunctionKind, Grain, Line, Policy, Resolver, SiteId, Stack, StackId, Tables,
-    Tally,
-};
-use ferf_session::{Arch, Error, Item, Session, Summary};
+use ferf_profile::{Cost, MeasureId, Profile};
+use ferf_session::Arch;
+use ferf_session::stack::{FunctionId, Line, SiteId, Tables};
 use foldhash::{HashMap, HashSet};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Cost {
-    pub samples: u64,
-    pub period: u64,
-}
-
-impl std::iter::Sum for Cost {
-    fn sum<I: Iterator<Item = Cost>>(costs: I) -> Cost {
-        costs.fold(Cost::default(), |sum, cost| Cost {
-            samples: sum.samples + cost.samples,
-            period: sum.period.saturating_add(cost.period),
-        })
-    }
-}
-
-/// A cost for each event.
+/// A cost for each measure.
 #[derive(Debug, Clone, Default)]
-pub struct Sums(Vec<Cost>);
+pub struct ByMeasure(Vec<Cost>);
 
-impl Sums {
-    /// `event` is an index into the header's events.
+impl ByMeasure {
+    /// `event` is an index into the profile's measures.
     pub fn of(&self, event: usize) -> Cost {
         self.0.get(event).copied().unwrap_or_default()
     }
@@ -39,9 +22,9 @@ impl Sums {
         events.iter().map(|&event| self.of(event)).sum()
     }
 
-    fn add(&mut self, event: usize, cost: Cost) {
-        self.0.resize(self.0.len().max(event + 1), Cost::default());
-        self.0[event] = [self.0[event], cost].into_iter().sum();
+    fn add(&mut self, measure: MeasureId, cost: Cost) {
+        self.0.resize(self.0.len().max(measure.index() + 1), Cost::default());
+        self.0[measure.index()] += cost;
     }
 }
 
@@ -49,30 +32,21 @@ impl Sums {
 #[derive(Debug, Clone, Default)]
 pub struct LineCosts {
     /// In its instructions, and in those that were inlined there.
-    pub own: Sums,
+    pub own: ByMeasure,
     /// With the functions that it calls.
-    pub total: Sums,
+    pub total: ByMeasure,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct FunctionCosts {
     pub id: FunctionId,
-    pub own: Sums,
-    /// With the functions that it calls. Only under [`Needs::Lines`].
-    pub total: Sums,
+    pub own: ByMeasure,
+    /// With the functions that it calls. Only for a profile with lines.
+    pub total: ByMeasure,
     /// By the offset of each instruction that was sampled.
-    pub instructions: BTreeMap<u64, Sums>,
-    /// `None` stands for the code that has no line. Only under [`Needs::Lines`].
+    pub instructions: BTreeMap<u64, ByMeasure>,
+    /// `None` stands for the code that has no line. Only for a profile with lines.
     pub lines: HashMap<Option<Line>, LineCosts>,
-}
-
-/// How much to find out about each sample.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Needs {
-    /// Only the sampled instruction, which needs no debug data.
-    Instructions,
-    /// The line of each frame too.
-    Lines,
 }
 
 /// The functions that samples touched.
@@ -80,103 +54,62 @@ pub struct Costs {
     pub tables: Arc<Tables>,
     pub arch: Arch,
     /// Of all samples, also those in no function.
-    pub all: Sums,
+    pub all: ByMeasure,
     /// In the order of their binaries' names and their offsets.
     pub functions: Vec<FunctionCosts>,
 }
 
-/// Costs, and how the reading went.
-pub struct Collected {
-    pub costs: Costs,
-    pub summary: Summary,
-    pub tally: Tally,
-    pub result: Result<(), Error>,
+/// The function at a site, with its own line, unless its bounds are not known.
+fn frame_of(site: SiteId, tables: &Tables) -> Option<(FunctionId, Option<Line>)> {
+    let frame = tables.site(site).outermost();
+    let function = tables.function(frame.function);
+    (function.end > function.start).then_some((frame.function, frame.line.filter(|line| line.number != 0)))
 }
 
-/// What one thread has added up, by event and stack.
-pub type ByStack = HashMap<(u16, Stack), Cost>;
-
-impl Needs {
-    /// The policy for an engine whose stacks go to [`Costs::of`].
-    pub fn policy(self, asked: Policy) -> Policy {
-        let has_lines = self == Needs::Lines;
-        Policy { grain: Grain::Offset, lines: has_lines, inlines: has_lines, ..asked }
+/// Adds the costs of a profile whose frames have offsets and lines.
+fn add_stacks(profile: &Profile, functions: &mut HashMap<FunctionId, FunctionCosts>) {
+    let tables = profile.tables();
+    // Recursion must not count a sample twice.
+    let mut seen_functions = HashSet::default();
+    let mut seen_lines = HashSet::default();
+    for (key, cell) in profile.cells() {
+        if let Some((id, line)) = frame_of(key.stack.leaf, tables) {
+            let function = functions.entry(id).or_default();
+            function.add_instruction(tables.site(key.stack.leaf).position.offset.0, key.measure, cell.cost);
+            function.lines.entry(line).or_default().own.add(key.measure, cell.cost);
+        }
+        seen_functions.clear();
+        seen_lines.clear();
+        for (id, line) in key.stack.sites(tables).filter_map(|site| frame_of(site, tables)) {
+            let function = functions.entry(id).or_default();
+            if seen_lines.insert((id, line)) {
+                function.lines.entry(line).or_default().total.add(key.measure, cell.cost);
+            }
+            if seen_functions.insert(id) {
+                function.total.add(key.measure, cell.cost);
+            }
+        }
     }
+}
 
-    #[inline]
-    fn count(self, (resolver, sums): &mut (Resolver, ByStack), item: &Item) -> Result<(), Error> {
-        item.with_sample(|sample| {
-            let stack = match self {
-                Needs::Lines => resolver.stack(&item.sampled(sample)),
-                Needs::Instructions => {
-                    let frame = Frame::instruction(item.record.cpu_mode(), sample.ip);
-                    Stack { leaf: resolver.symbol_site(&item.task, frame).site, callers: StackId::EMPTY }
-                }
-            };
-            let sum = sums.entry((item.event_index().unwrap_or_default() as u16, stack)).or_default();
-            *sum = Cost { samples: sum.samples + 1, period: sum.period.saturating_add(sample.period) };
-        })
+impl FunctionCosts {
+    fn add_instruction(&mut self, offset: u64, measure: MeasureId, cost: Cost) {
+        self.own.add(measure, cost);
+        self.instructions.entry(offset).or_default().add(measure, cost);
     }
 }
 
 impl Costs {
-    /// Reads the samples that pass the session's filter.
-    pub fn collect(session: Session, needs: Needs, policy: Policy) -> Collected {
-        let engine = Engine::new(needs.policy(policy));
-        let folded =
-            session.fold(|| (engine.resolver(), ByStack::default()), |state, item| needs.count(state, item));
-        let stacks = folded
-            .states
-            .iter()
-            .flat_map(|state| &state.1)
-            .map(|(&(event, stack), &cost)| (event, stack, cost));
-        let costs = Costs::of(engine.tables().clone(), Arch::of(&folded.summary.header), needs, stacks);
-        Collected { costs, summary: folded.summary, tally: engine.tally(), result: folded.result }
-    }
-
-    /// From costs by event and stack. The stacks are of an engine with the [policy](Needs::policy) of `needs`.
-    pub fn of(
-        tables: Arc<Tables>,
-        arch: Arch,
-        needs: Needs,
-        stacks: impl Iterator<Item = (u16, Stack, Cost)>,
-    ) -> Costs {
-        let (mut all, mut functions) = (Sums::default(), HashMap::<FunctionId, FunctionCosts>::default());
-        // Recursion must not count a sample twice.
-        let (mut seen_functions, mut seen_lines) = (HashSet::default(), HashSet::default());
-        let frame_of = |site: SiteId| {
-            let frame = tables.site(site).outermost();
-            let function = tables.function(frame.function);
-            let has_code = function.kind != FunctionKind::Cut && function.end > function.start;
-            has_code.then_some((frame.function, frame.line.filter(|line| line.number != 0)))
-        };
-        for (event, stack, cost) in stacks {
-            let event = usize::from(event);
-            all.add(event, cost);
-            if let Some((id, line)) = frame_of(stack.leaf) {
-                let function = functions.entry(id).or_default();
-                function.own.add(event, cost);
-                function
-                    .instructions
-                    .entry(tables.site(stack.leaf).position.offset.0)
-                    .or_default()
-                    .add(event, cost);
-                if needs == Needs::Lines {
-                    function.lines.entry(line).or_default().own.add(event, cost);
-                }
-            }
-            if needs == Needs::Lines {
-                seen_functions.clear();
-                seen_lines.clear();
-                for (id, line) in
-                    stack.sites(&tables).filter_map(frame_of).filter(|&frame| seen_lines.insert(frame))
-                {
-                    let function = functions.entry(id).or_default();
-                    function.lines.entry(line).or_default().total.add(event, cost);
-                    if seen_functions.insert(id) {
-                        function.total.add(event, cost);
-                    }
-                }
+    /// Of a profile that has instructions, or else lines.
+    pub fn of(profile: &Profile) -> Costs {
+        let tables = profile.tables().clone();
+        let mut functions = HashMap::<FunctionId, FunctionCosts>::default();
+        if !profile.detail().instructions {
+            add_stacks(profile, &mut functions);
+        }
+        for (measure, site, offset, cost) in profile.instructions() {
+            if let Some((id, _)) = frame_of(site, &tables) {
+                functions.entry(id).or_default().add_instruction(offset.0, measure, cost);
             }
         }
         let mut functions =
@@ -186,7 +119,7 @@ impl Costs {
             let binary = function.binary.map(|binary| tables.binary(binary));
             (binary.map(|binary| (&binary.name, binary.build_id())), function.start, tables.name(costs.id))
         });
-        Costs { tables, arch, all, functions }
+        Costs { tables, arch: Arch::of(profile.header()), all: ByMeasure(profile.totals()), functions }
     }
 
     /// Those in which `events` have samples, or have callers' frames, the costliest first.
@@ -194,10 +127,10 @@ impl Costs {
         let cost =
             |function: &FunctionCosts| [&function.own, &function.total].map(|sums| sums.of_all(events));
         let mut ranked = Vec::from_iter(
-            self.functions.iter().filter(|function| cost(function).iter().any(|cost| cost.samples != 0)),
+            self.functions.iter().filter(|function| cost(function).iter().any(|cost| cost.count != 0)),
         );
         ranked.sort_by_cached_key(|function| {
-            std::cmp::Reverse(cost(function).map(|cost| (cost.period, cost.samples)))
+            std::cmp::Reverse(cost(function).map(|cost| (cost.weight, cost.count)))
         });
         ranked
     }
@@ -207,9 +140,9 @@ impl Costs {
         let mut lines = Vec::from_iter(self.functions.iter().flat_map(|function| {
             self.lines_of(function).into_iter().map(move |(line, costs)| (function, line, costs))
         }));
-        lines.retain(|line| line.2.total.of_all(events).samples != 0);
+        lines.retain(|line| line.2.total.of_all(events).count != 0);
         lines.sort_by_key(|line| {
-            std::cmp::Reverse([&line.2.own, &line.2.total].map(|sums| sums.of_all(events).period))
+            std::cmp::Reverse([&line.2.own, &line.2.total].map(|sums| sums.of_all(events).weight))
         });
         lines
     }
@@ -223,16 +156,12 @@ impl Costs {
 
     /// A function's name. One without a symbol goes by its binary and its offset.
     pub fn name(&self, function: FunctionId) -> Vec<u8> {
-        let unnamed = || {
-            [self.binary_name(function), format!("+{:#x}", self.tables.function(function).start.0).as_bytes()]
-                .concat()
-        };
-        self.tables.name(function).map_or_else(unnamed, <[u8]>::to_vec)
+        self.tables.label(function).into_owned()
     }
 
     /// The short name of a function's binary.
     pub fn binary_name(&self, function: FunctionId) -> &[u8] {
         let binary = self.tables.function(function).binary;
-        binary.map_or(b"[unknown]", |binary| self.tables.text(self.tables.binary(binary).short_name))
+        binary.map_or(b"[unknown]", |binary| self.tables.text(self.tables.binary(binary).shown_name))
     }
 }

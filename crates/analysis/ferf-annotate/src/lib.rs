@@ -1,6 +1,6 @@
 //! Down to the line: what each instruction and each source line of a function cost.
 //!
-//! [`Costs::collect`] adds a session's samples up by instruction, and if asked by line. A [`Listing`] is one
+//! [`Costs`] are the view of a profile by instruction, and if it has them by line. A [`Listing`] is one
 //! function's instructions with their lines and inlined calls. [`Sources`] finds the text of those lines.
 
 mod aarch64;
@@ -12,6 +12,7 @@ mod shareable;
 mod sources;
 mod x86;
 
-pub use costs::{Collected, Cost, Costs, FunctionCosts, LineCosts, Needs, Sums};
+pub use costs::{ByMeasure, Costs, FunctionCosts, LineCosts};
+pub use ferf_profile::Cost;
 pub use listing::{Flow, Instruction, Listing, Syntax, Target};
 pub use sources::{Source, SourceSearch, Sources, Unavailable};

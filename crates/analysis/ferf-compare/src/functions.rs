@@ -3,14 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Design, Estimate, Interval};
-use ferf_profile::Resolution;
-use ferf_profile::name_of;
-use ferf_profile::printable;
-use ferf_profile::{Cost, Function, Kind};
-use ferf_profile::{Needs, Profile};
+use ferf_profile::{CallTree, Cost, Detail, Function, Kind, name_of, printable};
 
-/// What [`Run::of`] needs.
-pub const NEEDS: Needs = Needs { resolution: Resolution::None, has_places: true };
+/// What [`Run::of`] needs told apart.
+pub const DETAIL: Detail = Detail::LINES;
 
 /// A change below this share of all the time is not worth naming, however sure.
 const LEAST_SHARE: f64 = 0.005;
@@ -30,14 +26,14 @@ pub struct Run(BTreeMap<Leaf, Cost>);
 
 impl Run {
     /// From the profile's first series.
-    pub fn of(profile: &Profile) -> Run {
+    pub fn of(profile: &CallTree) -> Run {
         let mut costs = BTreeMap::<Leaf, Cost>::new();
         let line = |function: &Function| {
             function.line().map(|(file, line)| {
                 (printable(file.rsplit(|&byte| byte == b'/').next().unwrap_or_default()).into(), line)
             })
         };
-        for (node, cost) in (0..).zip(profile.own_costs(false)).filter(|it| it.1.count != 0) {
+        for (node, cost) in (0..).zip(profile.own_costs(false)).filter(|it| it.1 != Cost::default()) {
             let frames = Vec::from_iter(profile.stack(node).map(|node| profile.function(node)));
             let own = frames.iter().take_while(|function| function.kind.is_inlined()).count() + 1;
             let leaf = if frames[0].kind == Kind::Wait {
@@ -61,7 +57,7 @@ impl Run {
                     caller: frames.get(own).filter(|it| it.kind == Kind::User).map(|caller| name_of(caller)),
                 }
             };
-            costs.entry(leaf).or_default().add(cost);
+            *costs.entry(leaf).or_default() += cost;
         }
         Run(costs)
     }

@@ -13,7 +13,7 @@ pub struct Side {
     pub name: String,
     pub runs: Vec<Run>,
     pub figures: Vec<Vec<(&'static str, f64)>>,
-    pub profiles: Vec<ferf_profile::Profile>,
+    pub trees: Vec<ferf_profile::CallTree>,
 }
 
 pub struct Figure {

@@ -5,6 +5,6 @@ mod functions;
 mod judgement;
 mod statistics;
 
-pub use functions::{Change, LineChange, NEEDS, Presence, Run, changes};
+pub use functions::{Change, DETAIL, LineChange, Presence, Run, changes};
 pub use judgement::{Figure, Judgement, LEVEL, Limit, Side};
 pub use statistics::{Design, Estimate, Interval, is_look, level_at};

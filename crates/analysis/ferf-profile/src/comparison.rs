@@ -1,22 +1,24 @@
-//! Two sets of recordings in one profile.
+//! Two sets of recordings in one tree.
 
+use ferf_stacks::Numbered;
 use foldhash::{HashMap, HashSet};
 
 use crate::matching::name_of;
-use crate::profile::{Cost, Function, Key, Kind, Node, Numbered, Profile, ROOT, Thread};
+use crate::tree::{Key, Node, ROOT, Thread};
+use crate::{CallTree, Cost, Function, Kind};
 
-impl Profile {
+impl CallTree {
     /// The mean of `old` beside the mean of `new`, neither of which may be empty. Only the series that both have
     /// remain. `changed` names the functions whose change is known to be real.
     ///
     /// Functions match by [name](crate::matching_name), and whether or not they were inlined, since a rebuilt binary may have
     /// another path and has another build id.
-    pub fn comparison(old: &[Profile], new: &[Profile], changed: Option<Vec<String>>) -> Profile {
-        let (mut both, all) = (Profile::new(), || new.iter().chain(old));
+    pub fn comparison(old: &[CallTree], new: &[CallTree], changed: Option<Vec<String>>) -> CallTree {
+        let (mut both, all) = (CallTree::new(), || new.iter().chain(old));
         (both.is_comparison, both.changed) = (true, changed);
         all().for_each(|side| both.loss += side.loss);
         both.duration = all().map(|side| side.duration).max().unwrap_or(0);
-        both.slice_bits = all().map(|side| side.slice_bits).max().unwrap_or(0);
+        both.slice_length = all().map(|side| side.slice_length).max().unwrap_or(u64::MAX);
         both.series = new[0].series.clone();
         both.series.retain(|series| old[0].series.iter().any(|other| other.name == series.name));
 
@@ -61,7 +63,7 @@ impl Profile {
                     series: series[usize::from(key.series)]? as u16,
                     thread: threads[key.thread as usize],
                     node: nodes[key.node as usize],
-                    slice: key.slice >> (both.slice_bits - side.slice_bits),
+                    slice: key.slice / (both.slice_length / side.slice_length),
                 };
                 Some((key, cost))
             }));
@@ -77,7 +79,7 @@ impl Profile {
 }
 
 /// If each side has one thread name that the other lacks, as `app-old` and `app-new` do, the two.
-fn renamed_thread(before: &Profile, after: &Profile) -> Option<(Function, Function)> {
+fn renamed_thread(before: &CallTree, after: &CallTree) -> Option<(Function, Function)> {
     let [before, after]: [HashSet<&Function>; 2] =
         [before, after].map(|side| side.threads.iter().map(|thread| side.function(thread.node)).collect());
     match (&Vec::from_iter(before.difference(&after))[..], &Vec::from_iter(after.difference(&before))[..]) {

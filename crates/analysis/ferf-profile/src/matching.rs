@@ -1,6 +1,6 @@
 //! What stays the same of a function's name from one build to the next.
 
-use crate::profile::Function;
+use crate::Function;
 
 /// What compilers append to the parts and the specialised copies of a function.
 const SUFFIXES: [&str; 12] = [

@@ -1,4 +1,4 @@
-//! Names from a recording as text, and numbers as bytes.
+//! Names from a recording as text.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -42,20 +42,6 @@ pub fn without_kernel_addresses(name: &str) -> String {
     name.split_inclusive(|letter: char| !letter.is_ascii_alphanumeric()).map(hide).collect()
 }
 
-/// For the text and the attributes of HTML and XML.
-pub fn escape_markup(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-/// Seven bits to a byte, the lowest first.
-pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,6 +50,5 @@ mod tests {
     fn what_a_reader_could_refuse_is_spelt_out() {
         assert_eq!(printable("größe<T>".as_bytes()), "größe<T>");
         assert_eq!(printable(b"a\n\x1b[0m\xff\xef\xbf\xbf"), r"a\x0a\x1b[0m\xff\xef\xbf\xbf");
-        assert_eq!(escape_markup("</a b=\"&\">"), "&lt;/a b=&quot;&amp;&quot;&gt;");
     }
 }

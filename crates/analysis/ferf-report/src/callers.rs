@@ -1,6 +1,6 @@
 //! Gives every function in a thread's stacks an entry, and notes where each entry's chains begin.
 
-use ferf_stacks::{Stack, Tables};
+use ferf_stacks::{SiteId, Stack, Tables};
 use foldhash::HashMap;
 
 use crate::entries::{Entries, FILTERED, Origin};
@@ -54,17 +54,11 @@ impl Paths {
 
 /// Appends the functions of a stack that the plan shows, from the end at which its trees start. Returns the function
 /// that takes the sample from its callees, if there is one.
-pub(crate) fn expand(
-    stack: Stack,
-    sites: &mut Sites,
-    tables: &Tables,
-    plan: &Plan,
-    path: &mut Vec<u32>,
-) -> Option<u32> {
+fn expand(stack: Stack, sites: &mut Sites, tables: &Tables, plan: &Plan, path: &mut Vec<u32>) -> Option<u32> {
     let start = path.len();
     for site in stack.sites(tables) {
         let functions = sites.of(site);
-        if !plan.hides_unresolved || sites.get(functions.start).is_resolved() {
+        if !plan.hides_unresolved || sites.get(functions.start).is_resolved {
             path.extend(functions);
         }
     }
@@ -77,6 +71,44 @@ pub(crate) fn expand(
         path[start..].reverse();
     }
     absorbing
+}
+
+/// The function whose entry a sample counts for.
+pub(crate) struct Owner {
+    /// For [`Sites::get`].
+    pub site: u32,
+    /// A text: see [`Part::Parent`](crate::Part::Parent).
+    pub parent: u32,
+    /// Whether the plan filters the sample out for having none.
+    pub lacks_parent: bool,
+}
+
+/// `None` if the plan drops the sample.
+#[inline]
+pub(crate) fn owner(
+    sampled: SiteId,
+    stack: Option<Stack>,
+    sites: &mut Sites,
+    tables: &Tables,
+    plan: &Plan,
+) -> Option<Owner> {
+    let mut site = sites.of(sampled).start;
+    if plan.hides_unresolved && !sites.get(site).is_resolved {
+        return None;
+    }
+    let mut parent = NONE;
+    if let Some(stack) = stack
+        && (plan.stacks.parent.is_some() || plan.stacks.absorbing.is_some())
+    {
+        let mut path = Vec::new();
+        site = expand(stack, sites, tables, plan, &mut path).unwrap_or(site);
+        parent = path
+            .iter()
+            .map(|&site| sites.get(site))
+            .find(|site| site.is_parent)
+            .map_or(NONE, |site| site.name);
+    }
+    Some(Owner { site, parent, lacks_parent: plan.stacks.needs_parent && parent == NONE })
 }
 
 /// Finds the entry of a frame: that of its sample, but with the frame's code.
@@ -174,7 +206,7 @@ pub(crate) fn finish(
                 data: NONE,
                 depth: (frames.len() - position) as u32,
                 level: site.level,
-                is_resolved: [site.is_resolved(); 3],
+                is_resolved: [site.is_resolved; 3],
             };
             let entry = callers.entry(entries, context, number, origin);
             if counted.len() <= entry as usize {

@@ -1,7 +1,8 @@
 //! Adds samples up into ordered tables and call trees.
 //!
-//! A [`Plan`] says what tells one entry from another and what is summed. [`aggregate`] gives each thread a
-//! share of the samples, and each keeps every distinct stack once. The call tree of an entry is never stored:
+//! A [`Plan`] says what tells one entry from another and what is summed. The usual report is a [`view`] of a
+//! profile. For keys that are not about stacks, [`aggregate`] adds each sample straight to its entry. Either way each
+//! distinct stack is kept once. The call tree of an entry is never stored:
 //! it is cut from those stacks when it is shown, and only down to the threshold.
 //!
 //! This crate serves the `ferf` program, and its interface may change with any release.
@@ -10,24 +11,23 @@ mod aggregate;
 mod callers;
 mod collect;
 mod entries;
-mod intake;
 mod names;
+mod of_profile;
 mod order;
 mod plan;
-mod profile;
+mod rows;
 mod sites;
 mod slices;
 pub mod source;
-mod threads;
 mod tree;
 
-pub use aggregate::{Aggregated, Gate, aggregate};
+pub use aggregate::{Aggregated, aggregate, view};
 pub use collect::BranchKinds;
 pub use entries::Origin;
 pub use names::{Call, Function, NONE};
 pub use order::{Order, Step, Table};
 pub use plan::{CallKey, End, Mode, Part, Pattern, Plan, Stacks, Sum};
-pub use profile::{Counts, Profile};
+pub use rows::{Counts, Rows};
 pub use tree::{Chains, Node, Threshold, Tree, Weight};
 
 /// The same cases on every run.

@@ -1,8 +1,12 @@
 //! What to tell apart, and what to add up.
 
+use ferf_data::CpuMode;
 use ferf_data::data_source::Aspect;
-use ferf_stacks::{Grain, Policy};
+use ferf_profile::{Detail, Slicing};
+use ferf_stacks::Grain;
 
+use crate::callers::PathSums;
+use crate::of_profile;
 /// What counts as one event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Mode {
@@ -177,8 +181,8 @@ pub struct Stacks {
     /// Whether every function in a stack gets an entry.
     pub has_children: bool,
     pub starts_at_root: bool,
-    /// How frames are resolved. The plan decides the grain and whether lines are read.
-    pub policy: Policy,
+    /// Whether a sample in an interpreter counts for the code that was being run.
+    pub hides_interpreters: bool,
     pub stitches_lbr: bool,
     pub key: CallKey,
     pub parent: Option<Pattern>,
@@ -204,6 +208,8 @@ pub struct Plan {
     pub full_source_path: bool,
     /// In nanoseconds.
     pub time_quantum: u64,
+    /// Whether the profile keeps each sampled instruction, so that functions can be annotated.
+    pub keeps_instructions: bool,
 }
 
 impl Plan {
@@ -216,8 +222,16 @@ impl Plan {
         [End::Code, End::From, End::To].into_iter().any(|end| self.has(part(end)))
     }
 
-    /// The coarsest sites that tell apart all that the plan does.
-    pub(crate) fn policy(&self) -> Policy {
+    /// Whether the cells of a profile have all that the plan asks for.
+    pub fn is_view_of_profile(&self) -> bool {
+        let is_kept = |&sum: &Sum| of_profile::amount(sum, CpuMode::User, &PathSums::default()).is_some();
+        self.mode == Mode::Samples
+            && self.parts.iter().all(|&part| of_profile::has_part(part))
+            && self.sums.iter().all(is_kept)
+    }
+
+    /// The least that tells apart all that the plan does.
+    pub fn detail(&self) -> Detail {
         let grain = if self.has_any(Part::Address) || self.has(Part::MappingSize) {
             Grain::Address
         } else if self.has_any(Part::Offset)
@@ -229,18 +243,30 @@ impl Plan {
             Grain::FunctionOrOffset
         };
         let lines = self.has_any(Part::Line) || self.has(Part::File) || self.stacks.key != CallKey::Function;
-        Policy { grain, lines, ..self.stacks.policy }
-    }
-
-    /// Whether a sample's parts or sums depend on the records before it.
-    pub(crate) fn needs_order(&self) -> bool {
-        let has_latency = self.sums.iter().any(|sum| matches!(sum, Sum::Latency | Sum::ChildrenLatency));
-        has_latency || self.has(Part::Parallelism) || self.stacks.stitches_lbr
-    }
-
-    pub(crate) fn reads_stacks(&self) -> bool {
         let stacks = &self.stacks;
-        stacks.are_kept || stacks.has_children || stacks.parent.is_some() || stacks.policy.hides_interpreters
+        Detail {
+            stacks: self.keeps_paths() || stacks.parent.is_some() || stacks.hides_interpreters,
+            sampled_sites: true,
+            instructions: self.keeps_instructions,
+            grain,
+            lines,
+            threads: self.has(Part::Tid) || self.has(Part::Pid),
+            cpus: self.has(Part::Cpu) || self.has(Part::Socket),
+            slicing: if self.has(Part::Time) { Slicing::Every(self.time_quantum) } else { Slicing::None },
+            keeps_filtered: true,
+            distributions: false,
+        }
+    }
+
+    /// Whether a sample's parts or sums depend on how many threads were running.
+    pub(crate) fn counts_parallelism(&self) -> bool {
+        self.has(Part::Parallelism)
+            || self.sums.iter().any(|sum| matches!(sum, Sum::Latency | Sum::ChildrenLatency))
+    }
+
+    /// Whether each entry's stacks are needed after the reading.
+    pub(crate) fn keeps_paths(&self) -> bool {
+        self.stacks.are_kept || self.stacks.has_children
     }
 
     /// Every sum once, with the period and the count first.

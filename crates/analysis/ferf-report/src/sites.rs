@@ -24,16 +24,14 @@ pub(crate) struct Site {
     mapping_size: u64,
     /// See [`level_of`].
     pub level: u8,
+    /// Whether it has a symbol, or is a label.
+    pub is_resolved: bool,
     pub is_parent: bool,
     pub is_absorbing: bool,
     pub is_filtered: bool,
 }
 
 impl Site {
-    pub fn is_resolved(&self) -> bool {
-        self.name != NONE
-    }
-
     /// The value of a part that depends on nothing but the address.
     #[inline]
     pub fn value(&self, part: Part) -> u64 {
@@ -78,12 +76,6 @@ impl<'a> Sites<'a> {
         &self.all[number as usize]
     }
 
-    /// Whether a site has a symbol.
-    pub fn is_resolved(&mut self, id: SiteId) -> bool {
-        let innermost = self.of(id).start;
-        self.get(innermost).is_resolved()
-    }
-
     /// The numbers of a site's functions, innermost first.
     #[inline]
     pub fn of(&mut self, id: SiteId) -> Range<u32> {
@@ -104,15 +96,29 @@ impl<'a> Sites<'a> {
         start..self.all.len() as u32
     }
 
-    fn describe(&self, site: &ferf_stacks::Site, SiteFunction { function, line }: SiteFunction) -> Site {
+    fn describe(&self, site: &ferf_stacks::Site, SiteFunction { function: id, line }: SiteFunction) -> Site {
         let (plan, names, tables) = (self.plan, self.names, &*self.names.tables);
-        let (function, position) = (tables.function(function), site.position);
-        let name = function.name.map_or(NONE, |name| name.0);
-        let dso = site.binary.map_or(NONE, |binary| tables.binary(binary).short_name.0);
+        let function = tables.function(id);
+        let position = site.position;
+        let name = tables.shown_name(id).map_or(NONE, |name| name.0);
+        let dso = match site.binary {
+            Some(binary) => tables.binary(binary).shown_name.0,
+            // So that a report by binary tells waiting from running.
+            None if matches!(function.kind, FunctionKind::Label | FunctionKind::Wait) => name,
+            None => NONE,
+        };
         let is_inlined = function.kind == FunctionKind::Inlined;
-        let (start, end) = match function.name {
-            Some(_) => (function.start.0, function.end.0),
-            None => (position.offset.0, position.offset.0),
+        let is_resolved = function.name.is_some();
+        let (start, end) = if name == NONE {
+            (position.offset.0, position.offset.0)
+        } else if tables.is_generated(id)
+            && !plan.has_any(Part::Offset)
+            && plan.stacks.key != CallKey::Address
+        {
+            // Each compilation of a method has an address of its own.
+            (0, 0)
+        } else {
+            (function.start.0, function.end.0)
         };
         let matches = |pattern: &Option<Pattern>| {
             !is_inlined
@@ -140,9 +146,10 @@ impl<'a> Sites<'a> {
             file: if plan.has(Part::File) { names.number_text(file()) } else { NONE },
             offset: position.offset.0,
             address: position.address.0,
-            symbol_size: end - start,
+            symbol_size: if is_resolved { function.end.0 - function.start.0 } else { 0 },
             mapping_size: position.mapping_size,
             level: described.level,
+            is_resolved,
             is_parent: matches(&plan.stacks.parent),
             is_absorbing: matches(&plan.stacks.absorbing),
             is_filtered,

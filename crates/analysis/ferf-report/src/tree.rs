@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use crate::Profile;
+use crate::Rows;
 use crate::names::{Call, NONE};
 
 /// What some samples add up to.
@@ -34,7 +34,7 @@ pub enum Threshold {
 /// A run of calls in which no chain ends and none branches off.
 #[derive(Debug, Clone, Default)]
 pub struct Node {
-    /// For [`Profile::call`].
+    /// For [`Rows::call`].
     pub calls: Vec<u32>,
     /// The chains that end here.
     pub own: Weight,
@@ -80,14 +80,14 @@ struct Chain<'a> {
 
 /// Where the chains of some entries lie.
 pub struct Chains<'a> {
-    profile: &'a Profile,
+    profile: &'a Rows,
     /// By entry: the index into `lists`, or [`NONE`].
     numbers: Vec<u32>,
     /// A thread's share, one of its paths, and a position in that.
     lists: Vec<Vec<[u32; 3]>>,
 }
 
-impl Profile {
+impl Rows {
     /// Prepares the trees of `entries`, in one pass over all stacks.
     pub fn chains(&self, entries: impl IntoIterator<Item = u32>) -> Chains<'_> {
         let (mut numbers, mut lists) = (vec![NONE; self.entries.len()], Vec::new());

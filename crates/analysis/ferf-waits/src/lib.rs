@@ -1,18 +1,30 @@
 //! Elapsed time: what each thread was doing at each moment, who ended its waits, and what delayed the end.
 //!
-//! [`Model::read`] turns context switches, wake-ups and clock samples into each thread's [`Span`]s.
-//! [`Model::critical_path`] chooses among those. [`Model::recording`] makes a recording of the spans, whose samples
-//! weigh nanoseconds, so that every report, graph and export can show elapsed time without knowing of waits.
+//! ```text
+//! records -> decode -> tracker -> spans -> pieces ------> observations -> profiles
+//!            (every    (in time            (all, or the    \-> the split, and the page's tracks
+//!             core)     order)              critical path)
+//! ```
+//!
+//! [`read`] does all of that in the one reading of a recording. Unless elapsed time itself is shown, spans are added
+//! up and forgotten as it goes.
 
-mod derive;
-mod intake;
+mod decode;
 mod marker;
 mod model;
+mod observe;
 mod path;
-mod states;
+mod read;
+mod split;
+mod tracker;
+mod tracks;
 mod unseen;
+pub mod wakers;
 
-pub use derive::{Detail, WAKER_EVENT, WALL_EVENT};
+pub use decode::is_of_scheduler;
 pub use marker::Marker;
-pub use model::{Contents, Model, Read, Span, Split, State, Thread, Waker};
-pub use path::{End, PathError, Piece};
+pub use model::{Contents, Model, Piece, Span, State, Thread, Waker};
+pub use path::{End, PathError};
+pub use read::{CRITICAL_PATH, Elapsed, Error, Options, WALL_TIME, Waits, read};
+pub use split::Split;
+pub use tracks::{Stretch, Tracks};

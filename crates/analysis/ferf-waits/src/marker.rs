@@ -1,6 +1,8 @@
 //! The frames that say what a thread waits for, or what woke it. They are no code.
 
-/// The innermost frame of a sample in a [derived recording](crate::Model::recording).
+use ferf_session::stack::{FunctionKind, SiteId, Tables};
+
+/// A label that ends a stack, or that stands for a waker.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Marker {
     Asleep,
@@ -16,11 +18,6 @@ pub enum Marker {
 }
 
 impl Marker {
-    pub const ALL: [Marker; 10] = {
-        use Marker::*;
-        [Asleep, ForCpu, ForIo, Lost, Unsampled, Timer, Disk, Network, Interrupt, Unrecorded]
-    };
-
     pub fn name(self) -> &'static str {
         match self {
             Marker::Asleep => "[waiting]",
@@ -36,17 +33,8 @@ impl Marker {
         }
     }
 
-    pub fn named(name: &[u8]) -> Option<Marker> {
-        Marker::ALL.into_iter().find(|marker| marker.name().as_bytes() == name)
-    }
-
-    /// Whether the thread is off the CPU.
-    pub fn is_wait(self) -> bool {
-        matches!(self, Marker::Asleep | Marker::ForCpu | Marker::ForIo)
-    }
-
-    /// In a hole of every kernel's address space.
-    pub(crate) fn address(self) -> u64 {
-        0xffff_ffff_ffff_0000 + 16 * self as u64
+    pub(crate) fn site(self, tables: &Tables) -> SiteId {
+        let is_wait = matches!(self, Marker::Asleep | Marker::ForCpu | Marker::ForIo);
+        tables.label_site(if is_wait { FunctionKind::Wait } else { FunctionKind::Label }, self.name())
     }
 }

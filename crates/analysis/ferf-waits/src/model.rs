@@ -1,13 +1,10 @@
 //! Each thread's life, as spans of time in one state.
 
-use ferf_data::Error;
-use ferf_data::attr::flag;
-use ferf_session::stack::{Engine, Policy};
-use ferf_session::{Session, Summary};
+use ferf_profile::Location;
+use ferf_session::stack::Stack;
 
 use crate::Marker;
-use crate::intake::{Chain, Chains, Chooser, Happening, Reader};
-use crate::states::Tracker;
+use crate::unseen::Awaited;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum State {
@@ -23,6 +20,9 @@ pub enum State {
 }
 
 impl State {
+    /// How many states a span can have.
+    pub(crate) const COUNT: usize = State::Gone as usize;
+
     pub fn name(self) -> &'static str {
         ["running", "waiting for a CPU", "in I/O", "asleep", "unknown", "gone"][self as usize]
     }
@@ -36,51 +36,74 @@ impl State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Waker {
     /// By its index among the model's threads, with its stack at the time.
-    Thread(u32, Chain),
+    Thread(u32, Option<Stack>),
     /// A timer or a device, whichever thread its interrupt hit.
     Source(Marker),
 }
 
+/// A time in one state, in nanoseconds on the recording's clock.
 #[derive(Debug, Clone, Copy)]
 pub struct Span {
     pub start: u64,
     pub end: u64,
     pub state: State,
     pub cpu: u32,
-    /// The stack of a wait.
-    pub(crate) chain: Chain,
+    /// Where the thread waits, if that was recorded.
+    pub(crate) stack: Option<Stack>,
+    pub(crate) awaited: Awaited,
     pub waker: Option<Waker>,
+}
+
+impl Span {
+    /// One that has just begun.
+    pub(crate) fn starting(time: u64, cpu: u32, state: State, stack: Option<Stack>) -> Span {
+        Span { start: time, end: time, state, cpu, stack, awaited: Awaited::Anything, waker: None }
+    }
+
+    pub fn length(&self) -> u64 {
+        self.end - self.start
+    }
+}
+
+/// All or some of a span, and whose it is.
+#[derive(Debug, Clone, Copy)]
+pub struct Piece {
+    /// The index among the model's threads.
+    pub thread: u32,
+    pub span: Span,
 }
 
 /// A sample of the clock.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Tick {
+pub(crate) struct ClockSample {
     pub time: u64,
+    /// The nanoseconds that it stands for.
     pub weight: u64,
-    pub chain: Chain,
     pub cpu: u32,
+    pub location: Location,
+    /// Whether the selection rules it out by its binary or symbol.
+    pub is_filtered: bool,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Thread {
     pub pid: i32,
     pub tid: i32,
-    /// Its last name.
-    pub name: Box<[u8]>,
     /// The thread that started it, if that was recorded.
     pub parent: Option<u32>,
     /// In order, and without gaps.
     pub spans: Vec<Span>,
-    pub(crate) ticks: Vec<Tick>,
-    /// When it took a new name.
-    pub(crate) renamed: Vec<u64>,
+    /// Empty unless elapsed time is shown.
+    pub(crate) samples: Vec<ClockSample>,
 }
 
 /// Which kinds of event a recording has, and how well they tell of waits.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Contents {
-    pub ticks: u64,
+    pub clock_samples: u64,
     pub switches: u64,
+    /// Whether the states of any thread are known.
+    pub has_states: bool,
     pub knows_wakes: bool,
     pub snapshots: u64,
     pub waits: u64,
@@ -88,94 +111,26 @@ pub struct Contents {
     pub estimated_waits: u64,
     /// The waits that have a stack.
     pub explained_waits: u64,
-}
-
-/// Nanoseconds of a recording, by the best state that any thread was in.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Split {
+    /// The nanoseconds that all threads ran for, added up.
     pub running: u64,
-    pub runnable: u64,
-    pub in_io: u64,
-    pub asleep: u64,
-    pub unknown: u64,
-}
-
-/// A record that names addresses or threads.
-pub(crate) struct Sideband {
-    pub time: u64,
-    pub ids: [i32; 2],
-    pub kind: u32,
-    pub misc: u16,
-    pub body: Box<[u8]>,
 }
 
 #[derive(Default)]
 pub struct Model {
     pub threads: Vec<Thread>,
-    /// The first and the last time.
+    /// The time of the first record.
     pub start: u64,
+    /// The time of the last.
     pub end: u64,
     pub contents: Contents,
     /// The first thread of the command that the recorder started.
     pub command: Option<u32>,
-    pub(crate) chains: Chains,
-    pub(crate) sideband: Vec<Sideband>,
-}
-
-/// A model, and how the reading went.
-pub struct Read {
-    pub model: Model,
-    pub summary: Summary,
-    pub result: Result<(), Error>,
 }
 
 impl Model {
-    /// Reads every thread, whatever the session's filter says: any of them may have woken another. `clock` names
-    /// the event that tells the running time, if not the first that can.
-    pub fn read(mut session: Session, clock: Option<&str>) -> Read {
-        session.take_filter();
-        let (engine, chains) = (Engine::new(Policy::default()), Chains::default());
-        chains.intern_with(&[][..], Box::default);
-        let mut tracker = Tracker::default();
-        let follow = |batch: &mut Vec<Happening>| {
-            batch.drain(..).for_each(|happening| tracker.follow(happening));
-            Ok(())
-        };
-        let (_, summary, result) =
-            session.run(Chooser, || Reader::new(engine.resolver(), &chains, clock), follow);
-        let has_records = summary.header.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
-        let knows_wakes = summary
-            .header
-            .events
-            .iter()
-            .filter_map(|event| event.name.as_deref())
-            .any(|name| name.starts_with(b"sched:sched_wak"));
-        Read { model: Model { chains, ..tracker.finish(has_records, knows_wakes) }, summary, result }
-    }
-
-    /// The time from the first event to the last, split up. It is running while any thread runs.
-    pub fn split(&self, is_wanted: impl Fn(&Thread) -> bool) -> Split {
-        let spans = self.threads.iter().filter(|thread| is_wanted(thread)).flat_map(|thread| &thread.spans);
-        let mut edges =
-            Vec::from_iter(spans.flat_map(|span| [(span.start, span.state, 1), (span.end, span.state, -1)]));
-        edges.sort_unstable_by_key(|edge| edge.0);
-        let (mut counts, mut times, mut last) = ([0i64; 5], [0; 5], 0);
-        for (time, state, step) in edges {
-            // What is unknown may have been running.
-            let best = [State::Running, State::Unknown, State::Runnable, State::InIo, State::Asleep];
-            if let Some(best) = best.into_iter().find(|&state| counts[state as usize] > 0) {
-                times[best as usize] += time - last;
-            }
-            counts[state as usize] += step;
-            last = time;
-        }
-        let [running, runnable, in_io, asleep, unknown] = times;
-        Split { running, runnable, in_io, asleep, unknown }
-    }
-}
-
-impl Split {
-    pub fn total(&self) -> u64 {
-        self.running + self.runnable + self.in_io + self.asleep + self.unknown
+    /// Every span, thread by thread.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = Piece> + Clone {
+        let threads = (0..).zip(&self.threads);
+        threads.flat_map(|(thread, own)| own.spans.iter().map(move |&span| Piece { thread, span }))
     }
 }

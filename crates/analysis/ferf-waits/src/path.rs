@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::{Model, Span, State, Waker};
+use crate::{Model, Piece, Span, State, Waker};
 
 /// A thread that is killed runs no longer than this, in nanoseconds, before its exit is recorded.
 const DYING: u64 = 2_000_000;
@@ -14,15 +14,6 @@ pub struct End {
     pub tid: Option<i32>,
     /// By default, that thread's last moment.
     pub time: Option<u64>,
-}
-
-/// Some of one thread's time, in one state.
-#[derive(Debug, Clone, Copy)]
-pub struct Piece {
-    pub thread: u32,
-    pub start: u64,
-    pub end: u64,
-    pub span: Span,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,19 +29,6 @@ pub enum PathError {
 }
 
 impl Model {
-    /// All of every thread's time.
-    pub fn all_pieces(&self) -> Vec<Piece> {
-        let of_thread = |thread: u32| {
-            self.threads[thread as usize].spans.iter().map(move |&span| Piece {
-                thread,
-                start: span.start,
-                end: span.end,
-                span,
-            })
-        };
-        (0..self.threads.len() as u32).flat_map(of_thread).collect()
-    }
-
     fn last_thread(&self, end: End) -> Result<(u32, u64), PathError> {
         let lives = (0..).zip(&self.threads).filter_map(|(index, thread)| {
             let (first, last) = (thread.spans.first()?.start, thread.spans.last()?.end);
@@ -82,19 +60,21 @@ impl Model {
     /// Walks back from `end`. A thread that another woke was not delayed by its own wait, but by what the other did
     /// until then. A new thread was delayed by its parent. The pieces are in time order, and have no gaps.
     pub fn critical_path(&self, end: End) -> Result<Vec<Piece>, PathError> {
-        if self.threads.iter().all(|thread| thread.spans.is_empty()) {
+        if !self.contents.has_states {
             return Err(PathError::NoSwitches);
         }
         if !self.contents.knows_wakes && self.contents.waits != 0 {
             return Err(PathError::NoWakes);
         }
-        let ((mut thread, mut time), mut path) = (self.last_thread(end)?, Vec::new());
+        let (mut thread, mut time) = self.last_thread(end)?;
+        let mut path = Vec::new();
         // The walk stops at the birth of the command, even if its parent was recorded too.
         let first = self
             .command
             .filter(|_| end.tid.is_none())
             .and_then(|index| self.threads[index as usize].spans.first());
-        let (first, mut jumps) = (first.map_or(self.start, |span| span.start), 0);
+        let first = first.map_or(self.start, |span| span.start);
+        let mut jumps = 0;
         let has_lived = |thread: u32, time: u64| {
             self.threads[thread as usize].spans.first().is_some_and(|span| span.start < time)
         };
@@ -129,11 +109,10 @@ impl Model {
                 _ => jumps = 0,
             }
             // A thread wakes its parent some time after its exit is recorded, and runs until then.
-            let exiting =
-                Span { start: span.end, end: time, state: State::Running, chain: 0, waker: None, ..span };
-            let span = if span.end < time { exiting } else { span };
+            let span =
+                if span.end < time { Span::starting(span.end, span.cpu, State::Running, None) } else { span };
             let start = span.start.max(first).max(killer.map_or(0, |(_, exit)| exit));
-            path.push(Piece { thread, start, end: time, span });
+            path.push(Piece { thread, span: Span { start, end: time, ..span } });
             time = start;
         }
         path.reverse();

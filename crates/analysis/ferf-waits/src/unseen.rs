@@ -5,7 +5,6 @@
 
 use foldhash::HashMap;
 
-use crate::intake::Chain;
 use crate::{Marker, State, Thread, Waker};
 
 /// What a thread waits for, by its stack.
@@ -25,18 +24,15 @@ const AFTER_OTHER: u64 = 5_000_000;
 const MOST_EXITS: usize = 64;
 
 /// Names the waker of each wait that ended without one, where its stack or an exit tells.
-pub fn add_wakers(threads: &mut [Thread], exits: &[(u64, u32)], awaited: &HashMap<Chain, Awaited>) {
+pub fn add_wakers(threads: &mut [Thread], exits: &[(u64, u32)]) {
     let pids = Vec::from_iter(threads.iter().map(|thread| thread.pid));
     let mains =
         HashMap::from_iter(threads.iter().filter(|it| it.pid == it.tid).map(|it| (it.pid, it.parent)));
     // By thread: the process that started its process.
     let parents = Vec::from_iter(pids.iter().map(|pid| Some(pids[(*mains.get(pid)?)? as usize])));
     for thread in threads {
-        let ended = thread.spans.len().saturating_sub(1);
-        for span in
-            thread.spans[..ended].iter_mut().filter(|span| span.state.is_blocked() && span.waker.is_none())
-        {
-            let awaited = awaited.get(&span.chain).copied().unwrap_or_default();
+        for span in thread.spans.iter_mut().filter(|span| span.state.is_blocked() && span.waker.is_none()) {
+            let awaited = span.awaited;
             let before =
                 exits[..exits.partition_point(|exit| exit.0 <= span.end)].iter().rev().take(MOST_EXITS);
             let mut during = before.take_while(|exit| exit.0 >= span.start);
@@ -49,7 +45,7 @@ pub fn add_wakers(threads: &mut [Thread], exits: &[(u64, u32)], awaited: &HashMa
             span.waker = match (span.state, awaited) {
                 (State::InIo, _) => Some(Waker::Source(Marker::Disk)),
                 (_, Awaited::Timer) => Some(Waker::Source(Marker::Timer)),
-                _ => child.or(other).map(|exit| Waker::Thread(exit.1, 0)),
+                _ => child.or(other).map(|exit| Waker::Thread(exit.1, None)),
             };
         }
     }

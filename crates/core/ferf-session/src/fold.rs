@@ -7,7 +7,6 @@ use ferf_data::{Error, kind};
 use crate::consumer::{Render, Select};
 use crate::filter::Filter;
 use crate::item::Item;
-use crate::pipeline::Finished;
 use crate::session::Session;
 use crate::summary::Summary;
 use crate::unordered::{Survey, Unordered};
@@ -101,8 +100,6 @@ impl Session {
         add: impl Fn(&mut T, &Item, &S::Note) -> Result<(), S::Error> + Sync,
     ) -> (S, Folded<T, S::Error>) {
         let new_adder = || Adder { state: new(), add: &add };
-        let Finished { select, kept, summary, result } =
-            self.run_and_keep(select, new_adder, |()| Ok(()), |adder| adder.state);
-        (select, Folded { states: kept, summary, result })
+        self.run_and_keep(select, new_adder, |()| Ok(()), |adder| adder.state)
     }
 }

@@ -94,6 +94,7 @@ mod batch;
 mod code;
 mod consumer;
 mod each;
+mod event_name;
 mod filter;
 mod fold;
 mod item;
@@ -112,6 +113,7 @@ mod window;
 
 pub use code::Instruction;
 pub use consumer::{NoOutput, Render, Select};
+pub use event_name::event_name;
 pub use ferf_data::{self as data, Error, Sample};
 pub use ferf_hwsamples::{Period, PtInfo, SpeCore, SpeInfo, TraceOptions, Traced, Wanted, branch_flag};
 pub use ferf_machine::{

@@ -11,6 +11,7 @@ use ferf_tracepoint::Tracepoint;
 
 use crate::consumer::{Render, Select};
 use crate::filter::{Filter, FilterError};
+use crate::fold::Folded;
 use crate::options::Options;
 use crate::pipeline::{self, Finished};
 use crate::summary::Summary;
@@ -107,19 +108,22 @@ impl Session {
         new_renderer: impl Fn() -> R + Sync,
         sink: impl FnMut(&mut R::Output) -> Result<(), S::Error> + Send,
     ) -> (S, Summary, Result<(), S::Error>) {
-        let Finished { select, summary, result, .. } = self.run_and_keep(select, new_renderer, sink, drop);
+        let (select, Folded { summary, result, .. }) = self.run_and_keep(select, new_renderer, sink, drop);
         (select, summary, result)
     }
 
-    pub(crate) fn run_and_keep<S: Select, R: Render<S>, T: Send>(
+    /// As [`Session::run`]. `keep` takes what is wanted of each thread's renderer at the end.
+    pub fn run_and_keep<S: Select, R: Render<S>, T: Send>(
         self,
         select: S,
         new_renderer: impl Fn() -> R + Sync,
         sink: impl FnMut(&mut R::Output) -> Result<(), S::Error> + Send,
         keep: impl Fn(R) -> T + Sync,
-    ) -> Finished<S, T> {
+    ) -> (S, Folded<T, S::Error>) {
         let timeline = Timeline::new(self.records, self.machine, &self.options, select);
-        pipeline::run(timeline, self.options.jobs, new_renderer, sink, keep)
+        let Finished { select, kept, summary, result } =
+            pipeline::run(timeline, self.options.jobs, new_renderer, sink, keep);
+        (select, Folded { states: kept, summary, result })
     }
 }
 

@@ -119,7 +119,7 @@ impl Summary {
 
     /// The same, with their share and their cause.
     pub fn loss(&self) -> Loss {
-        self.header.inherited_loss.unwrap_or_else(|| self.losses.total(self.count(kind::SAMPLE)))
+        self.losses.total(self.count(kind::SAMPLE))
     }
 
     /// How many records of this [`kind`] were read.

@@ -4,6 +4,7 @@ use ferf_data::{BuildId, CpuMode};
 use ferf_machine::{FileAddress, MappedAddress, Place};
 use ferf_symbols::{SourceLine, Symbol};
 
+use crate::naming::without_jitdump_index;
 use crate::tables::{BinaryKey, KnownSymbol};
 use crate::{
     Binary, BinaryId, Code, FileOffset, Function, FunctionKind, Grain, Line, Policy, Position, Site,
@@ -164,6 +165,7 @@ impl<'a> Describer<'a> {
             name: place.name.into(),
             long_name: place.long_name.into(),
             short_name: self.tables.intern_text(place.short_name),
+            shown_name: self.tables.intern_text(&without_jitdump_index(place.short_name)),
             is_object_file: place.is_object_file,
             is_kcore: place.is_kcore,
             is_kernel: mode == CpuMode::Kernel,

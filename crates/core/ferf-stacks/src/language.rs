@@ -30,13 +30,17 @@ const OWN_CODE: [&str; 8] = [
     "stub<",
 ];
 
+/// Whether `path` is that of a JIT map or of a function from a jitdump.
+pub(crate) fn is_generated(path: &[u8]) -> bool {
+    let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    file.starts_with(b"jitted-") || file.starts_with(b"perf-") && file.ends_with(b".map")
+}
+
 impl Language {
     /// Of the function with this name, in the binary at `path`.
     pub fn of(name: Option<&[u8]>, path: &[u8]) -> Language {
         let file = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        let is_generated =
-            file.starts_with(b"jitted-") || file.starts_with(b"perf-") && file.ends_with(b".map");
-        if !is_generated {
+        if !is_generated(path) {
             let file = file.strip_prefix(b"lib").unwrap_or(file);
             let word = file.split(|byte| !byte.is_ascii_alphabetic()).next().unwrap_or_default();
             let is_runtime = RUNTIMES.iter().any(|runtime| runtime.as_bytes() == word);

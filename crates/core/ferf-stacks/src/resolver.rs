@@ -13,7 +13,7 @@ use crate::chain::mode_after;
 use crate::sites::Sites;
 use crate::tally::Counters;
 use crate::unwind::UserUnwinder;
-use crate::{Cut, Frame, Language, Located, Policy, Sampled, SiteId, StackId, Tables, Tally};
+use crate::{Cut, FileOffset, Frame, Language, Located, Policy, Sampled, SiteId, StackId, Tables, Tally};
 
 /// The cache of chains starts afresh at this size, at which its table of 6 MB is full.
 const MOST_CHAINS: usize = 7 << 15;
@@ -59,6 +59,11 @@ impl Engine {
         Engine { policy, tables: Arc::default(), counters: boxcar::Vec::new() }
     }
 
+    /// An engine that adds to the tables of this one, under another policy and with a tally of its own.
+    pub fn with_policy(&self, policy: Policy) -> Engine {
+        Engine { policy, tables: self.tables.clone(), counters: boxcar::Vec::new() }
+    }
+
     pub fn policy(&self) -> &Policy {
         &self.policy
     }
@@ -92,7 +97,7 @@ impl Engine {
 }
 
 /// A sample's stack. Samples in one function share their callers, however many addresses they hit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Stack {
     pub leaf: SiteId,
     /// They end with [`SiteId::CUT`] if outer frames are missing.
@@ -218,6 +223,16 @@ impl<'a> Resolver<'a> {
         self.sites.find(task, frame, false)
     }
 
+    /// Where in its binary the frame is that [`Resolver::symbol_site`] has just given `located` for.
+    #[inline]
+    pub fn offset(&mut self, task: &Task, frame: Frame, located: Located) -> FileOffset {
+        let function = self.tables.function(self.tables.site(located.site).outermost().function);
+        match function.name {
+            Some(_) => FileOffset(function.start.0.wrapping_add(located.symbol_offset)),
+            None => FileOffset(self.sites.file_address(task, frame.mode, frame.address.0).offset),
+        }
+    }
+
     /// How many of the first frames would give [`SiteId::UNMAPPED`] for lying in no mapping. Code without frame
     /// pointers leaves long runs of them.
     #[inline]
@@ -249,6 +264,13 @@ impl<'a> Resolver<'a> {
         if self.policy.hides_interpreters { self.without_interpreter(stack) } else { stack }
     }
 
+    /// Whether a sampled site is in an interpreter that has been left out of the sample's `stack`.
+    #[inline]
+    pub fn hides(&self, sampled: SiteId, stack: Stack) -> bool {
+        let is_interpreter = |site| self.tables.language(site) == Language::Interpreter;
+        self.policy.hides_interpreters && is_interpreter(sampled) && !is_interpreter(stack.leaf)
+    }
+
     /// A stack that runs no hosted code, such as a garbage collector's, would have nothing left, so it stays whole.
     #[inline(never)]
     fn without_interpreter(&mut self, stack: Stack) -> Stack {
@@ -264,7 +286,7 @@ impl<'a> Resolver<'a> {
             let sites = Vec::from_iter(
                 stack.sites(tables).filter(|&site| tables.language(site) != Language::Interpreter),
             );
-            Stack { leaf: sites[0], callers: tables.intern_stack(&sites[1..]) }
+            tables.stack_of(&sites)
         })
     }
 

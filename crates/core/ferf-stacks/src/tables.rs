@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ferf_data::{BuildId, CpuMode};
 use ferf_machine::{Dso, FileAddress, Image, VirtAddr};
 
-use crate::{Interner, Language};
+use crate::{Interner, Language, Stack};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -77,6 +77,8 @@ pub struct Binary {
     pub long_name: Box<[u8]>,
     /// As `report` prints it.
     pub short_name: TextId,
+    /// The same, as profiles show it: a jitdump makes a binary of each function, and all those have one name.
+    pub shown_name: TextId,
     /// Whether its offsets count from the start of a file.
     pub is_object_file: bool,
     /// Whether that file is an image of the kernel's memory.
@@ -115,6 +117,10 @@ pub enum FunctionKind {
     Unmapped,
     /// See [`SiteId::CUT`].
     Cut,
+    /// No code, but words that end a stack, such as `[not sampled]`.
+    Label,
+    /// A label that says what a thread is off the CPU for.
+    Wait,
 }
 
 /// One function of one binary.
@@ -271,6 +277,19 @@ impl Tables {
 
     pub(crate) fn intern_stack(&self, sites: &[SiteId]) -> StackId {
         StackId(self.stacks.intern_with(sites, || sites.into()))
+    }
+
+    /// The site of a frame that has a name and no address. `kind` is that of a label or a wait.
+    pub fn label_site(&self, kind: FunctionKind, name: &str) -> SiteId {
+        let name = Some(self.intern_text(name.as_bytes()));
+        let function = self.intern_function(Function { name, ..Function::without_symbol(kind, None) });
+        let functions = [SiteFunction { function, line: None }].into();
+        self.intern_site(Site { functions, ..self.site(SiteId::UNMAPPED).clone() })
+    }
+
+    /// The stack of these sites, which are innermost first and are at least one.
+    pub fn stack_of(&self, sites: &[SiteId]) -> Stack {
+        Stack { leaf: sites[0], callers: self.intern_stack(&sites[1..]) }
     }
 
     #[inline]

@@ -93,7 +93,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let settings = inject::Settings {
         file: file.as_ref().map(|file| file.as_file()),
         jit: options.jit.then_some(&search),
-        name_of: |each| ferf_text::event::name(each, None),
+        name_of: |each| ferf_session::event_name(each, None),
         store: &|library| store(library, path),
         warn: |warning| output::warn(warning),
     };

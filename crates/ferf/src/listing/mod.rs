@@ -52,8 +52,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     if !result.as_ref().is_err_and(|failure| failure.message.is_empty()) {
         input.conclude(&summary, &engine.tally());
     }
-    // Freeing every symbol table one by one would only delay the exit.
-    std::mem::forget((summary, engine));
+    crate::leave_to_exit((summary, engine));
     result
 }
 

@@ -1,85 +1,145 @@
-//! What `flamegraph` and `export` share: reading a recording into a profile, and writing one file from it.
+//! The one reading of a recording that every view is made of, and the writing of a file from it.
 
 mod destination;
 pub mod page;
 
-use std::mem::ManuallyDrop;
-
 use ferf_data::attr::flag;
 use ferf_data::kind;
-use ferf_profile::{Collected, Needs, Profile};
-use ferf_session::Summary;
-use ferf_session::stack::Tally;
+use ferf_profile::{CallTree, Detail, Order, Reader, Reading, is_meant, printable};
+use ferf_session::{Session, Summary};
+use ferf_text::doubts::Sentence;
+use ferf_verdict::Doubt;
+use ferf_waits::{PathError, Waits};
 
 pub use destination::Destination;
 
-use crate::args::Opt;
+use crate::elapsed::RECIPE;
 use crate::input::Input;
 use crate::{Failure, output};
-use ferf_text::event::{self, event_name};
 
-/// Which events make up a profile.
-#[derive(Default)]
-pub struct Choice {
-    pub event: Option<String>,
-    /// What the recorder found that no sample stands for, by the name of the threads.
-    pub unsampled: Vec<(Vec<u8>, u64)>,
+/// What a command shows besides a profile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extra {
+    Nothing,
+    /// Threads' states, if the recording has them.
+    Verdict,
+    /// As for a verdict, and in elapsed time both its kinds.
+    Page,
+    /// Threads' states, and the times of the first and the last record.
+    States,
+    /// Each observation of elapsed time, and no sums of them.
+    Observations,
 }
 
-impl Choice {
-    pub const fn options<C: AsMut<Choice>>() -> [Opt<C>; 1] {
-        [Opt::value("event", "name", "only this event, with or without its modifiers", |c: &mut C, v| {
-            v.text().map(|name| c.as_mut().event = Some(name.into()))
-        })
-        .short('e')]
-    }
-
-    /// In elapsed time there is one event, so `--event` names the clock that it is made of.
-    pub fn give_clock_to(&mut self, input: &mut Input) {
-        if input.elapsed.is_asked_for() {
-            input.elapsed.clock = self.event.take();
-        }
-    }
-}
-
-/// A profile, and the name of the program that its recorder started.
 pub struct Read {
-    pub profile: Profile,
-    pub command: Option<String>,
-    /// It is not dropped, since freeing every symbol table one by one would only delay the exit.
-    pub summary: ManuallyDrop<Summary>,
-    pub tally: Tally,
+    pub reading: Reading,
+    pub waits: Option<Waits>,
+    /// Where binaries and sources were looked for.
+    pub search: ferf_symbols::Search,
 }
 
-pub fn collect(input: &Input, choice: &Choice, needs: Needs) -> Result<Collected, Failure> {
-    let mut options = ferf_profile::Options::new(needs, event_name);
-    (options.event, options.policy) = (choice.event.clone(), input.policy);
-    Ok(ferf_profile::collect(input.session()?, &options))
+/// Opens the recording and reads it.
+pub fn read(input: &Input, detail: Detail, extra: Extra) -> Result<Read, Failure> {
+    read_session(input, input.session()?, detail, extra)
 }
 
-/// `name` is what messages call the recording. One without samples is a failure.
-pub fn read(input: &Input, name: &str, choice: &Choice, needs: Needs) -> Result<Read, Failure> {
-    let Collected { profile, summary, tally, passed } = collect(input, choice, needs)?;
-    let mut profile = profile?;
-    input.conclude(&summary, &tally);
-    if profile.series().is_empty() {
-        let samples = summary.count(kind::SAMPLE).max(passed);
-        return Err(Failure::new(format_args!("{name}: {}", why_empty(&summary, choice, samples, passed))));
+pub fn read_session(input: &Input, session: Session, detail: Detail, extra: Extra) -> Result<Read, Failure> {
+    let selection = input.selection(&session);
+    let search = session.search().clone();
+    let lists = extra == Extra::Observations;
+    let elapsed = input.elapsed.chosen().or(lists.then_some(ferf_waits::Elapsed::Wall));
+    let follows_scheduler = match extra {
+        _ if elapsed.is_some() => true,
+        Extra::Nothing => false,
+        Extra::Verdict | Extra::Page => may_have_switches(&session),
+        Extra::States | Extra::Observations => true,
+    };
+    let (mut reading, waits) = if follows_scheduler {
+        let options = ferf_waits::Options { elapsed, detail, has_both: extra == Extra::Page, lists };
+        let (reading, waits) =
+            ferf_waits::read(session, &selection, options).map_err(|error| failure(input, error))?;
+        (reading, Some(waits))
+    } else {
+        (Reader::new(&session, &selection, detail).read(session, Order::default()), None)
+    };
+    std::mem::replace(&mut reading.result, Ok(()))?;
+    check_event(input, &reading.summary)?;
+    if let Some(waits) = &waits
+        && elapsed.is_some()
+    {
+        warn_of_states(input, waits);
     }
-    if passed == summary.count(kind::SAMPLE) && !input.elapsed.is_asked_for() {
-        add_unsampled(&mut profile, &choice.unsampled);
-    }
-    let command = recorded_command(&summary);
-    Ok(Read { profile, command, summary: ManuallyDrop::new(summary), tally })
+    Ok(Read { reading, waits, search })
 }
 
-/// Every thread ends part of the way through a period, so a little is always missing. That is left out.
-fn add_unsampled(profile: &mut Profile, unsampled: &[(Vec<u8>, u64)]) {
-    const NEGLIGIBLE_PERCENT: f64 = 5.0;
-    let missing: u64 = unsampled.iter().map(|(_, weight)| weight).sum();
-    let percent = 100.0 * missing as f64 / (missing as f64 + profile.series()[0].weight as f64);
-    if percent >= NEGLIGIBLE_PERCENT {
-        unsampled.iter().for_each(|(name, weight)| profile.add_unsampled(name, *weight));
+/// A pipe names its events only among its records.
+fn may_have_switches(session: &Session) -> bool {
+    let header = session.header();
+    let tells_states = |(index, event): (usize, &ferf_data::Event)| {
+        event.attr.has(flag::CONTEXT_SWITCH)
+            || ferf_waits::is_of_scheduler(&event.attr, session.tracepoint(index))
+    };
+    header.file.is_none() || header.events.iter().enumerate().any(tells_states)
+}
+
+fn failure(input: &Input, error: ferf_waits::Error) -> Failure {
+    let remedy = match error {
+        ferf_waits::Error::Read(error) => return error.into(),
+        ferf_waits::Error::NothingToMeasure { .. } => format!("; {RECIPE}"),
+        ferf_waits::Error::Path(PathError::NoSwitches | PathError::NoWakes) => {
+            format!(", which the critical path needs; as root, {RECIPE}")
+        }
+        _ => String::new(),
+    };
+    Failure::new(format_args!("{}: {error}{remedy}", input.name()))
+}
+
+/// Says what keeps elapsed time from being whole.
+pub fn warn_of_states(input: &Input, waits: &Waits) {
+    match Doubt::of_states(&waits.model.contents) {
+        Some(Doubt::NoSwitches) => output::warn(format_args!(
+            "{} has no context switches, so no waiting is shown; {RECIPE}",
+            input.name()
+        )),
+        Some(doubt) => output::warn(Sentence(&doubt)),
+        None => {}
+    }
+}
+
+fn event_list(summary: &Summary) -> String {
+    Vec::from_iter(summary.event_names().iter().map(|name| printable(name).into_owned())).join(", ")
+}
+
+/// Fails if `--event` names none of the recording's.
+pub fn check_event(input: &Input, summary: &Summary) -> Result<(), Failure> {
+    match &input.event {
+        Some(event) if !summary.event_names().iter().any(|name| is_meant(event, &printable(name))) => {
+            let (name, events) = (input.name(), event_list(summary));
+            Err(Failure::new(format_args!(
+                "{name}: no sample is of the event `{event}`; the events are {events}"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Read {
+    /// Says how the reading went, and fails if there is nothing to draw. `unsampled` is what the recorder found that no
+    /// sample stands for, by the name of the threads.
+    pub fn conclude(&mut self, input: &Input, unsampled: &[(Vec<u8>, u64)]) -> Result<(), Failure> {
+        let Reading { profile, summary, tally, .. } = &mut self.reading;
+        input.conclude(summary, tally);
+        let Some(series) = profile.series().into_iter().next() else {
+            return Err(Failure::new(format_args!("{}: {}", input.name(), why_empty(summary, input))));
+        };
+        // Every thread ends part of the way through a period, so a little is always missing. That is left out.
+        const NEGLIGIBLE_PERCENT: f64 = 5.0;
+        let missing: u64 = unsampled.iter().map(|(_, weight)| weight).sum();
+        let percent = ferf_text::percent(missing, missing.saturating_add(series.total.weight));
+        if percent < NEGLIGIBLE_PERCENT || !profile.is_of_samples() || !input.filter.passes_all() {
+            return Ok(());
+        }
+        profile.add_unsampled(series.measures[0], unsampled);
         let what = if ferf_record::sees_kernel() {
             "the time of threads after their last sample; to see more, raise -F"
         } else {
@@ -88,45 +148,56 @@ fn add_unsampled(profile: &mut Profile, unsampled: &[(Vec<u8>, u64)]) {
         output::tell(format_args!(
             "ferf: {percent:.0}% of what the kernel counted is drawn as [not sampled]. It is {what}"
         ));
+        Ok(())
+    }
+
+    /// How many of the recording's samples were selected.
+    pub fn samples(&self) -> u64 {
+        let series =
+            self.waits.as_ref().map_or_else(|| self.reading.profile.series(), |waits| waits.sampled.clone());
+        series.iter().map(|series| series.total.count).sum()
+    }
+
+    /// The file name of the recorder's first argument after `--`. The others may hold passwords.
+    pub fn command(&self) -> Option<String> {
+        use ferf_data::feature::{Feature, id};
+        let Feature::CommandLine(words) = self.reading.summary.header.features.get(id::CMDLINE)? else {
+            return None;
+        };
+        let program = words.get(words.iter().position(|word| word == b"--")? + 1)?;
+        Some(String::from_utf8_lossy(program.rsplit(|&byte| byte == b'/').next()?).into_owned())
     }
 }
 
-fn why_empty(summary: &Summary, choice: &Choice, samples: u64, passed: u64) -> String {
-    if samples == 0
-        && let Some(unseen) = crate::diagnostics::privileged(&summary.privileged_programs)
-    {
+fn why_empty(summary: &Summary, input: &Input) -> String {
+    let samples = summary.count(kind::SAMPLE);
+    let names = event_list(summary);
+    if samples != 0 {
+        return match &input.event {
+            Some(event) if input.filter.passes_all() => {
+                format!("no sample is of the event `{event}`; the events are {names}")
+            }
+            _ => format!("none of the {samples} samples passes the filters"),
+        };
+    }
+    if let Some(unseen) = ferf_text::doubts::privileged(&summary.privileged_programs) {
         return format!("there are no samples: {unseen}");
     }
-    let names = summary.header.events.iter().map(|one| event::name(one, None).escape_ascii().to_string());
-    let names = Vec::from_iter(names).join(", ");
+    if summary.lost() != 0 {
+        return "there are no samples, because all were lost; record with a larger buffer (-m)".into();
+    }
     let lacks_kernel = summary.header.events.iter().all(|event| event.attr.has(flag::EXCLUDE_KERNEL));
     let or_in_kernel =
         if lacks_kernel { ", or have run only in the kernel, which was not sampled" } else { "" };
-    match &choice.event {
-        _ if samples == 0 && summary.lost() != 0 => {
-            "there are no samples, because all were lost; record with a larger buffer (-m)".into()
-        }
-        _ if samples == 0 => format!(
-            "there are no samples. The program may have ended or slept before {names} ticked once{or_in_kernel}; record \
-             for longer, at a higher frequency (-F), or with `ferf flamegraph --wall`"
-        ),
-        _ if passed == 0 => format!("none of the {samples} samples passes the filters"),
-        Some(event) => format!("no sample is of the event `{event}`; the events are {names}"),
-        None => "there are no samples".into(),
-    }
-}
-
-/// The file name of the recorder's first argument after `--`. The others may hold passwords.
-fn recorded_command(summary: &Summary) -> Option<String> {
-    use ferf_data::feature::{Feature, id};
-    let Feature::CommandLine(words) = summary.header.features.get(id::CMDLINE)? else { return None };
-    let program = words.get(words.iter().position(|word| word == b"--")? + 1)?;
-    Some(String::from_utf8_lossy(program.rsplit(|&byte| byte == b'/').next()?).into_owned())
+    format!(
+        "there are no samples. The program may have ended or slept before {names} ticked once{or_in_kernel}; record \
+         for longer, at a higher frequency (-F), or with `ferf flamegraph --wall`"
+    )
 }
 
 /// For a format that holds one event.
-pub fn warn_of_other_events(profile: &Profile) {
-    if let [shown, others @ ..] = profile.series()
+pub fn warn_of_other_events(tree: &CallTree) {
+    if let [shown, others @ ..] = &tree.series[..]
         && !others.is_empty()
     {
         let others = Vec::from_iter(others.iter().map(|series| series.name.as_str())).join(", ");

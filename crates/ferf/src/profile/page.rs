@@ -1,79 +1,37 @@
-//! Gathers what the page shows besides the stacks, which takes further readings of the recording.
+//! The page: stacks, the verdict, threads' states and the hottest code, all of one reading.
 
-use std::mem::ManuallyDrop;
-
-use ferf_annotate::Needs;
-use ferf_data::attr::flag;
+use ferf_annotate::{Costs, Sources};
 use ferf_page::html::{self, Extras};
-use ferf_profile::Profile;
-use ferf_waits::End;
+use ferf_profile::{CallTree, Detail};
+use ferf_verdict::Verdict;
 
+use super::{Destination, Read};
 use crate::Failure;
-use crate::annotated::Annotated;
-use crate::elapsed::Waits;
-use crate::input::Input;
-use crate::profile::{self, Choice, Destination, Read};
 use crate::showing::Showing;
-use crate::verdict::Verdict;
 
-/// What the page is to hold.
-pub struct Page<'a> {
-    pub input: &'a Input,
-    pub choice: &'a Choice,
-    pub title: Option<&'a str>,
-    /// Where to find source text, if that is to go in.
-    pub sources: Option<&'a Showing>,
-}
+/// What a page needs told apart.
+pub const DETAIL: Detail = Detail { instructions: true, ..html::DETAIL };
 
-impl Page<'_> {
-    /// Writes it, and returns its verdict and its count of samples.
-    pub fn write(&self, destination: &Destination) -> Result<(Verdict, u64), Failure> {
-        let running = self.input.for_running_time();
-        let annotated =
-            Annotated::read(&running, self.sources.unwrap_or(&Showing::default()), Needs::Instructions)?;
-        let has_switches =
-            annotated.summary.header.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
-        let waits =
-            (has_switches || self.input.elapsed.is_asked_for()).then(|| Waits::read(&running)).transpose()?;
-        let (Read { profile, command, summary, tally }, name) =
-            (self.read(waits.as_ref())?, self.input.name());
-        let verdict = Verdict::from(&running, waits.as_ref(), &annotated, (&summary, &tally))?;
-        let events = verdict.events.clone();
-        let extras = Extras {
-            headline: None,
-            verdict: verdict.rows(),
-            model: waits.as_ref().map(|waits| &waits.model),
-            costs: Some((&annotated.costs, &events)),
-            sources: self.sources.map(|_| &annotated.sources),
-        };
-        let title = self.title.or(command.as_deref()).unwrap_or(&name);
-        destination.write(|out| html::write(&profile, title, &extras, out))?;
-        let samples = profile.series().iter().map(|series| series.count).sum();
-        let samples = if self.input.elapsed.is_asked_for() {
-            annotated.summary.count(ferf_data::kind::SAMPLE)
-        } else {
-            samples
-        };
-        // Freeing these here would delay the exit, and `top` goes on, so they must be freed somewhere.
-        std::thread::spawn(move || drop((profile, annotated, ManuallyDrop::into_inner(summary))));
-        Ok((verdict, samples))
-    }
-
-    /// Elapsed time has the critical path as a second series, if the recording can tell it.
-    fn read(&self, waits: Option<&Waits>) -> Result<Read, Failure> {
-        let (mut input, asked) = (self.input.clone(), self.input.elapsed.path);
-        (input.elapsed.wall, input.elapsed.path) = (self.input.elapsed.is_asked_for(), None);
-        let mut read = profile::read(&input, &input.name(), self.choice, html::NEEDS)?;
-        let has_path = input.elapsed.wall
-            && waits.is_some_and(|waits| waits.model.critical_path(End::default()).is_ok());
-        if has_path || asked.is_some() {
-            input.elapsed.path = Some(asked.unwrap_or_default());
-            let path: Profile = profile::collect(&input, self.choice, html::NEEDS)?.profile?;
-            read.profile.add_series("critical path", &path);
-        }
-        if asked.is_some() {
-            read.profile.lead_with_last_series();
-        }
-        Ok(read)
-    }
+/// Writes the page, and returns its verdict. With `sources`, which says where to find it, source text goes in.
+pub fn write(
+    read: &Read,
+    title: &str,
+    sources: Option<&Showing>,
+    destination: &Destination,
+) -> Result<Verdict, Failure> {
+    let profile = &read.reading.profile;
+    let costs = Costs::of(profile);
+    let verdict = Verdict::of(&read.reading, read.waits.as_ref(), &costs);
+    let shown = verdict.measure.iter().flat_map(|series| &series.measures);
+    let shown = Vec::from_iter(shown.map(|measure| measure.index()));
+    let sources = sources.map(|showing| Sources::new(showing.search.clone(), read.search.clone()));
+    let extras = Extras {
+        headline: None,
+        verdict: ferf_text::verdict::rows(&verdict),
+        waits: read.waits.as_ref().map(|waits| (waits, profile.threads())),
+        costs: Some((&costs, &shown)),
+        sources: sources.as_ref(),
+    };
+    destination.write(|out| html::write(&CallTree::of(profile), title, &extras, out))?;
+    Ok(verdict)
 }

@@ -4,7 +4,7 @@ use ferf_record::{CallGraph, Frequency, Notice, Options, Plan};
 
 use super::options::{COMMAND, Config};
 use crate::recording::{self, Ending};
-use crate::{Failure, diagnostics, output, settings};
+use crate::{Failure, output, settings};
 
 /// What the user's `record.*` settings say, before any argument.
 pub fn configured() -> Result<Config, Failure> {
@@ -32,14 +32,16 @@ pub fn start(mut config: Config) -> Result<(), Failure> {
         Notice::Reply(text) => output::tell(text),
         Notice::Detail(text) if config.verbose => output::tell(format_args!("ferf: {text}")),
         Notice::Detail(_) => {}
-        Notice::Lost(loss) => output::warn(diagnostics::lost(loss)),
+        Notice::Lost(loss) => {
+            output::warn(ferf_text::doubts::Sentence(&ferf_verdict::Doubt::LostSamples(loss)))
+        }
     };
     let plan = Plan::new(&config.options, &notify)?;
     if config.options.dry_run {
         return Ok(());
     }
     let recorded = recording::record(plan, &config.options, &notify)?;
-    if let Some(unseen) = diagnostics::privileged(&recorded.finished.privileged) {
+    if let Some(unseen) = ferf_text::doubts::privileged(&recorded.finished.privileged) {
         notify(Notice::Warning(unseen));
     }
     let ending = recorded.ending?;

@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use ferf_annotate::Needs;
 use ferf_session::Summary;
 use ferf_session::stack::Tally;
 use ferf_terminal::{Annotator, Browsing, Recorded};
@@ -15,7 +14,7 @@ use ferf_text::header::Described;
 use super::Options;
 use crate::annotated::Annotated;
 use crate::input::Input;
-use crate::{Failure, gaps, settings};
+use crate::{Failure, settings};
 
 pub fn can_browse(input: &Input) -> bool {
     io::stdout().is_terminal()
@@ -38,8 +37,7 @@ pub struct Browsed<'a> {
     pub summary: &'a Summary,
     pub tally: &'a Tally,
     pub modified: Option<SystemTime>,
-    /// The recording is read again when a function is first annotated.
-    pub annotated: Option<Annotated>,
+    pub annotated: &'a Annotated,
 }
 
 impl Recorded for Browsed<'_> {
@@ -51,21 +49,14 @@ impl Recorded for Browsed<'_> {
     }
 
     fn gaps(&self) -> Vec<String> {
-        gaps::lines(self.summary, self.tally, false)
+        ferf_text::doubts::missing_detail(self.summary, self.tally, false)
     }
 
     fn mode_for(&self, path: &Path) -> u32 {
         self.options.input.access().for_file(path).mode()
     }
 
-    fn annotator<'a>(&'a mut self, events: &'a Events) -> Result<Annotator<'a>, String> {
-        let Options { input, showing, .. } = self.options;
-        let annotated = match self.annotated.take() {
-            Some(annotated) => annotated,
-            None => {
-                Annotated::read(input, showing, Needs::Instructions).map_err(|failure| failure.message)?
-            }
-        };
-        Ok(self.annotated.insert(annotated).annotator(events, showing))
+    fn annotator<'a>(&'a self, events: &'a Events) -> Annotator<'a> {
+        self.annotated.annotator(events, &self.options.showing)
     }
 }

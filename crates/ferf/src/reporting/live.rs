@@ -1,7 +1,7 @@
 //! One refresh of `ferf top`: a report that is shown for a moment and then dropped.
 
 use ferf_data::attr::software;
-use ferf_report::{Aggregated, Profile};
+use ferf_report::{Aggregated, Rows};
 use ferf_session::Summary;
 use ferf_session::stack::Tally;
 use ferf_table::{Layout, Report};
@@ -9,9 +9,11 @@ use ferf_terminal::{Browsing, KeyCode, Live};
 
 use super::{Browsed, Options, aggregate, lay_out, terminal_failure};
 use crate::Failure;
+use crate::annotated::Annotated;
 
 pub struct Refresh {
-    profile: Profile,
+    rows: Rows,
+    annotated: Annotated,
     layout: Layout,
     pub summary: Summary,
     tally: Tally,
@@ -20,14 +22,17 @@ pub struct Refresh {
 impl Refresh {
     pub fn read(options: &mut Options) -> Result<Refresh, Failure> {
         let session = options.input.session()?;
-        let (layout, plan) = lay_out(options, &session)?;
-        let Aggregated { profile, summary, tally, result } = aggregate(session, plan, options)?;
+        let search = session.search().clone();
+        let (layout, mut plan) = lay_out(options, &session)?;
+        plan.keeps_instructions = !options.is_stdio;
+        let Aggregated { rows, summary, tally, result } = aggregate(session, plan, options)?;
         result?;
-        Ok(Refresh { profile, layout, summary, tally })
+        let annotated = Annotated::of(rows.profile(), search, &options.showing);
+        Ok(Refresh { rows, annotated, layout, summary, tally })
     }
 
     pub fn report<'a>(&'a self, options: &'a Options) -> Report<'a> {
-        let mut report = Report::new(&self.profile, &self.summary, &self.layout, &options.table);
+        let mut report = Report::new(&self.rows, &self.layout, &options.table);
         report.sheets.retain(|sheet| {
             let event = &self.summary.header.events[sheet.members[0].event];
             // The recorder adds a dummy event for the side-band records.
@@ -45,8 +50,8 @@ impl Refresh {
         browsing: &mut Browsing,
         live: &Live,
     ) -> Result<KeyCode, Failure> {
-        let Refresh { summary, tally, .. } = self;
-        let mut recorded = Browsed { options, summary, tally, modified: None, annotated: None };
+        let Refresh { summary, tally, annotated, .. } = self;
+        let mut recorded = Browsed { options, summary, tally, modified: None, annotated };
         browsing.show(&self.report(options), &mut recorded, Some(live)).map_err(terminal_failure)
     }
 }

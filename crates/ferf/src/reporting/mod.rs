@@ -7,14 +7,17 @@ pub mod options;
 use std::time::Instant;
 
 use ferf_data::kind;
-use ferf_report::{Aggregated, Gate, Plan};
+use ferf_profile::Gate;
+use ferf_report::{Aggregated, Plan};
 use ferf_session::stack::Tally;
 use ferf_session::{Item, Session, Stage, Summary};
 use ferf_table::{Layout, LayoutError, Report, stats};
 use ferf_text::header::Described;
 
 use crate::Failure;
+use crate::annotated::Annotated;
 use crate::output::{self, Page};
+use crate::profile::{self, Extra};
 use browser::Browsed;
 pub use browser::{begin_browsing, can_browse, terminal_failure};
 pub use live::Refresh;
@@ -30,7 +33,10 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     let session = options.input.start(recording)?;
     let mut page = Page::open(options.showing.is_coloured())?;
     let shows_header = (options.header || options.header_only) && !options.table.quiet;
-    let (mut layout, plan) = lay_out(&options, &session)?;
+    let is_browsed = !options.is_stdio && !options.header && can_browse(&options.input);
+    let search = session.search().clone();
+    let (mut layout, mut plan) = lay_out(&options, &session)?;
+    plan.keeps_instructions = is_browsed;
     if shows_header {
         let described = Described { header: session.header(), tracepoint: &|it| session.tracepoint(it) };
         let mut text = Vec::new();
@@ -49,21 +55,26 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
         return page.write(&text).and(result.map_err(Failure::from));
     }
 
-    let Aggregated { profile, mut summary, tally, result } = aggregate(session, plan, &mut options)?;
+    let Aggregated { rows, mut summary, tally, result } = aggregate(session, plan, &mut options)?;
     let began = Instant::now();
-    layout.drop_needless_latency(&profile, summary.header.events.len());
-    let report = Report::new(&profile, &summary, &layout, &options.table);
+    layout.drop_needless_latency(&rows, rows.profile().measures().len());
+    let report = Report::new(&rows, &layout, &options.table);
     summary.stages.push(Stage::serial("sorting", began.elapsed()));
-    let is_browsed = !options.is_stdio && !options.header && can_browse(&options.input);
     if !is_browsed {
         page.write(&preamble(&options, &layout, &summary))?;
     }
-    match (profile.entries().is_empty(), is_browsed) {
+    match (rows.entries().is_empty(), is_browsed) {
         (true, _) if result.is_err() => {}
         (true, _) => explain_emptiness(&summary, &options),
         (false, true) => {
-            let mut recorded =
-                Browsed { options: &options, summary: &summary, tally: &tally, modified, annotated: None };
+            let annotated = Annotated::of(rows.profile(), search, &options.showing);
+            let mut recorded = Browsed {
+                options: &options,
+                summary: &summary,
+                tally: &tally,
+                modified,
+                annotated: &annotated,
+            };
             begin_browsing(&options)?.browse(&report, &mut recorded).map_err(terminal_failure)?
         }
         (false, false) => {
@@ -74,9 +85,8 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
     }
     conclude(&summary, &tally, &options);
     let result = result.map_err(Failure::from).and_then(|()| require_whole(&summary));
-    // Freeing every symbol table one by one would only delay the exit.
-    std::mem::forget(report);
-    std::mem::forget((summary, profile));
+    crate::leave_to_exit(report);
+    crate::leave_to_exit((summary, rows));
     result
 }
 
@@ -91,10 +101,19 @@ pub fn require_whole(summary: &Summary) -> Result<(), Failure> {
 
 /// Reads the samples that pass the filters.
 pub fn aggregate(session: Session, plan: Plan, options: &mut Options) -> Result<Aggregated, Failure> {
-    let switch = &mut options.switch;
+    let Options { input, switch, .. } = options;
+    if input.elapsed.is_asked_for() {
+        let read = profile::read_session(input, session, plan.detail(), Extra::Nothing)?;
+        return Ok(ferf_report::view(read.reading, plan));
+    }
     switch.check(&session)?;
     let gate = switch.is_set().then(|| Box::new(|item: &Item| switch.passes(item)) as Gate);
-    Ok(ferf_report::aggregate(session, plan, gate))
+    let selection = input.selection(&session);
+    let aggregated = ferf_report::aggregate(session, &selection, plan, gate);
+    if aggregated.result.is_ok() {
+        profile::check_event(input, &aggregated.summary)?;
+    }
+    Ok(aggregated)
 }
 
 pub fn conclude(summary: &Summary, tally: &Tally, options: &Options) {
@@ -105,11 +124,12 @@ pub fn conclude(summary: &Summary, tally: &Tally, options: &Options) {
 
 fn lay_out(options: &Options, session: &Session) -> Result<(Layout, Plan), Failure> {
     let input = &options.input;
-    ferf_table::lay_out(&options.table, session, &input.session, input.policy).map_err(|error| match error {
-        LayoutError::Key { .. } => COMMAND.misuse(error),
-        LayoutError::TwoModes => Failure::new(error),
-        _ => Failure::new(format_args!("{}: {error}", input.path().display())),
-    })
+    ferf_table::lay_out(&options.table, session, &input.session, input.policy, input.elapsed.is_asked_for())
+        .map_err(|error| match error {
+            LayoutError::Key { .. } => COMMAND.misuse(error),
+            LayoutError::TwoModes => Failure::new(error),
+            _ => Failure::new(format_args!("{}: {error}", input.path().display())),
+        })
 }
 
 fn preamble(options: &Options, layout: &Layout, summary: &Summary) -> Vec<u8> {
@@ -122,7 +142,7 @@ fn preamble(options: &Options, layout: &Layout, summary: &Summary) -> Vec<u8> {
 }
 
 pub fn explain_emptiness(summary: &Summary, options: &Options) {
-    let unseen = crate::diagnostics::privileged(&summary.privileged_programs);
+    let unseen = ferf_text::doubts::privileged(&summary.privileged_programs);
     let why = match (summary.count(kind::SAMPLE), summary.lost()) {
         (0, 0) if unseen.is_some() => unseen.as_deref().unwrap_or_default(),
         (0, 0) => {
@@ -130,7 +150,7 @@ pub fn explain_emptiness(summary: &Summary, options: &Options) {
                    record for longer, with a higher -F, or with -a"
         }
         (0, _) => "they were all lost; record with a larger buffer (-m)",
-        _ => "none is left by --time, -C, -U or --switch-on, or none has what this mode counts",
+        _ => "none is left by --time, -C, -U, --event or --switch-on, or none has what this mode counts",
     };
     output::tell(format_args!(
         "ferf: The {} data has no samples! Why: {why}",

@@ -220,6 +220,7 @@ pub static COMMAND: Command<Options> = Command {
         COLUMNS,
         TREES,
         &Elapsed::options(),
+        &Input::event_option(),
         &Showing::options(),
         &Showing::source_options(),
         &Input::stack_options(),

@@ -3,7 +3,7 @@
 use crate::bytes::Cursor;
 use crate::feature::{EventDescription, Feature, Features, id};
 use crate::sideband::{Body, EventUpdate};
-use crate::{Attr, Cause, Endian, Error, Event, Events, Loss, Malformed, Record, Warning, kind};
+use crate::{Attr, Cause, Endian, Error, Event, Events, Malformed, Record, Warning, kind};
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -17,8 +17,6 @@ pub struct Header {
     pub is_legacy: bool,
     /// `None` for the pipe form.
     pub file: Option<FileLayout>,
-    /// In a recording that was made of another, what that one lost.
-    pub inherited_loss: Option<Loss>,
 }
 
 /// Where a file's records lie, as its header states it.

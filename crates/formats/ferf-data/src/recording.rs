@@ -66,25 +66,6 @@ impl Recording {
         }
     }
 
-    /// All but the records, to lend to [`Recording::with_contents_of`].
-    pub fn without_records(&self) -> Recording {
-        Recording {
-            header: Header::default(),
-            records: Records::default(),
-            path: self.path.clone(),
-            directory: self.directory.clone(),
-            more_files: Vec::new(),
-            binaries: self.binaries.clone(),
-            unpacked: self.unpacked.clone(),
-            ..*self
-        }
-    }
-
-    /// The header and records of a recording that was made from this one, with this one's name and binaries.
-    pub fn with_contents_of(&self, derived: Recording) -> Recording {
-        Recording { header: derived.header, records: derived.records, ..self.without_records() }
-    }
-
     fn open_directory(directory: &Path) -> Result<Recording, Error> {
         let path = directory.join("data");
         if !path.is_file() {

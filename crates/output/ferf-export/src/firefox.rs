@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use ferf_profile::tree::{Key, Thread};
+use ferf_profile::{CallTree, Cost, Detail, Kind, Slicing, printable};
+use ferf_stacks::Numbered;
 use foldhash::HashMap;
 use fxprof_processed_profile as fx;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use ferf_profile::Resolution;
-use ferf_profile::printable;
-use ferf_profile::{Cost, Key, Kind, Numbered, Thread};
-use ferf_profile::{Needs, Profile};
+/// What [`write`] needs told apart.
+pub const DETAIL: Detail = Detail { threads: true, slicing: Slicing::Every(1), ..Detail::LINES };
 
-/// What [`write`] needs.
-pub const NEEDS: Needs = Needs { resolution: Resolution::Nanoseconds, has_places: true };
+/// The same for elapsed time. A long wait is a sample in each slice, so a range that is chosen in the viewer cuts it.
+pub const ELAPSED_DETAIL: Detail = Detail { slicing: Slicing::AtMost(1024), ..DETAIL };
 
 /// For events that do not tick with time.
 const NOMINAL_INTERVAL: u64 = 1_000_000;
@@ -22,9 +23,9 @@ const NOMINAL_INTERVAL: u64 = 1_000_000;
 /// Writes the first series, with a track for each thread. `title` names the profile.
 ///
 /// The viewer counts whole samples. So a sample weighs its period, and a wait its length, in units of [`unit_of`].
-pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &CallTree, title: &str, out: &mut dyn Write) -> io::Result<()> {
     let series = profile.series.first();
-    let interval = series.and_then(|series| series.interval).unwrap_or(NOMINAL_INTERVAL);
+    let interval = series.and_then(|series| series.measure.interval).unwrap_or(NOMINAL_INTERVAL);
     let began = fx::ReferenceTimestamp::from_millis_since_unix_epoch(profile.began.unwrap_or(0) as f64 / 1e6);
     let title = profile.loss().map_or(title.to_owned(), |loss| format!("{title} ({loss})"));
     let mut writer =
@@ -36,7 +37,7 @@ pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<
     let unit =
         unit_of(cells.iter().filter(|(key, _)| is_sample(key)).map(|&&(_, cost)| cost)).unwrap_or(interval);
     for (key, cost) in cells {
-        let time = fx::Timestamp::from_nanos_since_reference(key.slice);
+        let time = fx::Timestamp::from_nanos_since_reference(key.slice * profile.slice_length);
         let track = writer.track(profile.threads[key.thread as usize], time);
         let stack = writer.stack(track, key.node);
         let owed = writer.tracks[track].owed.entry(key.node).or_insert(unit / 2);
@@ -45,7 +46,7 @@ pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<
         let weight = due / unit;
         let running = match profile.function(key.node).kind {
             Kind::Wait => 0,
-            _ if series.is_some_and(|series| series.is_time) => cost.weight,
+            _ if series.is_some_and(|series| series.is_time()) => cost.weight,
             _ => interval,
         };
         if weight != 0 {
@@ -69,7 +70,7 @@ type Object<'a> = BTreeMap<&'a str, &'a RawValue>;
 
 /// The crate that writes the file has no lines. So each frame's label is its number in the profile, and this gives
 /// it its function, address and line.
-fn with_places(profile: &Profile, thread: Object) -> serde_json::Result<Box<RawValue>> {
+fn with_places(profile: &CallTree, thread: Object) -> serde_json::Result<Box<RawValue>> {
     let table = |name: &str| serde_json::from_str::<Value>(thread[name].get());
     let (labels, old, mut frames) = (table("stringArray")?, table("funcTable")?, table("frameTable")?);
     let (mut strings, mut functions) = (Numbered::<String>::default(), Numbered::default());
@@ -98,8 +99,7 @@ fn with_places(profile: &Profile, thread: Object) -> serde_json::Result<Box<RawV
 
 /// The period of the samples if all have the same, so that each weighs 1. Otherwise a hundredth of their mean.
 fn unit_of(costs: impl Iterator<Item = Cost> + Clone) -> Option<u64> {
-    let mut total = Cost::default();
-    costs.clone().for_each(|cost| total.add(cost));
+    let total: Cost = costs.clone().sum();
     let mean = total.weight.checked_div(total.count)?;
     let is_fixed = costs.into_iter().all(|cost| Some(cost.weight) == cost.count.checked_mul(mean));
     Some(if is_fixed { mean } else { mean / 100 }.max(1))
@@ -115,7 +115,7 @@ struct Track {
 }
 
 struct Writer<'a> {
-    profile: &'a Profile,
+    profile: &'a CallTree,
     target: fx::Profile,
     /// By [`Kind`].
     categories: [fx::CategoryPairHandle; 8],
@@ -125,7 +125,7 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(profile: &'a Profile, mut target: fx::Profile) -> Writer<'a> {
+    fn new(profile: &'a CallTree, mut target: fx::Profile) -> Writer<'a> {
         target.set_symbolicated(true);
         let user = target.add_category("User", fx::CategoryColor::Yellow);
         let kernel = target.add_category("Kernel", fx::CategoryColor::Orange);

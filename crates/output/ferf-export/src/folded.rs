@@ -4,15 +4,15 @@
 
 use std::io::{self, Write};
 
-use ferf_profile::Resolution;
-use ferf_profile::{Function, Kind, Node, Numbered, ROOT};
-use ferf_profile::{Needs, Profile};
+use ferf_profile::tree::{Node, ROOT};
+use ferf_profile::{CallTree, Cost, Detail, Function, Kind};
+use ferf_stacks::Numbered;
 
-/// What [`write`] needs.
-pub const NEEDS: Needs = Needs { resolution: Resolution::None, has_places: false };
+/// What [`write`] needs told apart.
+pub const DETAIL: Detail = Detail::STACKS;
 
 /// Writes the first series, sorted by stack.
-pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &CallTree, out: &mut dyn Write) -> io::Result<()> {
     let tree = Tree::of(profile);
     let mut children = vec![Vec::new(); tree.nodes.len()];
     for (node, number) in tree.nodes.iter().zip(0u32..).skip(1) {
@@ -51,7 +51,7 @@ struct Tree {
 }
 
 impl Tree {
-    fn of(profile: &Profile) -> Tree {
+    fn of(profile: &CallTree) -> Tree {
         let (mut names, mut nodes) = (Numbered::default(), Numbered::default());
         nodes.number(profile.nodes[0]);
         // For each function, its names in other threads and in Java's.
@@ -71,7 +71,7 @@ impl Tree {
         }
         let mut weights = vec![None; nodes.len()];
         for (cost, (place, _)) in profile.own_costs(false).into_iter().zip(places) {
-            if cost.count != 0 {
+            if cost != Cost::default() {
                 let weight: &mut u64 = weights[place as usize].get_or_insert(0);
                 *weight = weight.saturating_add(cost.weight);
             }

@@ -20,8 +20,10 @@ mod target;
 
 pub use access::Access;
 pub use dataset::{Unlabelled, parquet, recording_id};
-pub use model::{Batch, Emitter, GRAIN, Note, Options, Resolver, Sequencer, export};
-pub use perfetto::{StackAt, Timeline, write_threads};
+pub use model::{
+    Batch, Emitter, GRAIN, Note, OBSERVED_DETAIL, Options, Resolver, Sequencer, export, export_observed,
+};
+pub use perfetto::{Timeline, write_threads};
 pub use row::{Outlet, Row, Table, Value};
 pub use sql::{postgres, sqlite};
 pub use target::{Error, Origin, SCHEMA_VERSION, Target};

@@ -3,22 +3,20 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use ferf_profile::tree::ROOT;
+use ferf_profile::{Binary, CallTree, Cost, Detail, Kind, Series, printable};
+use ferf_stacks::Numbered;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-
-use ferf_profile::Resolution;
-use ferf_profile::printable;
-use ferf_profile::{Binary, Cost, Kind, Numbered, ROOT, Series};
-use ferf_profile::{Needs, Profile};
 
 use crate::proto::Stream;
 use crate::proto::pprof::{Function, Label, Line, Location, Mapping, Profile as Part, Sample, ValueType};
 
-/// What [`write`] needs.
-pub const NEEDS: Needs = Needs { resolution: Resolution::None, has_places: true };
+/// What [`write`] needs told apart.
+pub const DETAIL: Detail = Detail { threads: true, ..Detail::LINES };
 
 struct Writer<'a, W: Write> {
-    profile: &'a Profile,
+    profile: &'a CallTree,
     stream: Stream<io::BufWriter<GzEncoder<W>>>,
     strings: Numbered<String>,
     /// The functions of each, innermost first: all but the last were inlined.
@@ -26,7 +24,7 @@ struct Writer<'a, W: Write> {
 }
 
 /// Writes every series, each as a count of samples and as their weight. Threads are labels.
-pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &CallTree, out: &mut dyn Write) -> io::Result<()> {
     let out = io::BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::new(2)));
     let mut writer = Writer {
         profile,
@@ -46,7 +44,7 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 /// The program in which most was spent, which must be the first mapping. If no frame is a program's, the name of
 /// the costliest thread stands for it.
-fn main_binary(profile: &Profile) -> Binary {
+fn main_binary(profile: &CallTree) -> Binary {
     let is_program = |binary: &&Binary| {
         let is_library = binary.file_name().split(|&byte| byte == b'.').skip(1).any(|part| part == b"so");
         binary.path.starts_with(b"/") && !is_library && !binary.path.ends_with(b".map")
@@ -62,11 +60,15 @@ fn main_binary(profile: &Profile) -> Binary {
         }
     }
     if let Some((program, _)) = totals.into_iter().max_by_key(|total| total.1) {
-        return Binary { path: program.path.clone(), build_id: program.build_id.clone() };
+        return Binary {
+            path: program.path.clone(),
+            short_name: Vec::new(),
+            build_id: program.build_id.clone(),
+        };
     }
     let costliest = profile.cells.iter().max_by_key(|cell| cell.1.count);
     let name = costliest.map(|(key, _)| profile.function(profile.threads[key.thread as usize].node).label());
-    Binary { path: name.unwrap_or_default().into(), build_id: Vec::new() }
+    Binary { path: name.unwrap_or_default().into(), short_name: Vec::new(), build_id: Vec::new() }
 }
 
 impl<W: Write> Writer<'_, W> {
@@ -81,7 +83,7 @@ impl<W: Write> Writer<'_, W> {
             let name = series.label();
             let samples = if index == 0 { "samples".into() } else { format!("{name} samples") };
             for (name, unit) in
-                [(&samples, "count"), (&name, if series.is_time { "nanoseconds" } else { "count" })]
+                [(&samples, "count"), (&name, if series.is_time() { "nanoseconds" } else { "count" })]
             {
                 part.sample_type.push(ValueType { r#type: self.string(name), unit: self.string(unit) });
             }

@@ -127,6 +127,10 @@ rows! {
     Event<'a> = "evsel_table" {
         id: u64,
         name: Name<'a>,
+        +
+        /// What its periods are of: the event itself, or a kind of elapsed time.
+        measure: Name<'a>,
+        unit: &'static str,
     }
 
     /// The recorded machine.

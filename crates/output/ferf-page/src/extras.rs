@@ -3,17 +3,15 @@
 use std::collections::{BTreeMap, HashSet};
 
 use ferf_annotate::{Cost, Costs, Listing, Sources, Syntax};
-use ferf_waits::{Model, State, Waker};
+use ferf_waits::{State, Waits, Waker};
 use serde_json::{Value, json};
 
-use ferf_profile::Profile;
 use ferf_profile::printable;
+use ferf_profile::{CallTree, ThreadHistory};
 
 /// Of how many functions the code is embedded, and at most how many instructions of each.
 const MOST_FUNCTIONS: usize = 24;
 const MOST_INSTRUCTIONS: usize = 1500;
-/// How many spans all threads have together, at most.
-const MOST_SPANS: usize = 100_000;
 
 #[derive(Default)]
 pub struct Extras<'a> {
@@ -21,7 +19,7 @@ pub struct Extras<'a> {
     pub headline: Option<String>,
     /// Rows, each with a title that may be empty.
     pub verdict: Vec<(&'static str, String)>,
-    pub model: Option<&'a Model>,
+    pub waits: Option<(&'a Waits, &'a ThreadHistory)>,
     /// With the events that the shares are of.
     pub costs: Option<(&'a Costs, &'a [usize])>,
     /// Only with these does source text go into the page.
@@ -29,44 +27,31 @@ pub struct Extras<'a> {
 }
 
 impl Extras<'_> {
-    /// By tid: when each state begins, counted from the profile's first slice. A run of short spans becomes one, in
-    /// the state that most of it has.
-    pub(super) fn states(&self, profile: &Profile) -> Value {
-        let Some(model) = self.model else { return json!({}) };
-        let tids = HashSet::<i32>::from_iter(profile.threads.iter().map(|thread| thread.tid));
-        let threads =
-            Vec::from_iter(model.threads.iter().filter(|it| tids.contains(&it.tid) && !it.spans.is_empty()));
-        let shortest = (model.end - model.start) / (MOST_SPANS / threads.len().max(1)).clamp(1, 2000) as u64;
-        let origin = profile.first >> profile.slice_bits << profile.slice_bits;
-        let name = |waker| match waker {
+    /// By tid: when each state begins, counted from the tree's first slice, and who ended it.
+    pub(super) fn states(&self, tree: &CallTree) -> Value {
+        let Some((waits, history)) = self.waits else { return json!({}) };
+        let threads = &waits.model.threads;
+        let drawn = HashSet::<i32>::from_iter(tree.threads.iter().map(|thread| thread.tid));
+        let waker_name = |waker, time| match waker {
             Waker::Source(source) => source.name().to_owned(),
-            Waker::Thread(index, _) => format!(
-                "{} ({})",
-                printable(&model.threads[index as usize].name),
-                model.threads[index as usize].tid
-            ),
+            Waker::Thread(index, _) => {
+                let tid = threads[index as usize].tid;
+                format!("{} ({tid})", printable(history.last_name(tid, time).unwrap_or_default()))
+            }
         };
         let mut states = BTreeMap::<String, Vec<(u64, usize, String)>>::new();
-        for thread in threads {
-            let (spans, mut rest) = (states.entry(thread.tid.to_string()).or_default(), &thread.spans[..]);
-            while let Some(first) = rest.first() {
-                let is_short = |span: &&ferf_waits::Span| {
-                    span.end - span.start < shortest && span.start - first.start < shortest
-                };
-                let (run, later) = rest.split_at(rest.iter().take_while(is_short).count().max(1));
-                let mut times = [0; State::Gone as usize];
-                run.iter().for_each(|span| times[span.state as usize] += span.end - span.start);
-                let state = (0..times.len()).max_by_key(|&state| times[state]).unwrap_or(0);
-                let waker = first.waker.filter(|_| run.len() == 1).map(name).unwrap_or_default();
-                spans.push((first.start.saturating_sub(origin), state, waker));
-                rest = later;
+        for (thread, track) in
+            threads.iter().zip(&waits.tracks.0).filter(|(thread, _)| drawn.contains(&thread.tid))
+        {
+            for unbroken in track.chunk_by(|one, next| one.end == next.start) {
+                let states = states.entry(thread.tid.to_string()).or_default();
+                for stretch in unbroken {
+                    let waker = stretch.waker.map(|waker| waker_name(waker, stretch.end)).unwrap_or_default();
+                    states.push((stretch.start.saturating_sub(tree.origin), stretch.state(), waker));
+                }
+                let end = unbroken[unbroken.len() - 1].end;
+                states.push((end.saturating_sub(tree.origin), State::Gone as usize, String::new()));
             }
-            spans.extend(
-                thread
-                    .spans
-                    .last()
-                    .map(|last| (last.end.saturating_sub(origin), State::Gone as usize, String::new())),
-            );
         }
         json!(states)
     }
@@ -80,9 +65,9 @@ impl Extras<'_> {
     }
 
     fn describe(&self, listing: &Listing, events: &[usize]) -> Value {
-        let whole = listing.function.own.of_all(events).period.max(1) as f64;
+        let whole = listing.function.own.of_all(events).weight.max(1) as f64;
         let cost =
-            |instruction| events.iter().map(|&event| listing.cost(instruction, event)).sum::<Cost>().period;
+            |instruction| events.iter().map(|&event| listing.cost(instruction, event)).sum::<Cost>().weight;
         let shares = Vec::from_iter(
             listing.instructions.iter().map(|instruction| 100.0 * cost(instruction) as f64 / whole),
         );

@@ -6,20 +6,20 @@ use std::io::{self, Write};
 
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
+use ferf_profile::{Binary, CallTree, Detail, Slicing, printable};
 use ferf_stacks::Language;
+use ferf_stacks::Numbered;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use serde_json::json;
 
 use super::LOOKS;
 pub use super::extras::Extras;
-use ferf_profile::{Binary, Numbered};
-use ferf_profile::{Needs, Profile};
-use ferf_profile::{Resolution, slice_bits};
-use ferf_profile::{printable, put_varint};
 
-/// What [`write`] needs.
-pub const NEEDS: Needs = Needs { resolution: Resolution::Slices, has_places: false };
+const MOST_SLICES: u64 = 256;
+
+/// What [`write`] needs told apart.
+pub const DETAIL: Detail = Detail { threads: true, slicing: Slicing::AtMost(MOST_SLICES), ..Detail::STACKS };
 
 macro_rules! modules {
     ($($name:literal)*) => { &[$(include_str!(concat!("page/", $name, ".js"))),*] };
@@ -38,7 +38,7 @@ fn script() -> String {
 }
 
 /// Writes the page.
-pub fn write(profile: &Profile, title: &str, extras: &Extras, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &CallTree, title: &str, extras: &Extras, out: &mut dyn Write) -> io::Result<()> {
     let page = include_str!("page/page.html").replace("/* style */", include_str!("page/page.css"));
     // The script comes before the profile, so that it can say so if the file is cut short.
     write!(out, "{page}<script type=\"module\">\n{}\n</script>\n", script())?;
@@ -50,14 +50,14 @@ pub fn write(profile: &Profile, title: &str, extras: &Extras, out: &mut dyn Writ
 }
 
 /// Two texts, each after its length, and then columns of numbers. `page/profile.js` reads them.
-fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
-    let Profile { functions, nodes, cells, .. } = profile;
+fn encode(profile: &CallTree, title: &str, extras: &Extras) -> Vec<u8> {
+    let CallTree { functions, nodes, cells, .. } = profile;
     let mut binaries = Numbered::<&Binary>::default();
     let mut number = |binary| u64::from(binaries.number(binary)) + 1;
     let binary_numbers =
         Vec::from_iter(functions.iter().map(|one| one.binary.as_deref().map_or(0, &mut number)));
-    // The page keeps a figure for every slice, and a profile that was not collected for it has one each nanosecond.
-    let bits = slice_bits(Resolution::Slices, 0, profile.duration).max(profile.slice_bits);
+    // A tree without slices has all its cells in the first.
+    let slice_length = profile.slice_length.min(profile.duration + 1);
     let facts = json!({
         "title": printable(title.as_bytes()),
         "isComparison": profile.is_comparison,
@@ -68,11 +68,11 @@ fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
         "code": extras.code(),
         "loss": profile.loss(),
         "duration": profile.duration,
-        "sliceLength": 1u64 << bits,
+        "sliceLength": slice_length,
         "nodeCount": nodes.len(),
         "cellCount": cells.len(),
         "looks": LOOKS.map(|look| json!({ "legend": look.legend, "colour": look.colour })),
-        "series": Vec::from_iter(profile.series.iter().map(|one| json!({ "name": one.label(), "isTime": one.is_time }))),
+        "series": Vec::from_iter(profile.series.iter().map(|one| json!({ "name": one.label(), "isTime": one.is_time(), "isWallTime": one.measure.is_wall_time }))),
         "threads": Vec::from_iter(profile.threads.iter().map(|one| {
             let process = printable(profile.processes.get(&one.pid).map_or(&[][..], Vec::as_slice));
             json!({ "pid": one.pid, "tid": one.tid, "node": one.node, "process": process })
@@ -95,7 +95,7 @@ fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
     put_column(&mut out, cells.iter().map(|(key, _)| key.series.into()));
     put_column(&mut out, cells.iter().map(|(key, _)| key.thread.into()));
     put_column(&mut out, cells.iter().map(|(key, _)| key.node.into()));
-    put_column(&mut out, cells.iter().map(|(key, _)| key.slice >> (bits - profile.slice_bits)));
+    put_column(&mut out, cells.iter().map(|(key, _)| key.slice));
     put_column(&mut out, cells.iter().map(|(_, cost)| cost.count));
     put_column(&mut out, cells.iter().map(|(_, cost)| cost.weight));
     out
@@ -103,4 +103,13 @@ fn encode(profile: &Profile, title: &str, extras: &Extras) -> Vec<u8> {
 
 fn put_column(out: &mut Vec<u8>, numbers: impl Iterator<Item = u64>) {
     numbers.for_each(|number| put_varint(out, number));
+}
+
+/// Seven bits to a byte, the lowest first.
+fn put_varint(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }

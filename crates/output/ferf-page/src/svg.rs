@@ -3,13 +3,11 @@
 use std::io::{self, Write};
 
 use super::LOOKS;
-use ferf_profile::Resolution;
-use ferf_profile::{Kind, ROOT};
-use ferf_profile::{Needs, Profile};
-use ferf_profile::{escape_markup, printable};
+use ferf_profile::tree::ROOT;
+use ferf_profile::{CallTree, Detail, Kind, printable};
 
-/// What [`write`] needs.
-pub const NEEDS: Needs = Needs { resolution: Resolution::None, has_places: false };
+/// What [`write`] needs told apart.
+pub const DETAIL: Detail = Detail::STACKS;
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;
@@ -27,13 +25,13 @@ struct Placed {
 }
 
 /// Draws the first series.
-pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(profile: &CallTree, title: &str, out: &mut dyn Write) -> io::Result<()> {
     let (totals, before) = (totals(profile, false), profile.is_comparison.then(|| totals(profile, true)));
     let frames = lay_out(profile, &totals);
     let height =
         HEADING + ROW * frames.iter().map(|frame| frame.depth + 1).max().unwrap_or(0) + MARGIN as usize;
     let (event, is_time) =
-        profile.series.first().map_or((String::new(), false), |series| (series.label(), series.is_time));
+        profile.series.first().map_or((String::new(), false), |series| (series.label(), series.is_time()));
 
     writeln!(
         out,
@@ -91,7 +89,7 @@ pub fn write(profile: &Profile, title: &str, out: &mut dyn Write) -> io::Result<
 }
 
 /// Each node's weight with that of all below it.
-fn totals(profile: &Profile, is_baseline: bool) -> Vec<u64> {
+fn totals(profile: &CallTree, is_baseline: bool) -> Vec<u64> {
     let mut totals = Vec::from_iter(profile.own_costs(is_baseline).iter().map(|cost| cost.weight));
     for (index, node) in profile.nodes.iter().enumerate().skip(1).rev() {
         totals[node.parent as usize] = totals[node.parent as usize].saturating_add(totals[index]);
@@ -100,7 +98,7 @@ fn totals(profile: &Profile, is_baseline: bool) -> Vec<u64> {
 }
 
 /// The frames that are wide enough to see, with siblings in the order of their names.
-fn lay_out(profile: &Profile, totals: &[u64]) -> Vec<Placed> {
+fn lay_out(profile: &CallTree, totals: &[u64]) -> Vec<Placed> {
     let scale = (WIDTH - 2.0 * MARGIN) / totals[0].max(1) as f64;
     let width = |node: u32| totals[node as usize] as f64 * scale;
     let mut children = foldhash::HashMap::<u32, Vec<u32>>::default();
@@ -126,7 +124,7 @@ fn lay_out(profile: &Profile, totals: &[u64]) -> Vec<Placed> {
     frames
 }
 
-fn put_legend(profile: &Profile, frames: &[Placed], out: &mut dyn Write) -> io::Result<()> {
+fn put_legend(profile: &CallTree, frames: &[Placed], out: &mut dyn Write) -> io::Result<()> {
     let is_drawn = |kind| frames.iter().any(|frame| profile.function(frame.node).kind == kind);
     let entries: Vec<(&str, String)> = match profile.is_comparison {
         true => vec![("more than before", colour_of_change(1, 3)), ("less", colour_of_change(3, 1))],
@@ -183,4 +181,9 @@ fn rgb(hue: f64, saturation: f64, lightness: f64) -> String {
         (255.0 * (lightness - reach * (sector - 3.0).min(9.0 - sector).clamp(-1.0, 1.0))).round() as u8
     });
     format!("#{red:02x}{green:02x}{blue:02x}")
+}
+
+/// For the text and the attributes of HTML and XML.
+fn escape_markup(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

@@ -37,7 +37,6 @@ use ferf_scripting::dlfilter::Dlfilter;
 use ferf_scripting::python::{self, Script};
 use ferf_session::stack::{Engine, Policy};
 use ferf_session::{Session, Summary};
-use ferf_text::event;
 use ferf_text::header::Described;
 
 pub use accesses::AccessListing;
@@ -115,7 +114,8 @@ impl<'a> Listing<'a> {
         let header = session.header();
         let mut plan = Plan::new(settings.choices.clone(), !settings.style.hides_stacks, notify);
         if header.file.is_some() {
-            let name = |index: usize| event::name(&header.events[index], session.tracepoint(index));
+            let name =
+                |index: usize| ferf_session::event_name(&header.events[index], session.tracepoint(index));
             plan.fit_file(header, &name)?;
             settings.switch.check(&session)?;
             for (index, event) in header.events.iter().enumerate() {

@@ -20,7 +20,7 @@ use crate::select::{Layout, Note, Outcome, Selector};
 use crate::settings::Style;
 use crate::start::{RecentStarts, put_start, shown_stamp};
 use crate::values::{put_bpf_output, put_branches, put_registers};
-use ferf_text::event::{event_name, samples_every_branch};
+use ferf_text::event::samples_every_branch;
 use ferf_text::header::{Described, has_text};
 use ferf_text::{Put, memory, padded_hex, page_size, put, sideband, trace};
 
@@ -38,7 +38,7 @@ impl Compiled {
     #[cold]
     fn new(item: &Item, index: usize, layout: Layout, operations: &mut OperationWriters) -> Compiled {
         let event = &item.header().events[index];
-        let columns = columns::compile(event, &event_name(item, index), layout);
+        let columns = columns::compile(event, &item.event_name(index), layout);
         let branches = BranchWriter::new(event, &columns, layout.fields).map(Box::new);
         let label = item.traced().and_then(|_| operations.label(event, &columns, layout.fields));
         Compiled {

@@ -19,7 +19,6 @@ use crate::source::SourceCode;
 use crate::start::shown_stamp;
 use crate::stat::StatTable;
 use crate::{Error, Notice, Switch};
-use ferf_text::event::event_name;
 use ferf_text::memory;
 
 /// What the renderer needs to know of an item beyond the item itself.
@@ -160,7 +159,7 @@ impl<'n> Selector<'n> {
         }
         if fields.has(Field::Event) {
             note.layout.name_width = *self.name_width.get_or_insert_with(|| {
-                let widths = (0..item.header().events.len()).map(|index| event_name(item, index).len());
+                let widths = (0..item.header().events.len()).map(|index| item.event_name(index).len());
                 widths.max().unwrap_or(0).min(u16::MAX.into()) as u16
             });
         }
@@ -256,7 +255,7 @@ impl<'n> Selector<'n> {
     fn recorders_own(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Error> {
         let (header, body): (&Header, _) = (item.header(), item.sideband()?);
         match body {
-            Body::Attr { .. } => self.plan.fit_latest(header, &|index| event_name(item, index))?,
+            Body::Attr { .. } => self.plan.fit_latest(header, &|index| item.event_name(index))?,
             Body::TraceError(_) => return Ok(Outcome::Shown),
             Body::BuildId(ref entry) => (self.plan.notify)(Notice::BuildId(entry)),
             Body::Feature { id: number, bytes } if !bytes.is_empty() => {

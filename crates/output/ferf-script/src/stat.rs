@@ -5,7 +5,6 @@ use ferf_data::sideband::{Body, EventUpdate};
 use ferf_session::Item;
 use foldhash::HashMap;
 
-use ferf_text::event::event_name;
 use ferf_text::{Put, put};
 
 #[derive(Default)]
@@ -63,7 +62,7 @@ impl StatTable {
             let Some(tid) = self.threads.get(thread as usize) else { continue };
             if self.cpus.contains(cpu) || self.own_cpus.get(&event).is_some_and(|cpus| cpus.contains(cpu)) {
                 put!(&mut out, "{cpu:3} {tid:8} {value:15} {enabled:15} {running:15} {time:15} ");
-                out.put(&event_name(item, event));
+                out.put(&item.event_name(event));
                 out.push(b'\n');
             }
         }

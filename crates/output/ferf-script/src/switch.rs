@@ -3,7 +3,6 @@
 use ferf_session::{Item, Session};
 
 use crate::Error;
-use ferf_text::event::{self, event_name};
 
 #[derive(Default, Clone)]
 pub struct Switch {
@@ -25,7 +24,7 @@ impl Switch {
         let header = session.header();
         let has = |name: &Vec<u8>| {
             let mut events = header.events.iter().enumerate();
-            events.any(|(index, event)| event::name(event, session.tracepoint(index)) == *name)
+            events.any(|(index, event)| ferf_session::event_name(event, session.tracepoint(index)) == *name)
         };
         match [&self.on, &self.off].into_iter().flatten().find(|name| header.file.is_some() && !has(name)) {
             Some(missing) => Err(Error::NoSuchEvent(missing.clone())),
@@ -37,7 +36,7 @@ impl Switch {
     pub fn passes(&mut self, item: &Item) -> bool {
         let is_off = self.on.is_some() != self.is_flipped;
         let awaited = if is_off { &self.on } else { &self.off };
-        let name = || item.event_index().map(|index| event_name(item, index));
+        let name = || item.event_index().map(|index| item.event_name(index));
         if awaited.is_some() && *awaited == name() {
             self.is_flipped ^= true;
             return self.shows_both;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use ferf_data::data_source::{Aspect, DataSource};
-use ferf_report::{End, Function, NONE, Origin, Part, Profile, Sum};
+use ferf_report::{End, Function, NONE, Origin, Part, Rows, Sum};
 
 use crate::keys::Key;
 use ferf_text::clock::put_seconds;
@@ -15,7 +15,7 @@ const ADDRESS_WIDTH: usize = 18;
 
 /// One entry's keys.
 pub struct Cells<'a> {
-    profile: &'a Profile,
+    profile: &'a Rows,
     entry: u32,
     row: &'a [u64],
     origin: &'a Origin,
@@ -51,7 +51,7 @@ fn put_transaction(out: &mut Vec<u8>, flags: u64) {
 
 impl<'a> Cells<'a> {
     #[inline]
-    pub fn of(profile: &'a Profile, entry: u32) -> Cells<'a> {
+    pub fn of(profile: &'a Rows, entry: u32) -> Cells<'a> {
         Cells {
             profile,
             entry,

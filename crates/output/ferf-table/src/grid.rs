@@ -1,6 +1,6 @@
 //! A sheet's headers and lines, in columns as wide as perf makes them.
 
-use ferf_report::{NONE, Profile, Sum};
+use ferf_report::{NONE, Rows, Sum};
 use ferf_session::in_parallel;
 
 use crate::Settings;
@@ -24,7 +24,7 @@ struct Slot<'a> {
 }
 
 pub struct Grid<'a> {
-    pub profile: &'a Profile,
+    pub profile: &'a Rows,
     pub sheet: &'a Sheet,
     settings: &'a Settings,
     slots: Vec<Slot<'a>>,
@@ -55,12 +55,7 @@ fn width_of_one(measure: Measure) -> usize {
 }
 
 impl<'a> Grid<'a> {
-    pub fn new(
-        profile: &'a Profile,
-        sheet: &'a Sheet,
-        layout: &'a Layout,
-        settings: &'a Settings,
-    ) -> Grid<'a> {
+    pub fn new(profile: &'a Rows, sheet: &'a Sheet, layout: &'a Layout, settings: &'a Settings) -> Grid<'a> {
         let is_shown = |field: &Field| match field.column {
             Column::Key(Key::Field { event, .. }) => event == sheet.members[0].event,
             _ => !field.is_elided,

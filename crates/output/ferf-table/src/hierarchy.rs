@@ -1,6 +1,6 @@
 //! `--hierarchy`: a level for each key, with the entries of the next below each of its own.
 
-use ferf_report::Profile;
+use ferf_report::Rows;
 use foldhash::HashMap;
 
 use crate::Report;
@@ -15,7 +15,7 @@ const INDENT: usize = 3;
 
 /// The whole report with only the keys down to one.
 pub struct Level {
-    profile: Profile,
+    profile: Rows,
     sheets: Vec<Sheet>,
     /// The measures alone, and the last key alone.
     measures: Layout,
@@ -33,7 +33,7 @@ struct Tier<'a> {
 }
 
 impl Report<'_> {
-    pub(crate) fn levels(&self, header: &ferf_data::Header, names: &[Vec<u8>]) -> Vec<Level> {
+    pub(crate) fn levels(&self) -> Vec<Level> {
         let (measures, keys): (Vec<_>, Vec<_>) =
             self.layout.fields.iter().cloned().partition(|field| matches!(field.column, Column::Measure(_)));
         let (mut levels, mut parts) = (Vec::new(), 0);
@@ -44,7 +44,7 @@ impl Report<'_> {
             parts = parts.max(last.unwrap_or(0));
             let profile = self.profile.with_first_parts(parts);
             levels.push(Level {
-                sheets: sheet::sheets(&profile, header, names, self.layout, self.settings),
+                sheets: sheet::sheets(&profile, self.layout, self.settings),
                 profile,
                 measures: Layout { fields: measures.clone(), ..self.layout.clone() },
                 key: Layout { fields: vec![Field { is_elided: false, ..key }], ..self.layout.clone() },

@@ -3,14 +3,13 @@
 use ferf_data::Event;
 use ferf_data::attr::{event_type, flag, sample_type};
 use ferf_data::feature::id;
-use ferf_report::{End, Mode, Order, Part, Pattern, Plan, Profile, Stacks, Sum};
+use ferf_report::{End, Mode, Order, Part, Pattern, Plan, Rows, Stacks, Sum};
 use ferf_session::stack::Policy;
 use ferf_session::{Arch, Filter, Session, TraceOptions};
 
 use crate::Settings;
 use crate::keys::{self, CHILDREN, CHILDREN_LATENCY, Column, Key, LATENCY, Measure, OVERHEAD};
 use crate::trees::Shape;
-use ferf_text::event;
 
 const DEFAULT_PARENT: &str = "^sys_|^do_page_fault";
 const MEMORY_KEYS: &str = "local_weight,mem,sym,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,blocked,local_ins_lat,local_p_stage_cyc";
@@ -30,6 +29,10 @@ pub enum LayoutError {
     NoDataSource,
     #[error("it does not say when threads ran; record with --switch-events")]
     NoSwitches,
+    #[error(
+        "elapsed time has only the keys of code, threads, CPUs and time; drop the other keys or modes, or --wall and --critical-path"
+    )]
+    NotOfElapsedTime,
 }
 
 /// A column and how it is shown.
@@ -68,7 +71,7 @@ pub struct Layout {
 
 impl Layout {
     /// Latency says nothing new about a run that had one thread.
-    pub fn drop_needless_latency(&mut self, profile: &Profile, events: usize) {
+    pub fn drop_needless_latency(&mut self, profile: &Rows, events: usize) {
         let counts = (0..events).map(|event| profile.counts(event));
         let (all, serial) =
             counts.fold((0, 0), |(all, serial), it| (all + it.samples, serial + it.serial_samples));
@@ -82,6 +85,7 @@ impl Layout {
 struct Lists<'a> {
     session: &'a Session,
     mode: Mode,
+    is_elapsed: bool,
     settings: &'a Settings,
 }
 
@@ -147,7 +151,8 @@ impl Lists<'_> {
         let mut fields = Vec::new();
         for (index, event) in self.session.header().events.iter().enumerate() {
             let Some(format) = self.session.tracepoint(index) else { continue };
-            let event_name = String::from_utf8_lossy(&event::name(event, Some(format))).into_owned();
+            let event_name =
+                String::from_utf8_lossy(&ferf_session::event_name(event, Some(format))).into_owned();
             let is_meant = match wanted.strip_prefix('%') {
                 Some(number) => number.parse() == Ok(index + 1),
                 None if wanted.contains(':') => event_name == wanted,
@@ -171,7 +176,8 @@ impl Lists<'_> {
     fn default_keys(&self) -> &str {
         let events = &self.session.header().events;
         match self.mode {
-            _ if !events.is_empty()
+            _ if !self.is_elapsed
+                && !events.is_empty()
                 && events.iter().all(|event| event.attr.kind == event_type::TRACEPOINT) =>
             {
                 if self.settings.raw_trace { "trace_fields" } else { "trace" }
@@ -192,6 +198,14 @@ struct Contents {
 }
 
 impl Contents {
+    /// Of a profile of elapsed time, whatever it was made of.
+    const ELAPSED: Contents = Contents {
+        is_pipe: false,
+        fields: sample_type::CALLCHAIN,
+        is_of_branches: false,
+        has_switches: false,
+    };
+
     fn of(session: &Session, trace: &TraceOptions) -> Contents {
         let header = session.header();
         let is_spe = |event: &Event| event.name.as_ref().is_some_and(|name| name.starts_with(b"arm_spe"));
@@ -256,11 +270,12 @@ pub fn lay_out(
     session: &Session,
     options: &ferf_session::Options,
     policy: Policy,
+    is_elapsed: bool,
 ) -> Result<(Layout, Plan), LayoutError> {
-    let contents = Contents::of(session, &options.trace);
+    let contents = if is_elapsed { Contents::ELAPSED } else { Contents::of(session, &options.trace) };
     let mode = mode_of(settings, &contents)?;
     let has_children = settings.children && mode == Mode::Samples && contents.has(sample_type::CALLCHAIN);
-    let lists = Lists { session, mode, settings };
+    let lists = Lists { session, mode, settings, is_elapsed };
     let is_strict = settings.fields.as_ref().is_some_and(|fields| !fields.starts_with('+'));
 
     let sort_text = settings.sort.as_ref().map(|sort| {
@@ -324,6 +339,9 @@ pub fn lay_out(
         jobs: options.jobs.get(),
     };
     let plan = plan(settings, &layout, &sorts, policy);
+    if is_elapsed && (!plan.is_view_of_profile() || settings.prefers_latency || plan.stacks.stitches_lbr) {
+        return Err(LayoutError::NotOfElapsedTime);
+    }
     check(settings, &plan, &contents)?;
     Ok((layout, plan))
 }
@@ -372,7 +390,7 @@ fn plan(settings: &Settings, layout: &Layout, sorts: &[Field], policy: Policy) -
             are_kept: layout.has_trees,
             has_children: layout.has_children,
             starts_at_root,
-            policy,
+            hides_interpreters: policy.hides_interpreters,
             stitches_lbr: settings.stitches_lbr,
             key: settings.trees.key,
             parent,
@@ -383,6 +401,7 @@ fn plan(settings: &Settings, layout: &Layout, sorts: &[Field], policy: Policy) -
         symbol_filter: settings.symbol_filter.clone(),
         full_source_path: settings.full_source_path,
         time_quantum: settings.time_quantum,
+        keeps_instructions: false,
     }
 }
 

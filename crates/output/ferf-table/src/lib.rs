@@ -19,8 +19,7 @@ pub mod stats;
 mod stdio;
 mod trees;
 
-use ferf_report::Profile;
-use ferf_session::Summary;
+use ferf_report::Rows;
 
 pub use cells::Cells;
 pub use grid::Grid;
@@ -32,7 +31,7 @@ pub use trees::{Shape, Style as TreeStyle, put_call};
 
 /// All that is shown.
 pub struct Report<'a> {
-    profile: &'a Profile,
+    profile: &'a Rows,
     layout: &'a Layout,
     pub settings: &'a Settings,
     pub sheets: Vec<Sheet>,
@@ -41,12 +40,11 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(profile: &'a Profile, summary: &Summary, layout: &'a Layout, settings: &'a Settings) -> Self {
-        let names = ferf_text::event::event_names(summary);
-        let sheets = sheet::sheets(profile, &summary.header, &names, layout, settings);
+    pub fn new(profile: &'a Rows, layout: &'a Layout, settings: &'a Settings) -> Self {
+        let sheets = sheet::sheets(profile, layout, settings);
         let mut report = Report { profile, layout, settings, sheets, levels: Vec::new() };
         if settings.is_hierarchy {
-            report.levels = report.levels(&summary.header, &names);
+            report.levels = report.levels();
         }
         report
     }

@@ -1,7 +1,7 @@
 //! The table of one event, or of one group of events, with its totals and its title.
 
-use ferf_data::Header;
-use ferf_report::{NONE, Profile, Sum, Table};
+use ferf_profile::Profile;
+use ferf_report::{NONE, Rows, Sum, Table};
 
 use crate::Settings;
 use crate::layout::Layout;
@@ -12,7 +12,7 @@ pub struct Member {
     pub samples: u64,
     /// Whether it has columns of its own.
     pub is_shown: bool,
-    /// By [`Profile::slot`]: over all entries, and over those that the filters leave.
+    /// By [`Rows::slot`]: over all entries, and over those that the filters leave.
     pub totals: Vec<u64>,
     pub shown_totals: Vec<u64>,
 }
@@ -37,20 +37,22 @@ pub struct Group {
 
 impl Group {
     /// What the events that are shown are called together.
-    pub fn title(&self, names: &[Vec<u8>], is_shown: impl Fn(usize) -> bool) -> Vec<u8> {
+    pub fn title(&self, profile: &Profile, is_shown: impl Fn(usize) -> bool) -> Vec<u8> {
         let shown = self.events.iter().filter(|&&event| is_shown(event));
-        let list = Vec::from_iter(shown.map(|&event| &names[event][..])).join(&b", "[..]);
+        let list = Vec::from_iter(shown.map(|&event| &profile.measures()[event].name[..])).join(&b", "[..]);
         self.name.as_ref().map_or(list.clone(), |name| [&name[..], b" { ", &list, b" }"].concat())
     }
 }
 
-pub fn groups(header: &Header, names: &[Vec<u8>], wanted: Option<bool>) -> Vec<Group> {
-    let recorded = header.features.groups();
+pub fn groups(profile: &Profile, wanted: Option<bool>) -> Vec<Group> {
+    let header = profile.header();
+    let names = profile.measures();
+    let recorded = if profile.is_of_samples() { header.features.groups() } else { &[] };
     let is_forced = recorded.is_empty() && wanted.is_some_and(|wanted| wanted || header.file.is_some());
     let (mut groups, mut next) = (Vec::new(), 0);
     while next < names.len() {
         // This leader exists only to make the hardware count loads.
-        let is_helper = names[next].windows(13).any(|part| part == b"mem-loads-aux");
+        let is_helper = names[next].name.windows(13).any(|part| part == b"mem-loads-aux");
         let (size, name) = match recorded.iter().find(|group| group.leader as usize == next && !is_helper) {
             Some(group) if group.name.is_empty() => (group.size as usize, Some(b"anon group".to_vec())),
             Some(group) => (group.size as usize, Some(group.name.clone())),
@@ -65,16 +67,9 @@ pub fn groups(header: &Header, names: &[Vec<u8>], wanted: Option<bool>) -> Vec<G
     groups
 }
 
-/// `names` are those of the header's events.
-pub fn sheets(
-    profile: &Profile,
-    header: &Header,
-    names: &[Vec<u8>],
-    layout: &Layout,
-    settings: &Settings,
-) -> Vec<Sheet> {
+pub fn sheets(profile: &Rows, layout: &Layout, settings: &Settings) -> Vec<Sheet> {
     let is_shown = |event: usize| !settings.skips_empty || profile.counts(event).samples != 0;
-    let mut groups = groups(header, names, settings.groups);
+    let mut groups = groups(profile.profile(), settings.groups);
     groups.retain(|group| group.events.iter().any(|&event| is_shown(event)));
     let events = Vec::from_iter(groups.iter().map(|group| group.events.clone()));
     let sheet = |(group, table): (Group, Table)| {
@@ -84,7 +79,7 @@ pub fn sheets(
             Member { event, samples, is_shown: is_shown(event), totals, shown_totals }
         };
         Sheet {
-            name: group.title(names, is_shown),
+            name: group.title(profile.profile(), is_shown),
             is_plural: group.is_plural,
             members: group.events.iter().enumerate().map(member).collect(),
             has_call_chains: layout.has_trees && profile.counts(group.events[0]).has_stacks,
@@ -95,7 +90,7 @@ pub fn sheets(
     groups.into_iter().zip(profile.tables(&events, &layout.order, layout.jobs)).map(sheet).collect()
 }
 
-fn totals(profile: &Profile, table: &Table, member: usize) -> [Vec<u64>; 2] {
+fn totals(profile: &Rows, table: &Table, member: usize) -> [Vec<u64>; 2] {
     let mut totals = [(); 2].map(|()| vec![0u64; profile.slot_count()]);
     let mut entries =
         Vec::from_iter((0..table.len()).map(|line| table.line(line)[member]).filter(|&entry| entry != NONE));
@@ -114,7 +109,7 @@ fn totals(profile: &Profile, table: &Table, member: usize) -> [Vec<u64>; 2] {
 impl Sheet {
     /// What a member's shares of `sum` are taken of.
     #[inline]
-    pub fn whole(&self, profile: &Profile, member: &Member, sum: Sum) -> u64 {
+    pub fn whole(&self, profile: &Rows, member: &Member, sum: Sum) -> u64 {
         let whole =
             if matches!(sum, Sum::Latency | Sum::ChildrenLatency) { Sum::Latency } else { Sum::Period };
         let totals = if self.is_relative { &member.shown_totals } else { &member.totals };
@@ -122,7 +117,7 @@ impl Sheet {
     }
 
     /// The sum of every member's periods.
-    pub fn period(&self, profile: &Profile) -> u64 {
+    pub fn period(&self, profile: &Rows) -> u64 {
         self.members.iter().fold(0, |sum, member| sum.wrapping_add(self.whole(profile, member, Sum::Period)))
     }
 

@@ -5,7 +5,6 @@ use ferf_data::sideband::Body;
 use ferf_data::{Error, Header, kind, misc};
 use ferf_session::{Item, NoOutput, Select, Session, Summary};
 
-use ferf_text::event::event_names;
 use ferf_text::header::{Described, has_text};
 use ferf_text::{Put, percent, put};
 
@@ -87,7 +86,7 @@ pub fn count(session: Session, skips_empty: bool) -> (Vec<u8>, Summary, Result<(
 pub fn text(summary: &Summary, by_event: &[EventCounts], skips_empty: bool) -> Vec<u8> {
     let mut out = Vec::new();
     put_kinds(&mut out, summary, &summary.header, skips_empty);
-    for (index, name) in event_names(summary).iter().enumerate() {
+    for (index, name) in summary.event_names().iter().enumerate() {
         let counts = by_event.get(index).copied().unwrap_or_default();
         if !skips_empty || counts != EventCounts::default() {
             out.put(&[name, &b" stats:\n"[..]].concat());

@@ -11,7 +11,7 @@ use ferf_session::Arch;
 use ferf_tracepoint::Tracepoint;
 
 use super::clock::{clock_name, local_time, put_seconds, put_wall_time};
-use super::{Put, attr, event, put, size_with_unit};
+use super::{Put, attr, put, size_with_unit};
 
 /// A header, and the format of each of its tracepoints by event index.
 #[derive(Clone, Copy)]
@@ -161,7 +161,7 @@ impl Described<'_> {
     pub fn names(&self, first: u32, count: u32) -> Vec<u8> {
         let members = self.header.events.iter().enumerate().skip(first as usize).take(count as usize);
         members
-            .map(|(index, member)| event::name(member, (self.tracepoint)(index)))
+            .map(|(index, member)| ferf_session::event_name(member, (self.tracepoint)(index)))
             .collect::<Vec<_>>()
             .join(&b',')
     }

@@ -6,6 +6,7 @@ pub mod attr;
 pub mod branch;
 pub mod clock;
 pub mod code;
+pub mod doubts;
 pub mod event;
 pub mod header;
 mod local_pmus;
@@ -14,6 +15,7 @@ mod names;
 pub mod registers;
 pub mod sideband;
 pub mod trace;
+pub mod verdict;
 
 pub use append::{Hex, Put, padded_hex};
 pub use names::shortened;

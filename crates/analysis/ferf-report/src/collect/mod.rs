@@ -1,22 +1,21 @@
-//! The part of a report that runs on every core: from a sample to its entry and its stack.
+//! The report by keys that a profile lacks. On every core, it goes from a sample to its entry and its stack.
 
-pub(crate) mod plain;
 mod values;
 
 use ferf_data::{Branch, CpuMode, Error, Sample};
-use ferf_session::Item;
-use ferf_stacks::{Frame, Language, Resolver, Sampled, SiteId, Stack};
+use ferf_profile::{Detail, Location, Note};
+use ferf_session::{Item, Verdict};
+use ferf_stacks::{Frame, Resolver, SiteId, Stack};
 use foldhash::HashMap;
 
 use crate::callers::{self, PathSums, Paths};
 use crate::entries::{Entries, FILTERED, Origin};
-use crate::intake::Note;
 use crate::names::{KnownTexts, NONE, Names};
-use crate::sites::{Site, Sites, level_of};
+use crate::sites::{Sites, level_of};
 use crate::slices::same_words;
 use crate::{Counts, Mode, Part, Plan, Sum};
-use plain::{Group, Grouper, Groups};
 use values::{Facts, Valuer};
+pub(crate) use values::{socket, without_digits};
 
 /// How many branches there were of each kind, where the hardware said.
 #[derive(Debug, Clone, Default)]
@@ -78,12 +77,9 @@ pub(crate) struct Collector<'a> {
     entries: Entries,
     /// By the sample's own entry, and its stack.
     paths: HashMap<(u32, Stack), PathSums>,
-    /// Where there is one, it takes the samples in place of `entries` and `paths`.
-    grouper: Option<Grouper>,
-    tells_threads_apart: bool,
+    detail: Detail,
     counts: Vec<Counts>,
     branch_kinds: BranchKinds,
-    path: Vec<u32>,
     row: Vec<u64>,
     needs_data_symbol: bool,
     /// What the parts in `row` were made from, if that was a sample of a hardware trace.
@@ -92,13 +88,7 @@ pub(crate) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(
-        plan: &'a Plan,
-        sums: &'a [Sum],
-        names: &'a Names,
-        resolver: Resolver<'a>,
-        jobs: usize,
-    ) -> Self {
+    pub fn new(plan: &'a Plan, sums: &'a [Sum], names: &'a Names, resolver: Resolver<'a>) -> Self {
         Collector {
             plan,
             sums,
@@ -109,11 +99,9 @@ impl<'a> Collector<'a> {
             comms: KnownTexts::default(),
             entries: Entries::new(sums.len()),
             paths: HashMap::default(),
-            grouper: plain::serves(plan, sums).then(|| Grouper::new(jobs)),
-            tells_threads_apart: plan.has(Part::Tid),
+            detail: Detail { instructions: false, ..plan.detail() },
             counts: Vec::new(),
             branch_kinds: BranchKinds::default(),
-            path: Vec::new(),
             row: Vec::new(),
             traced: None,
             data_symbol: None,
@@ -121,14 +109,11 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// Gives the callers in the stacks their entries. Also returns the shards of groups, if it made any.
-    pub fn finish(self) -> (Share, Vec<Groups>) {
+    /// Gives the callers in the stacks their entries.
+    pub fn finish(self) -> Share {
         let Collector { plan, sums, names, mut sites, mut entries, paths, counts, branch_kinds, .. } = self;
         let paths = callers::finish(paths.into_iter(), &mut entries, &mut sites, &names.tables, plan, sums);
-        (
-            Share { entries, paths, counts, branch_kinds },
-            self.grouper.map(Grouper::finish).unwrap_or_default(),
-        )
+        Share { entries, paths, counts, branch_kinds }
     }
 
     #[inline]
@@ -139,32 +124,19 @@ impl<'a> Collector<'a> {
     #[inline]
     fn add_sample(&mut self, item: &Item, sample: &Sample, note: &Note) {
         let plan = self.plan;
-        let site = self.symbol_site(item, Frame::instruction(item.record.cpu_mode(), sample.ip));
-        if plan.hides_unresolved && !self.sites.is_resolved(site) {
+        let location = Location::of_sample(&mut self.resolver, item, sample, &note.stitched, &self.detail);
+        let stack = location.has_chain.then_some(location.stack);
+        let Some(owner) = callers::owner(location.site, stack, &mut self.sites, &self.names.tables, plan)
+        else {
             return;
-        }
-        let reads_stack = plan.reads_stacks() && sample.callchain.is_some();
-        let stack = reads_stack
-            .then(|| self.resolver.stack(&Sampled { stitched: &note.stitched, ..item.sampled(sample) }));
-        let site = match stack.filter(|_| plan.stacks.policy.hides_interpreters) {
-            Some(stack) => self.unhidden_site(site, stack),
-            None => site,
         };
-        let (mut parent, mut absorbing) = (NONE, None);
-        if let Some(stack) = stack.filter(|_| plan.stacks.parent.is_some() || plan.stacks.absorbing.is_some())
-        {
-            self.path.clear();
-            absorbing = callers::expand(stack, &mut self.sites, &self.names.tables, plan, &mut self.path);
-            let mut sites = self.path.iter().map(|&site| self.sites.get(site));
-            parent = sites.find(|site| site.is_parent).map_or(NONE, |site| site.name);
-        }
         let mut facts = Facts {
             item,
             sample,
             note,
             comm: self.comms.number_with_hint(item.task.comm, item.task.tid as usize, self.names),
-            sites: [NONE; 3],
-            parent,
+            sites: [owner.site; 3],
+            parent: owner.parent,
             branch: None,
             period: if plan.mode == Mode::Memory { sample.weight.max(1) } else { sample.period },
             latency: match (sample.period.wrapping_mul(1000), note.parallelism) {
@@ -173,25 +145,14 @@ impl<'a> Collector<'a> {
                 (whole, parallelism) => whole / u64::from(parallelism),
             },
             weight: sample.weight,
-            is_filtered: note.is_filtered || (plan.stacks.needs_parent && parent == NONE),
+            is_filtered: note.verdict == Verdict::Filtered || owner.lacks_parent,
         };
         let event = item.event_index().unwrap_or_default();
-        let stack = stack.filter(|_| plan.stacks.are_kept || plan.stacks.has_children);
-        if let Some(grouper) = &mut self.grouper {
-            let group = Group {
-                site,
-                stack,
-                comm: facts.comm,
-                tid: if self.tells_threads_apart { item.task.tid } else { 0 },
-                event: event as u16,
-                mode: item.record.cpu_mode(),
-                is_filtered: facts.is_filtered,
-            };
-            grouper.add(group, facts.path_sums());
-        } else if plan.mode != Mode::Branches {
-            facts.sites = [absorbing.unwrap_or_else(|| self.sites.of(site).start); 3];
+        if plan.mode != Mode::Branches {
             let entry = self.add_event(&facts, 0);
-            if let Some(stack) = stack {
+            if let Some(stack) = stack
+                && plan.keeps_paths()
+            {
                 let sums = facts.path_sums();
                 self.paths.entry((entry, stack)).and_modify(|totals| totals.add(&sums)).or_insert(sums);
             }
@@ -202,11 +163,7 @@ impl<'a> Collector<'a> {
         if self.counts.len() <= event {
             self.counts.resize(event + 1, Counts::default());
         }
-        let counts = &mut self.counts[event];
-        counts.samples += 1;
-        counts.has_stacks |= sample.callchain.is_some();
-        counts.shown_samples += u64::from(!facts.is_filtered);
-        counts.serial_samples += u64::from(note.parallelism == 1);
+        self.counts[event].add(1, facts.is_filtered, note.parallelism, sample.callchain.is_some());
     }
 
     #[inline(always)]
@@ -215,12 +172,6 @@ impl<'a> Collector<'a> {
             SiteId::UNMAPPED => self.resolver.unmapped_site(frame),
             site => site,
         }
-    }
-
-    /// A sample in an interpreter that the stack hides counts for the code that was being run.
-    fn unhidden_site(&self, sampled: SiteId, stack: Stack) -> SiteId {
-        let is_hidden = |site| self.names.tables.language(site) == Language::Interpreter;
-        if is_hidden(sampled) && !is_hidden(stack.leaf) { stack.leaf } else { sampled }
     }
 
     /// A branch does not say on which side of the kernel boundary its ends are.
@@ -242,8 +193,7 @@ impl<'a> Collector<'a> {
         for (position, branch) in (0..=u16::MAX).zip(branches.iter()) {
             let [from, to] = [branch.from, branch.to].map(|address| self.branch_site(facts.item, address));
             facts.sites = [to, from, to];
-            if !self.plan.hides_unresolved
-                || [from, to].iter().all(|&site| self.sites.get(site).is_resolved())
+            if !self.plan.hides_unresolved || [from, to].iter().all(|&site| self.sites.get(site).is_resolved)
             {
                 (facts.branch, facts.weight) = (Some(branch), branch.cycles.max(1).into());
                 self.add_event(facts, position);
@@ -282,7 +232,7 @@ impl<'a> Collector<'a> {
             },
             depth: 0,
             level: level_of(facts.item.record.cpu_mode()),
-            is_resolved: sites.map(Site::is_resolved),
+            is_resolved: sites.map(|site| site.is_resolved),
         });
         for (total, &sum) in self.entries.sums_mut(entry).iter_mut().zip(self.sums) {
             *total = total.wrapping_add(facts.amount(sum));

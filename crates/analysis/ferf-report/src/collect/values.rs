@@ -2,11 +2,11 @@
 
 use ferf_data::feature::{Feature, id};
 use ferf_data::{Branch, CpuMode, DataSource, Sample};
+use ferf_profile::Note;
 use ferf_session::{Item, MappedAddress};
 use foldhash::HashMap;
 
 use crate::callers::PathSums;
-use crate::intake::Note;
 use crate::names::{Function, KnownTexts, NONE, Names};
 use crate::sites::Site;
 use crate::{Part, Plan, Sum, source};
@@ -126,7 +126,7 @@ impl<'a> Valuer<'a> {
             Part::Comm => facts.comm.into(),
             Part::Parent => facts.parent.into(),
             Part::Cpu => sample.stamp.cpu as i32 as u64,
-            Part::Socket => socket(item, sample.stamp.cpu) as u64,
+            Part::Socket => socket(item.header(), sample.stamp.cpu) as u64,
             Part::CpuMode => item.record.cpu_mode() as u64,
             Part::Parallelism => note.parallelism.into(),
             Part::Time => sample.stamp.time - sample.stamp.time % self.plan.time_quantum.max(1),
@@ -201,8 +201,8 @@ impl<'a> Valuer<'a> {
     }
 }
 
-fn socket(item: &Item, cpu: u32) -> i32 {
-    match item.header().features.get(id::CPU_TOPOLOGY) {
+pub(crate) fn socket(header: &ferf_data::Header, cpu: u32) -> i32 {
+    match header.features.get(id::CPU_TOPOLOGY) {
         Some(Feature::CpuTopology(topology)) => {
             topology.places.get(cpu as usize).map_or(-1, |place| place.socket)
         }
@@ -210,16 +210,18 @@ fn socket(item: &Item, cpu: u32) -> i32 {
     }
 }
 
+/// With `<N>` for each run of digits.
+pub(crate) fn without_digits(name: &[u8]) -> Vec<u8> {
+    let runs = name.chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    runs.flat_map(|run| if run[0].is_ascii_digit() { b"<N>" } else { run }).copied().collect()
+}
+
 /// `None` if the sample has no such text.
 fn put_text(out: &mut Vec<u8>, part: Part, item: &Item, sample: &Sample) -> Option<()> {
     let index = item.event_index()?;
     let payload = || item.tracepoint(index).zip(sample.raw);
     match part {
-        Part::CommWithoutDigits => {
-            for run in item.task.comm.chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit()) {
-                out.extend_from_slice(if run[0].is_ascii_digit() { b"<N>" } else { run });
-            }
-        }
+        Part::CommWithoutDigits => out.extend(without_digits(item.task.comm)),
         Part::CgroupName => out.extend_from_slice(item.cgroup()?),
         Part::Trace => payload().map(|(format, raw)| format.render(raw, &item.task, out))?,
         Part::FieldBytes { event, field } if event == index => {

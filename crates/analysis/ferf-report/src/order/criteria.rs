@@ -3,7 +3,7 @@
 use super::ranks::Ranks;
 use super::{Order, Step, Table};
 use crate::names::NONE;
-use crate::{End, Part, Profile, Sum};
+use crate::{End, Part, Rows, Sum};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Criterion {
@@ -21,7 +21,7 @@ pub(super) enum Criterion {
 }
 
 pub(super) struct Ranker<'a> {
-    pub profile: &'a Profile,
+    pub profile: &'a Rows,
     pub table: &'a Table,
     pub ranks: &'a Ranks<'a>,
 }
@@ -29,7 +29,7 @@ pub(super) struct Ranker<'a> {
 const SIGN: u64 = 1 << 63;
 
 impl<'a> Ranker<'a> {
-    pub fn new(profile: &'a Profile, table: &'a Table, ranks: &'a Ranks<'a>) -> Self {
+    pub fn new(profile: &'a Rows, table: &'a Table, ranks: &'a Ranks<'a>) -> Self {
         Ranker { profile, table, ranks }
     }
 

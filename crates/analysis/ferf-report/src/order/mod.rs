@@ -11,7 +11,7 @@ use ferf_session::in_parallel;
 use crate::entries::FILTERED;
 use crate::names::NONE;
 use crate::slices::Slices;
-use crate::{Part, Profile, Sum};
+use crate::{Part, Rows, Sum};
 use criteria::{Criterion, Ranker};
 use ranks::Ranks;
 
@@ -74,7 +74,7 @@ impl Table {
     }
 }
 
-impl Profile {
+impl Rows {
     /// A table for each of `groups`, which are lists of events.
     pub fn tables(&self, groups: &[Vec<usize>], order: &Order, jobs: usize) -> Vec<Table> {
         let mut by_event: Vec<Vec<u32>> = Vec::new();

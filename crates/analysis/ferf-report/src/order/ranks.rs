@@ -2,11 +2,11 @@
 
 use std::sync::OnceLock;
 
-use crate::Profile;
+use crate::Rows;
 use crate::names::NONE;
 
 pub(super) struct Ranks<'a> {
-    profile: &'a Profile,
+    profile: &'a Rows,
     /// By text. Only the texts that are parts of rows have a rank, and the names of functions are not among them.
     texts: Vec<u32>,
     /// By function.
@@ -26,7 +26,7 @@ fn ranks<K: Ord>(count: usize, numbers: impl Iterator<Item = u32>, key: impl Fn(
 }
 
 impl<'a> Ranks<'a> {
-    pub fn new(profile: &'a Profile) -> Ranks<'a> {
+    pub fn new(profile: &'a Rows) -> Ranks<'a> {
         let mut is_used = vec![false; profile.names.tables.text_count()];
         let positions = profile.plan.parts.iter().zip(1..).filter(|(part, _)| part.is_text());
         let positions = Vec::from_iter(positions.map(|(_, position)| position));

@@ -8,6 +8,7 @@ use std::fmt;
 
 use ferf_data::attr::{event_type, sample_type};
 use ferf_data::{CpuMode, CpuSet, Error, Header};
+use ferf_stacks::{FileOffset, name_by_offset, without_jitdump_index, without_tier};
 
 pub use names::Names;
 use time::Ranges;
@@ -157,9 +158,20 @@ impl Filter {
     #[inline]
     pub fn passes_thread(&self, item: &Item) -> bool {
         !matches!(item.record.cpu_mode(), CpuMode::GuestKernel | CpuMode::GuestUser)
-            && self.comms.as_ref().is_none_or(|comms| comms.contains(item.task.comm))
-            && self.pids.as_ref().is_none_or(|pids| pids.contains(&item.task.pid))
-            && self.tids.as_ref().is_none_or(|tids| tids.contains(&item.task.tid))
+            && self.passes_thread_named(item.task.pid, item.task.tid, item.task.comm)
+    }
+
+    /// As [`Filter::passes_thread`], for a thread of the host.
+    #[inline]
+    pub fn passes_thread_named(&self, pid: i32, tid: i32, name: &[u8]) -> bool {
+        self.comms.as_ref().is_none_or(|comms| comms.contains(name))
+            && self.pids.as_ref().is_none_or(|pids| pids.contains(&pid))
+            && self.tids.as_ref().is_none_or(|tids| tids.contains(&tid))
+    }
+
+    /// As [`Filter::passes_code`], for a frame such as `[waiting]`, which is its own binary and symbol.
+    pub fn passes_label(&self, label: &str) -> bool {
+        [&self.dsos, &self.symbols].into_iter().flatten().all(|names| names.contains(label.as_bytes()))
     }
 
     /// Applies the parts about binaries and symbols to the sampled address.
@@ -167,11 +179,21 @@ impl Filter {
         let mapped = item.task.locate(item.record.cpu_mode(), ip);
         let in_dso = |dsos: &Names| {
             let place = mapped.place_without_symbol();
-            place.is_some_and(|place| dsos.contains(place.short_name) || dsos.contains(place.long_name))
+            place.is_some_and(|place| {
+                let shown = without_jitdump_index(place.short_name);
+                [place.short_name, place.long_name, &shown].iter().any(|name| dsos.contains(name))
+            })
         };
         let in_symbol = |symbols: &Names| {
             let Some(place) = mapped.place() else { return false };
-            place.symbol.is_some_and(|symbol| symbols.contains(symbol.name))
+            let is_named_by_offset = || {
+                let bounds = mapped.dso().and_then(|dso| dso.binary()?.unwind_range(place.offset));
+                bounds.is_some_and(|it| {
+                    symbols.contains(&name_by_offset(place.short_name, FileOffset(it.start)))
+                })
+            };
+            let is_named = |name| symbols.contains(name) || symbols.contains(&without_tier(name, place.name));
+            place.symbol.map_or_else(is_named_by_offset, |symbol| is_named(symbol.name))
                 || self.addresses.iter().any(|&address| ip.wrapping_sub(address) < self.address_range.max(1))
         };
         self.dsos.as_ref().is_none_or(in_dso) && self.symbols.as_ref().is_none_or(in_symbol)

@@ -5,7 +5,8 @@ mod options;
 use std::collections::HashSet;
 use std::ffi::OsString;
 
-use ferf_annotate::{FunctionCosts, Listing, Needs};
+use ferf_annotate::{FunctionCosts, Listing};
+use ferf_profile::Detail;
 use ferf_session::in_parallel;
 use ferf_terminal::Terminal;
 use ferf_text::annotation::{self, Annotation, Events, Style};
@@ -30,16 +31,16 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         None | Some(Layout::Browser) => Layout::Stdio,
         Some(layout) => layout,
     };
-    let needs = if layout == Layout::SourceOnly { Needs::Lines } else { Needs::Instructions };
-    let annotated = Annotated::read(&options.input, &options.showing, needs)?;
-    let all_events = annotated.events(options.groups, options.skips_empty);
+    let detail = if layout == Layout::SourceOnly { Detail::LINES } else { Detail::INSTRUCTIONS };
+    let (annotated, reading) = Annotated::read(&options.input, &options.showing, detail)?;
+    let all_events = annotated.events(&reading.profile, options.groups, options.skips_empty);
     let chosen =
         Vec::from_iter(all_events.iter().map(|events| (events, choose(&annotated, events, &options))));
     if !options.quiet {
-        options.input.conclude(&annotated.summary, &annotated.tally);
+        options.input.conclude(&reading.summary, &reading.tally);
     }
     if chosen.iter().all(|(_, functions)| functions.is_empty()) {
-        return Err(why_empty(&annotated, &options));
+        return Err(why_empty(&annotated, reading.profile.measures().len(), &options));
     }
     let (mut stdout, mut told) = (Stdout::open()?, HashSet::new());
     for (events, functions) in chosen.iter().filter(|chosen| !chosen.1.is_empty()) {
@@ -68,9 +69,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
             told.len() - MOST_NOTES
         ));
     }
-    // Freeing every symbol table one by one would only delay the exit.
-    std::mem::forget(chosen);
-    std::mem::forget(annotated);
+    crate::leave_to_exit(chosen);
+    crate::leave_to_exit((annotated, reading));
     Ok(())
 }
 
@@ -81,19 +81,19 @@ fn choose<'a>(annotated: &'a Annotated, events: &Events, options: &Options) -> V
     functions.retain(|function| {
         let own = function.own.of_all(&events.indices);
         options.showing.style.share.percent(own, all) >= options.least_percent
-            && options.symbol.as_ref().map_or(own.samples != 0, |symbol| costs.name(function.id) == *symbol)
+            && options.symbol.as_ref().map_or(own.count != 0, |symbol| costs.name(function.id) == *symbol)
     });
     functions
 }
 
-fn why_empty(annotated: &Annotated, options: &Options) -> Failure {
+fn why_empty(annotated: &Annotated, measures: usize, options: &Options) -> Failure {
     let (costs, path) = (&annotated.costs, options.input.path().display());
     let Some(symbol) = options.symbol.as_deref().map(String::from_utf8_lossy) else {
         return Failure::new(format_args!(
             "{path}: no sample that passes the filters is in a known function"
         ));
     };
-    let events = Vec::from_iter(0..annotated.summary.header.events.len());
+    let events = Vec::from_iter(0..measures);
     let names = costs
         .ranked(&events)
         .into_iter()

@@ -11,7 +11,7 @@ use ferf_compare::{Design, Judgement, LEVEL, Limit, Side, is_look, level_at};
 use ferf_data::TemporaryFolder;
 use ferf_export::Access;
 use ferf_page::html;
-use ferf_profile::Profile;
+use ferf_profile::CallTree;
 use ferf_table::comparison as print;
 
 use crate::Failure;
@@ -76,9 +76,9 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     if let Some(page) = page {
         let [old, new] = &comparison.sides;
         let changed = judgement.functions.iter().map(|change| change.name.clone()).collect();
-        let profile = Profile::comparison(&old.profiles, &new.profiles, Some(changed));
+        let tree = CallTree::comparison(&old.trees, &new.trees, Some(changed));
         let extras = html::Extras { headline: Some(print::headline(&judgement)), ..Default::default() };
-        page.write(|out| html::write(&profile, "Old and new compared", &extras, out))?;
+        page.write(|out| html::write(&tree, "Old and new compared", &extras, out))?;
     }
     if matches!(judgement.limit, Some((_, Limit::Exceeded))) { Err(Failure::silent(1)) } else { Ok(()) }
 }
@@ -123,8 +123,8 @@ fn keep_baseline(options: &Options) -> Result<(), Failure> {
 
 impl Comparison<'_> {
     fn add(&mut self, side: usize, path: &Path, usage: Option<serde_json::Value>) -> Result<(), Failure> {
-        let Measured { profile, run, event, figures } = runs::measure(path, usage, &self.options.input)?;
-        let is_time = profile.series().first().is_none_or(|series| series.is_time);
+        let Measured { tree, run, event, figures } = runs::measure(path, usage, &self.options.input)?;
+        let is_time = tree.series.first().is_none_or(|series| series.is_time());
         let (first, first_event, _) =
             self.first.get_or_insert_with(|| (path.to_owned(), event.clone(), is_time));
         if *first_event != event {
@@ -137,7 +137,7 @@ impl Comparison<'_> {
         let side = &mut self.sides[side];
         side.runs.push(run);
         side.figures.push(figures);
-        side.profiles.extend(self.options.page.is_some().then_some(profile));
+        side.trees.extend(self.options.page.is_some().then_some(tree));
         Ok(())
     }
 

@@ -5,18 +5,17 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ferf_compare::{NEEDS, Run};
+use ferf_compare::{DETAIL, Run};
 use ferf_data::TemporaryFolder;
-use ferf_profile::Profile;
+use ferf_profile::{CallTree, Series};
 use ferf_record::{Catalog, EventList, Finished, Frequency, Launcher, Notice, Plan, Program, Usage};
 use serde_json::{Value, json};
 
 use super::options::Options;
-use crate::elapsed::Waits;
 use crate::input::Input;
-use crate::profile::{self, Choice};
+use crate::profile::{self, Extra, Read};
 use crate::recording::{self, Ending};
-use crate::{Failure, diagnostics, output};
+use crate::{Failure, output};
 
 /// Beside a kept recording's files, this one has what the kernel counted.
 const USAGE: &str = "usage.json";
@@ -25,7 +24,7 @@ const COUNTERS: [&str; 2] = ["instructions", "cycles"];
 const MOST_OUTPUT: usize = 8 << 10;
 
 pub struct Measured {
-    pub profile: Profile,
+    pub tree: CallTree,
     pub run: Run,
     /// The name of the event that the profile is of.
     pub event: String,
@@ -74,7 +73,7 @@ impl<'a> Runner<'a> {
             ferf_record::die_of(signal);
         }
         let mut warnings = warnings.into_inner();
-        warnings.extend(diagnostics::privileged(&recorded.finished.privileged));
+        warnings.extend(ferf_text::doubts::privileged(&recorded.finished.privileged));
         if !self.has_warned {
             warnings.iter().for_each(output::warn);
             self.has_warned = !warnings.is_empty();
@@ -149,35 +148,30 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
     let usage = usage
         .or_else(|| serde_json::from_slice(&std::fs::read(path.join(USAGE)).ok()?).ok())
         .unwrap_or_default();
-    let running = input.for_running_time();
-    let waits = Waits::read(&running)?;
-    if waits.summary.loss().percent() > 1.0 {
-        return Err(
-            waits.failure("more than 1% of its samples were lost, which would pass for a change; lower -F")
-        );
+    let Read { reading, waits, .. } = profile::read(&input, DETAIL, Extra::States)?;
+    let waits = waits.expect("states come of following the scheduler");
+    if reading.summary.loss().percent() > 1.0 {
+        let name = input.name();
+        return Err(Failure::new(format_args!(
+            "{name}: more than 1% of its samples were lost, which would pass for a change; lower -F"
+        )));
     }
-    let of_running = profile::collect(&running, &Choice::default(), NEEDS)?.profile?;
-    let series = of_running.series();
-    let sum = |wanted: &dyn Fn(&ferf_profile::Series) -> bool| {
-        series.iter().find(|it| wanted(it)).map(|it| it.weight as f64)
+    let sum = |is_wanted: &dyn Fn(&Series) -> bool| {
+        waits.sampled.iter().find(|series| is_wanted(series)).map(|series| series.total.weight as f64)
     };
     let mut figures = vec![
         ("elapsed_ns", usage["elapsed_ns"].as_f64().or(Some((waits.model.end - waits.model.start) as f64))),
-        ("cpu_ns", usage["cpu_ns"].as_f64().or(sum(&|series| series.is_time))),
+        ("cpu_ns", usage["cpu_ns"].as_f64().or(sum(&Series::is_time))),
         ("peak_bytes", usage["peak_bytes"].as_f64()),
     ];
     figures.extend(
         COUNTERS.map(|name| (name, sum(&|series| series.name.split([':', '/']).next() == Some(name)))),
     );
-    let names = ferf_text::event::event_names(&waits.summary);
+    let names = reading.summary.event_names();
     let event = String::from_utf8_lossy(names.first().map_or(&[][..], Vec::as_slice)).into_owned();
-    let profile = if input.elapsed.wall {
-        profile::collect(&input, &Choice::default(), NEEDS)?.profile?
-    } else {
-        of_running
-    };
+    let tree = CallTree::of(&reading.profile);
     let figures = figures.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    Ok(Measured { run: Run::of(&profile), profile, event, figures })
+    Ok(Measured { run: Run::of(&tree), tree, event, figures })
 }
 
 /// The recordings that an argument names, or `None` if it is a command.

@@ -9,10 +9,12 @@ use std::ffi::OsString;
 
 use ferf_data::{Header, Recording, kind};
 use ferf_export::{Origin, Target, Unlabelled};
+use ferf_profile::Reading;
 use ferf_session::stack::{Engine, Policy};
-use ferf_session::{Filter, Item};
+use ferf_session::{Filter, Item, Session};
 
 use crate::interrupt::delete_on_signal;
+use crate::profile::{self, Extra};
 use crate::{Failure, output};
 pub use options::COMMAND;
 use options::{Format, Options, Store};
@@ -46,6 +48,10 @@ fn write_tables(mut options: Options, store: Store) -> Result<(), Failure> {
     delete_on_signal(target.unfinished_files());
     let session = options.input.start(recording)?;
 
+    if options.input.elapsed.is_asked_for() {
+        return write_elapsed_time(&options, session, target);
+    }
+
     let (engine, filter) = (engine(&options), session.filter());
     let mut unlabelled =
         if is_parquet { Unlabelled::find(options.target.as_ref()) } else { Unlabelled::default() };
@@ -64,8 +70,26 @@ fn write_tables(mut options: Options, store: Store) -> Result<(), Failure> {
     result?;
 
     options.input.conclude(&summary, &engine.tally());
-    // Freeing every symbol table one by one would only delay the exit.
-    std::mem::forget((summary, engine));
+    crate::leave_to_exit((summary, engine));
+    Ok(())
+}
+
+/// A sample for each wait, each waker and each sample of the clock.
+fn write_elapsed_time(
+    options: &Options,
+    session: Session,
+    mut target: Box<dyn Target>,
+) -> Result<(), Failure> {
+    let input = &options.input;
+    let read = profile::read_session(input, session, ferf_export::OBSERVED_DETAIL, Extra::Observations)?;
+    let Reading { profile, summary, tally, .. } = &read.reading;
+    let observations = read.waits.as_ref().map_or(&[][..], |waits| &waits.observations);
+    ferf_export::export_observed(profile, observations, options.model, &mut target)?;
+    let mut origin = origin(options, &summary.header);
+    origin.lost_samples = summary.lost();
+    target.finish(&origin)?;
+    input.conclude(summary, tally);
+    crate::leave_to_exit(read);
     Ok(())
 }
 
@@ -87,7 +111,7 @@ fn open(options: &Options, store: Store, recording: &Recording) -> Result<Box<dy
             ferf_export::postgres(&target.to_string_lossy(), *replaces, |what| output::warn(what))?
         }
         Store::Parquet => {
-            let id = ferf_export::recording_id(&options.input.open_as_recorded()?)
+            let id = ferf_export::recording_id(&options.input.open()?)
                 .map_err(|error| Failure::new(format_args!("{}: {error}", recording.path.display())))?;
             ferf_export::parquet(target.as_ref(), id, &origin(options, &recording.header), access, *replaces)?
         }

@@ -7,8 +7,6 @@ use crate::args::{Command, Opt};
 use crate::elapsed::Elapsed;
 use crate::filter;
 use crate::input::Input;
-use crate::profile::Choice;
-use ferf_text::event::event_name;
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -37,11 +35,10 @@ pub struct Options {
     pub format: Format,
     pub target: OsString,
     pub replaces: bool,
-    pub choice: Choice,
     is_format_given: bool,
 }
 
-ferf_args::shares!(Options, input: Input, choice: Choice);
+ferf_args::shares!(Options, input: Input);
 
 type O = Opt<Options>;
 
@@ -93,7 +90,7 @@ pub static COMMAND: Command<Options> = Command {
                 |o, on| o.model.tracepoints = on,
             ),
         ],
-        &Choice::options(),
+        &Input::event_option(),
         &Elapsed::options(),
         &Input::stack_options(),
         &Input::unmapped_option(),
@@ -143,11 +140,10 @@ impl Options {
 pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
     let mut options = Options {
         input: Input::default(),
-        model: ferf_export::Options::new(event_name),
+        model: ferf_export::Options::default(),
         format: Format::Tables(Store::Sqlite),
         target: OsString::new(),
         replaces: false,
-        choice: Choice::default(),
         is_format_given: false,
     };
     options.input.session.trace.lists = true;
@@ -163,10 +159,8 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
     }
     options.input.session.trace.lists = !matches!(options.format, Format::Profile(_));
     options.input.session.trace.pairs_calls = matches!(options.format, Format::Tables(_));
-    options.input.elapsed.lists_waits = matches!(options.format, Format::Tables(_));
-    options.choice.give_clock_to(&mut options.input);
 
-    let Options { format, target, choice, model, .. } = &options;
+    let Options { format, target, input, model, .. } = &options;
     let is_profile = matches!(format, Format::Profile(_));
     let is_file = !matches!(format, Format::Tables(_));
     let mistakes = [
@@ -176,7 +170,10 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
             "name a file, a URL or a folder to export to, such as out.db",
         ),
         (is_url && !matches!(format, Format::Tables(Store::Postgres)), "only PostgreSQL takes a URL"),
-        (!is_profile && choice.event.is_some(), "--event is for folded, pprof and firefox"),
+        (
+            !is_profile && input.event.is_some() && !input.elapsed.is_asked_for(),
+            "--event is for folded, pprof and firefox",
+        ),
         (
             is_profile && !model.call_paths,
             "--no-call-paths is for databases; for fewer frames, pass --max-stack",

@@ -1,26 +1,32 @@
 //! The formats of other profilers.
 
 use ferf_export::{firefox, folded, pprof};
+use ferf_profile::CallTree;
 
 use super::options::{Options, Tool};
 use crate::Failure;
-use crate::profile::{self, Destination, Read};
+use crate::profile::{self, Destination, Extra};
 
 pub fn run(options: Options, tool: Tool) -> Result<(), Failure> {
-    let destination = Destination::new(options.target.as_ref(), options.input.access(), options.replaces)?;
-    let needs = match tool {
-        Tool::Folded => folded::NEEDS,
-        Tool::Pprof => pprof::NEEDS,
-        Tool::Firefox => firefox::NEEDS,
+    let input = &options.input;
+    let destination = Destination::new(options.target.as_ref(), input.access(), options.replaces)?;
+    let detail = match tool {
+        Tool::Folded => folded::DETAIL,
+        Tool::Pprof => pprof::DETAIL,
+        Tool::Firefox if input.elapsed.is_asked_for() => firefox::ELAPSED_DETAIL,
+        Tool::Firefox => firefox::DETAIL,
     };
-    let name = options.input.path().display().to_string();
-    let Read { profile, command, .. } = profile::read(&options.input, &name, &options.choice, needs)?;
+    let mut read = profile::read(input, detail, Extra::Nothing)?;
+    read.conclude(input, &[])?;
+    let tree = CallTree::of(&read.reading.profile);
     if !matches!(tool, Tool::Pprof) {
-        profile::warn_of_other_events(&profile);
+        profile::warn_of_other_events(&tree);
     }
     destination.write(|out| match tool {
-        Tool::Folded => folded::write(&profile, out),
-        Tool::Pprof => pprof::write(&profile, out),
-        Tool::Firefox => firefox::write(&profile, command.as_ref().unwrap_or(&name), out),
-    })
+        Tool::Folded => folded::write(&tree, out),
+        Tool::Pprof => pprof::write(&tree, out),
+        Tool::Firefox => firefox::write(&tree, &read.command().unwrap_or_else(|| input.name()), out),
+    })?;
+    crate::leave_to_exit((read, tree));
+    Ok(())
 }

@@ -3,17 +3,15 @@
 use std::convert::Infallible;
 
 use ferf_data::kind;
-use ferf_export::{StackAt, Timeline};
-use ferf_profile::wakers;
+use ferf_export::Timeline;
+use ferf_profile::Detail;
 use ferf_session::Item;
-use ferf_waits::Detail;
 
 use super::options::Options;
 use super::{engine, passes};
 use crate::Failure;
-use crate::elapsed::Waits;
 use crate::input::Input;
-use crate::profile::Destination;
+use crate::profile::{self, Destination, Extra, Read};
 
 impl From<Infallible> for Failure {
     fn from(never: Infallible) -> Failure {
@@ -23,8 +21,7 @@ impl From<Infallible> for Failure {
 
 pub fn run(mut options: Options) -> Result<(), Failure> {
     let destination = Destination::new(options.target.as_ref(), options.input.access(), options.replaces)?;
-    options.input.keep_pipe()?;
-    if options.input.elapsed.is_asked_for() || !has_trace(&options.input)? {
+    if options.input.elapsed.is_asked_for() || !has_trace(&mut options.input)? {
         return write_threads(&options.input, &destination);
     }
     let trace = &mut options.input.session.trace;
@@ -48,7 +45,8 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
 }
 
 /// A pipe says so only among its records, before the first sample.
-fn has_trace(input: &Input) -> Result<bool, Failure> {
+fn has_trace(input: &mut Input) -> Result<bool, Failure> {
+    input.keep_pipe()?;
     let mut recording = input.open()?;
     while let Some(ferf_data::Found { record, .. }) = recording.records.next_record()? {
         if matches!(record.kind, kind::AUXTRACE_INFO | kind::SAMPLE) {
@@ -59,15 +57,8 @@ fn has_trace(input: &Input) -> Result<bool, Failure> {
 }
 
 fn write_threads(input: &Input, destination: &Destination) -> Result<(), Failure> {
-    let waits = Waits::read(input)?;
-    waits.check()?;
-    let samples = wakers::named(input.start(waits.derive(Detail::Waits)?)?, input.policy)?;
-    let stacks = samples.into_iter().filter(|sample| !sample.is_waker).map(|sample| StackAt {
-        tid: sample.tid,
-        time: sample.time,
-        is_wait: sample.link != 0,
-        functions: sample.side.functions,
-    });
-    let stacks = Vec::from_iter(stacks);
-    destination.write(|out| ferf_export::write_threads(&waits.model, &stacks, out))
+    let Read { reading, waits, .. } = profile::read(input, Detail::STACKS, Extra::Observations)?;
+    input.conclude(&reading.summary, &reading.tally);
+    let waits = waits.expect("observations come of following the scheduler");
+    destination.write(|out| ferf_export::write_threads(&reading.profile, &waits, out))
 }

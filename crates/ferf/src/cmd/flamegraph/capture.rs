@@ -6,7 +6,7 @@ use ferf_data::TemporaryFolder;
 use ferf_record::{EventList, Finished, Notice, Plan};
 
 use crate::recording::{self, Ending};
-use crate::{Failure, diagnostics, output};
+use crate::{Failure, output};
 
 /// A finished recording.
 pub struct Capture {
@@ -40,7 +40,7 @@ impl Capture {
 
 /// With `takes_stdout`, the graph goes to standard output, so the command's own output must not.
 pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, Failure> {
-    let (choice, verbose) = (&drawing.choice, drawing.input.is_verbose());
+    let verbose = drawing.input.is_verbose();
     let mut options = drawing.recorder.clone();
     let folder = TemporaryFolder::new_in(&std::env::temp_dir());
     let folder = folder.map_err(|error| Failure::new(format_args!("cannot record: {error}; set TMPDIR")))?;
@@ -53,7 +53,7 @@ pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, F
     options.bundle_apart = (!options.bundle).then(|| folder.path().to_owned());
     recording::set_defaults(&mut options);
     options.prepares_runtimes = !drawing.leaves_runtimes_alone;
-    options.events.extend(choice.event.as_deref().map(event));
+    options.events.extend(drawing.input.event.as_deref().map(event));
     // The verdict splits the elapsed time by these.
     options.switch_events = true;
     options.stdout_is_taken = takes_stdout;
@@ -75,7 +75,7 @@ pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, F
     let recorded = recording::record(plan, &options, &notify)?;
     // Without samples, the failure to draw says it.
     if recorded.finished.samples != 0
-        && let Some(unseen) = diagnostics::privileged(&recorded.finished.privileged)
+        && let Some(unseen) = ferf_text::doubts::privileged(&recorded.finished.privileged)
     {
         output::warn(unseen);
     }

@@ -7,17 +7,16 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::Path;
 
+use ferf_annotate::Costs;
 use ferf_export::Access;
 use ferf_page::{html, svg};
-use ferf_profile::Profile;
+use ferf_profile::{CallTree, Detail};
+use ferf_verdict::Verdict;
 
-use crate::profile::page::Page;
 pub use options::COMMAND;
 
-use crate::input::Input;
-use crate::profile::{self, Destination, Read};
+use crate::profile::{self, Destination, Extra, Read, page};
 use crate::recording::Ending;
-use crate::verdict::Verdict;
 use crate::{Failure, output};
 use options::Options;
 
@@ -28,8 +27,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let access = options.baseline.as_deref().map_or(access, |baseline| access.and(Access::of(baseline)));
     let mut destination = Destination::new(&path, access, true)?;
     if !options.records() {
-        options.choice.give_clock_to(&mut options.input);
-        return draw(&mut options, &path, &destination).map(drop);
+        return draw(&options, &[], &path, &destination);
     }
 
     destination.give_to_sudo_user();
@@ -43,15 +41,12 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let capture = capture::record(&options, ferf_record::is_stdout(&path))?;
     options.input.session.search.bundles.extend(capture.binaries.clone());
     options.title = options.title.take().or(capture.program.clone());
-    if options.baseline.is_none() {
-        options.choice.unsampled = capture.finished.unsampled.clone();
-    }
     options.read_from(&capture.path)?;
     // The event was chosen when it was recorded, and may have given way to another.
-    options.choice.event = None;
+    options.input.event = None;
     options.input.label = Some("the recording".into());
-    let recorded = options.input.clone();
-    let mut drawn = draw(&mut options, &path, &destination);
+    let unsampled = if options.baseline.is_none() { &capture.finished.unsampled[..] } else { &[] };
+    let mut drawn = draw(&options, unsampled, &path, &destination);
     if let Err(failure) = &mut drawn
         && (capture.finished.samples != 0 || capture.ending.is_err())
     {
@@ -63,12 +58,6 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     if let (Err(failure), Err(_)) = (&drawn, &capture.ending) {
         output::warn(&failure.message);
     }
-    let drawn = drawn.and_then(|verdict| {
-        if std::io::stderr().is_terminal() {
-            output::tell(verdict.map_or_else(|| Verdict::of(&recorded), Ok)?.text().trim_end());
-        }
-        Ok(())
-    });
     let (status, how) = match capture.ending? {
         // Ctrl-C is the way to say that enough has been recorded.
         Ending::Status(0) | Ending::Signal(libc::SIGINT) => return drawn,
@@ -79,55 +68,73 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     drawn.and(Err(Failure::silent(status)))
 }
 
-/// Returns the verdict, if drawing needed one.
-fn draw(options: &mut Options, path: &Path, destination: &Destination) -> Result<Option<Verdict>, Failure> {
+/// Draws the recording. After recording it, also gives a person the verdict.
+fn draw(
+    options: &Options,
+    unsampled: &[(Vec<u8>, u64)],
+    path: &Path,
+    destination: &Destination,
+) -> Result<(), Failure> {
+    let input = &options.input;
     let is_picture = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
-    let (verdict, samples) = if is_picture || options.baseline.is_some() {
-        (None, draw_stacks(options, is_picture, destination)?)
+    let is_whole_page = !is_picture && options.baseline.is_none();
+    let tells_verdict = options.records() && std::io::stderr().is_terminal();
+    let stacks = if is_picture { svg::DETAIL } else { html::DETAIL };
+    let mut read = if is_whole_page {
+        profile::read(input, page::DETAIL, Extra::Page)?
+    } else if tells_verdict {
+        profile::read(input, Detail { instructions: true, ..stacks }, Extra::Verdict)?
     } else {
-        options.input.keep_pipe()?;
-        let Options { input, choice, title, showing, has_sources, .. } = &*options;
-        let page = Page { input, choice, title: title.as_deref(), sources: has_sources.then_some(showing) };
-        page.write(destination).map(|(verdict, samples)| (Some(verdict), samples))?
+        profile::read(input, stacks, Extra::Nothing)?
     };
-    if destination.is_file() {
-        output::tell(format_args!("[ ferf flamegraph: wrote {} ({samples} samples) ]", path.display()));
-    }
-    Ok(verdict)
-}
+    read.conclude(input, unsampled)?;
 
-/// A picture, or a comparison. Returns the count of samples.
-fn draw_stacks(options: &Options, is_picture: bool, destination: &Destination) -> Result<u64, Failure> {
-    let needs = if is_picture { svg::NEEDS } else { html::NEEDS };
-    let read = |input: &Input| profile::read(input, &input.name(), &options.choice, needs);
-    let Read { mut profile, command, .. } = read(&options.input)?;
-    let samples = profile.series().iter().map(|series| series.count).sum();
-    let mut title = command.unwrap_or_else(|| options.input.name());
+    let mut title = read.command().unwrap_or_else(|| input.name());
     if let Some(baseline) = &options.baseline {
-        profile = compare(read(&options.input.for_another(baseline))?.profile, profile)?;
         title += &format!(", compared with {}", baseline.display());
     }
-
     let title = options.title.as_ref().unwrap_or(&title);
-    if is_picture {
-        profile::warn_of_other_events(&profile);
-    }
-    destination.write(|out| {
-        if is_picture {
-            svg::write(&profile, title, out)
-        } else {
-            html::write(&profile, title, &Default::default(), out)
+    let mut verdict = None;
+    if is_whole_page {
+        verdict =
+            Some(page::write(&read, title, options.has_sources.then_some(&options.showing), destination)?);
+    } else {
+        let mut tree = CallTree::of(&read.reading.profile);
+        if let Some(baseline) = &options.baseline {
+            let input = input.for_another(baseline);
+            let mut before = profile::read(&input, stacks, Extra::Nothing)?;
+            before.conclude(&input, &[])?;
+            tree = compare(CallTree::of(&before.reading.profile), tree)?;
         }
-    })?;
-    std::mem::forget(profile);
-    Ok(samples)
+        if is_picture {
+            profile::warn_of_other_events(&tree);
+            destination.write(|out| svg::write(&tree, title, out))?;
+        } else {
+            destination.write(|out| html::write(&tree, title, &Default::default(), out))?;
+        }
+    }
+    if destination.is_file() {
+        output::tell(format_args!(
+            "[ ferf flamegraph: wrote {} ({} samples) ]",
+            path.display(),
+            read.samples()
+        ));
+    }
+    if tells_verdict {
+        let Read { reading, waits, .. } = &read;
+        let verdict =
+            verdict.unwrap_or_else(|| Verdict::of(reading, waits.as_ref(), &Costs::of(&reading.profile)));
+        output::tell(ferf_text::verdict::text(&verdict).trim_end());
+    }
+    crate::leave_to_exit(read);
+    Ok(())
 }
 
-fn compare(before: Profile, after: Profile) -> Result<Profile, Failure> {
-    let both = Profile::comparison(std::slice::from_ref(&before), std::slice::from_ref(&after), None);
+fn compare(before: CallTree, after: CallTree) -> Result<CallTree, Failure> {
+    let both = CallTree::comparison(std::slice::from_ref(&before), std::slice::from_ref(&after), None);
     let names =
-        |side: &Profile| Vec::from_iter(side.series().iter().map(|series| series.name.clone())).join(", ");
-    match both.series() {
+        |side: &CallTree| Vec::from_iter(side.series.iter().map(|series| series.name.clone())).join(", ");
+    match both.series[..] {
         [] => Err(Failure::new(format_args!(
             "--diff: the recordings have no event in common: {} before, and {} after; record both with the same -e",
             names(&before),

@@ -10,13 +10,11 @@ use crate::args::{Command, Opt};
 use crate::elapsed::Elapsed;
 use crate::filter;
 use crate::input::Input;
-use crate::profile::Choice;
 use crate::showing::Showing;
 
 #[derive(Default)]
 pub struct Options {
     pub input: Input,
-    pub choice: Choice,
     pub output: Option<PathBuf>,
     pub title: Option<String>,
     pub baseline: Option<PathBuf>,
@@ -26,7 +24,7 @@ pub struct Options {
     pub recorder: ferf_record::Options,
 }
 
-ferf_args::shares!(Options, input: Input, showing: Showing, choice: Choice);
+ferf_args::shares!(Options, input: Input, showing: Showing);
 
 type O = Opt<Options>;
 
@@ -76,7 +74,7 @@ pub static COMMAND: Command<Options> = Command {
         &Input::file_options(),
         DRAWING,
         &Showing::source_options(),
-        &Choice::options(),
+        &Input::event_option(),
         &Elapsed::options(),
         RECORDING,
         &Input::stack_options(),

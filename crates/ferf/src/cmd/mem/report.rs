@@ -101,7 +101,6 @@ fn dump(options: Options) -> Result<(), Failure> {
     };
     let (summary, result) = listing.print(session, &options.switch, &engine, &mut Stdout::open()?)?;
     reporting::conclude(&summary, &engine.tally(), &options);
-    // Freeing every symbol table one by one would only delay the exit.
-    std::mem::forget((summary, engine));
+    crate::leave_to_exit((summary, engine));
     Ok(result?)
 }

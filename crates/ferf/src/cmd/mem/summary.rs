@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ferf_data::data_source::{Aspect, DataSource, bit};
 use ferf_report::source;
-use ferf_report::{Aggregated, End, Mode, NONE, Part, Plan, Profile, Sum};
+use ferf_report::{Aggregated, End, Mode, NONE, Part, Plan, Rows, Sum};
 use foldhash::{HashMap, HashSet};
 
 use crate::Failure;
@@ -49,7 +49,7 @@ impl Access {
     }
 }
 
-fn accesses(profile: &Profile) -> impl Iterator<Item = Access> {
+fn accesses(profile: &Rows) -> impl Iterator<Item = Access> {
     profile.entries().filter(|&entry| !profile.is_filtered(entry)).filter_map(|entry| {
         let &[.., operation, level, snoop, latency, address, pid, tid, function] = profile.row(entry) else {
             return None;
@@ -73,7 +73,8 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
         (options.table.hides_unresolved, options.table.symbol_filter.clone());
     let plan =
         Plan { mode: Mode::Memory, parts: PARTS.into(), hides_unresolved, symbol_filter, ..Plan::default() };
-    let Aggregated { profile, summary, tally, result } = reporting::aggregate(session, plan, &mut options)?;
+    let Aggregated { rows: profile, summary, tally, result } =
+        reporting::aggregate(session, plan, &mut options)?;
     reporting::conclude(&summary, &tally, &options);
     let result = result.map_err(Failure::from);
 
@@ -116,7 +117,7 @@ impl Latencies {
     }
 }
 
-fn put_levels(out: &mut Vec<u8>, profile: &Profile) {
+fn put_levels(out: &mut Vec<u8>, profile: &Rows) {
     let mut counts: HashMap<(DataSource, u64), u64> = HashMap::default();
     for load in accesses(profile).filter(|access| access.source.has(bit::LOAD)) {
         *counts.entry((load.source.only(Aspect::Level), load.latency)).or_default() += load.count;
@@ -182,7 +183,7 @@ impl Traffic {
 }
 
 /// A line is contended if a load found it in another core's cache, or if it was written and threads share it.
-fn put_contended_lines(out: &mut Vec<u8>, profile: &Profile) {
+fn put_contended_lines(out: &mut Vec<u8>, profile: &Rows) {
     let touching = || accesses(profile).filter(|it| it.address != 0 && it.source.is_access());
     let mut lines: HashMap<_, (Traffic, i32, bool)> = HashMap::default();
     for access in touching() {
@@ -212,7 +213,7 @@ fn put_contended_lines(out: &mut Vec<u8>, profile: &Profile) {
     }
 }
 
-fn put_line(out: &mut Vec<u8>, profile: &Profile, address: u64, accesses: &[&Access]) {
+fn put_line(out: &mut Vec<u8>, profile: &Rows, address: u64, accesses: &[&Access]) {
     let name =
         |function: u32| (function != NONE).then(|| profile.text(profile.function(function).name)).flatten();
     let threads = HashSet::from_iter(accesses.iter().map(|access| access.tid)).len();

@@ -1,6 +1,6 @@
 //! `ferf report --lines`: the costliest source lines of a whole recording.
 
-use ferf_annotate::Needs;
+use ferf_profile::{Detail, Reading};
 use ferf_text::annotation::{Figure, Style, put_ranked_lines};
 
 use super::Options;
@@ -21,8 +21,9 @@ pub fn run(options: Options) -> Result<(), Failure> {
         return Err(super::COMMAND
             .misuse("--lines has its own columns, so it takes no --sort, --fields, -t or --hierarchy"));
     }
-    let annotated = Annotated::read(&options.input, &options.showing, Needs::Lines)?;
-    let Annotated { costs, sources, summary, tally } = &annotated;
+    let (annotated, reading) = Annotated::read(&options.input, &options.showing, Detail::LINES)?;
+    let Annotated { costs, sources } = &annotated;
+    let Reading { profile, summary, tally, .. } = &reading;
     let figure = match (options.table.shows_samples, options.table.shows_period) {
         (true, _) => Figure::Samples,
         (_, true) => Figure::Period,
@@ -32,7 +33,7 @@ pub fn run(options: Options) -> Result<(), Failure> {
     let style = Style { figure, is_coloured, full_paths, ..options.showing.style };
     let least =
         if options.table.percent_limit > 0.0 { options.table.percent_limit.into() } else { LEAST_PERCENT };
-    let (all_events, mut text) = (annotated.events(options.table.groups, true), Vec::new());
+    let (all_events, mut text) = (annotated.events(profile, options.table.groups, true), Vec::new());
     for events in &all_events {
         put_ranked_lines(&mut text, costs, events, sources, style, least);
         let hottest = costs.ranked_lines(&events.indices).into_iter().take(1);

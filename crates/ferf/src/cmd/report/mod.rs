@@ -1,33 +1,79 @@
 //! `ferf report`: where the time went, as a table with call trees.
 
 mod lines;
-mod wakers;
 
 use std::ffi::OsString;
 
+use ferf_annotate::Costs;
+use ferf_profile::Detail;
 use ferf_table::stats::{self, EventCounts};
+use ferf_verdict::Verdict;
 
 use crate::Failure;
+use crate::elapsed::RECIPE;
 use crate::output::{self, Stdout};
+use crate::profile::{self, Extra, Read};
 pub use crate::reporting::COMMAND;
 use crate::reporting::{self, HEADER_HINT, Options};
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut options = Options::new();
     options.parse(&COMMAND, arguments)?;
+    let is_of_profile =
+        options.shows_lines || options.shows_wakers || options.shows_summary || options.is_json;
+    let is_elapsed = options.input.elapsed.is_asked_for();
+    if options.switch.is_set() && (is_of_profile || is_elapsed) {
+        return Err(COMMAND
+            .misuse("--switch-on and --switch-off choose among the samples of the table alone; use --time"));
+    }
+    if (options.dumps || options.stats) && (is_elapsed || options.input.event.is_some()) {
+        return Err(COMMAND.misuse(
+            "-D and --stats are of every record, so they take no --wall, --critical-path or --event",
+        ));
+    }
     match options {
         Options { dumps: true, .. } => dump(options),
         Options { shows_lines: true, .. } => lines::run(options),
-        Options { shows_wakers: true, .. } => wakers::run(options),
+        Options { shows_wakers: true, .. } => print_wakers(options),
         Options { shows_summary: true, .. } | Options { is_json: true, .. } => print_summary(options),
         _ => reporting::run(options),
     }
 }
 
-fn print_summary(mut options: Options) -> Result<(), Failure> {
-    options.input.keep_pipe()?;
-    let verdict = crate::verdict::Verdict::of(&options.input)?;
-    output::print(if options.is_json { format!("{:#}\n", verdict.json()) } else { verdict.text() }.as_bytes())
+fn print_summary(options: Options) -> Result<(), Failure> {
+    let read = profile::read(&options.input, Verdict::DETAIL, Extra::Verdict)?;
+    let Read { reading, waits, .. } = &read;
+    let verdict = Verdict::of(reading, waits.as_ref(), &Costs::of(&reading.profile));
+    if options.input.is_verbose() {
+        options.input.conclude(&reading.summary, &reading.tally);
+    }
+    let text = match options.is_json {
+        true => format!("{:#}\n", ferf_text::verdict::json(&verdict)),
+        false => ferf_text::verdict::text(&verdict),
+    };
+    crate::leave_to_exit(read);
+    output::print(text.as_bytes())
+}
+
+/// Waiting time, by who waited and who ended the wait.
+fn print_wakers(options: Options) -> Result<(), Failure> {
+    /// How many functions of a stack are shown, unless `--max-stack` says.
+    const FRAMES: usize = 8;
+    /// Without `--percent-limit`, pairs with a smaller share are left out.
+    const LEAST_PERCENT: f64 = 0.1;
+    let input = &options.input;
+    let Read { reading, waits, .. } = profile::read(input, Detail::TOTALS, Extra::States)?;
+    let Some(waits) = waits.filter(|waits| waits.model.contents.knows_wakes) else {
+        return Err(Failure::new(format_args!("{}: it has no wake-ups; as root, {RECIPE}", input.name())));
+    };
+    if !input.elapsed.is_asked_for() {
+        profile::warn_of_states(input, &waits);
+    }
+    let frames = if input.policy.max_frames == usize::MAX { FRAMES } else { input.policy.max_frames };
+    let least =
+        if options.table.percent_limit > 0.0 { options.table.percent_limit.into() } else { LEAST_PERCENT };
+    input.conclude(&reading.summary, &reading.tally);
+    output::print(&ferf_text::verdict::wakers(&ferf_waits::wakers::pairs(&waits.blocked), frames, least))
 }
 
 fn dump(options: Options) -> Result<(), Failure> {

@@ -20,7 +20,7 @@ use ferf_terminal::{KeyCode, Live};
 use self::feed::Feed;
 pub use self::options::COMMAND;
 use self::options::Options;
-use crate::profile::{Choice, Destination};
+use crate::profile::{self, Destination, Extra, page};
 use crate::reporting::{self, Refresh};
 use crate::{Failure, output};
 
@@ -115,7 +115,7 @@ impl Top {
         let rate = header.events.first().map_or(String::new(), |event| {
             format!("{}{}", event.attr.sample_period, if event.attr.has(flag::FREQ) { "Hz" } else { "" })
         });
-        let name = ferf_text::event::event_names(&refresh.summary).into_iter().next().unwrap_or_default();
+        let name = refresh.summary.event_names().into_iter().next().unwrap_or_default();
         let list = |ids: &[i32]| Vec::from_iter(ids.iter().map(i32::to_string)).join(",");
         let cpus = header.features.cpu_count().map_or(0, |count| count.0);
         let target = match &recorder.cpus {
@@ -190,10 +190,9 @@ impl Top {
         let input = self.feed.replay(&self.options.report.input, |_| 1.0, usize::MAX, |_| true)?;
         let mut destination = Destination::new(name.as_ref(), Access::default(), false)?;
         destination.give_to_sudo_user();
-        let title = Some("The last minute of ferf top");
-        let page =
-            crate::profile::page::Page { input: &input, choice: &Choice::default(), title, sources: None };
-        page.write(&destination).map(|(_, samples)| format!("{name} written ({samples} samples)"))
+        let read = profile::read(&input, page::DETAIL, Extra::Page)?;
+        page::write(&read, "The last minute of ferf top", None, &destination)?;
+        Ok(format!("{name} written ({} samples)", read.samples()))
     }
 }
 

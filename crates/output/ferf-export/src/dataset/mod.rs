@@ -34,9 +34,10 @@ const THREAD_NAMES: usize = 8;
 const FIELDS: usize = 9;
 const EXPORTS: usize = 10;
 const LINES: usize = 11;
+const MEASURES: usize = 12;
 
 #[rustfmt::skip]
-static LAYOUTS: [Layout; 12] = [
+static LAYOUTS: [Layout; 13] = [
     Layout { name: "samples", columns: &[
         ("id", Rising), ("time", Rising), ("cpu", Repeated), ("pid", Repeated), ("tid", Repeated),
         ("command", Text), ("event", Text), ("period", Repeated), ("call_path_id", Repeated),
@@ -82,6 +83,7 @@ static LAYOUTS: [Layout; 12] = [
         ("symbol_id", Repeated), ("sym_offset", Repeated), ("file", Text), ("line", Repeated), ("inlined_file", Text),
         ("inlined_line", Repeated),
     ] },
+    Layout { name: "measures", columns: &[("event", Text), ("name", Text), ("unit", Text)] },
 ];
 
 /// Starts an export of the recording with this [id](recording_id) into the data set at `folder`, which is created
@@ -225,7 +227,10 @@ impl Dataset {
 
     fn add(&mut self, row: &Row) -> Written<()> {
         match row {
-            Row::Event(event) => self.events.push(text(&event.name)),
+            Row::Event(event) => {
+                self.events.push(text(&event.name));
+                self.push(MEASURES, &[], [&event.name, &event.measure, event.unit.as_bytes()].map(text))?;
+            }
             Row::Comm(comm) => {
                 let [pid, tid] = self.threads[comm.thread_id as usize];
                 self.comms.push(text(&comm.name));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferf_session::stack::{Engine, FunctionKind, SiteId, Stack, Tables};
+use ferf_session::stack::{FunctionKind, SiteId, Stack, Tables};
 use foldhash::HashMap;
 
 use super::branch_types;
@@ -26,11 +26,11 @@ pub struct Emitter {
 }
 
 impl Emitter {
-    /// For the batches that resolvers of `engine` make.
-    pub fn new(engine: &Engine) -> Emitter {
+    /// For the batches that refer to `tables`.
+    pub fn new(tables: &Arc<Tables>) -> Emitter {
         Emitter {
             has_begun: false,
-            tables: engine.tables().clone(),
+            tables: tables.clone(),
             names: Names::default(),
             lines: Default::default(),
             paths: Paths::default(),

@@ -10,6 +10,7 @@ mod emit;
 mod fields;
 mod lines;
 mod names;
+mod observed;
 mod resolve;
 mod sequence;
 mod threads;
@@ -20,6 +21,7 @@ use ferf_session::stack::{Engine, Grain};
 use ferf_session::{Item, Render, Select, Session, Summary};
 
 pub use emit::Emitter;
+pub use observed::{OBSERVED_DETAIL, WAKER_EVENT, export_observed};
 pub use resolve::{Batch, Resolver};
 pub use sequence::{Note, Sequencer};
 
@@ -35,8 +37,6 @@ pub const GRAIN: Grain = Grain::FunctionOrOffset;
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Options {
-    /// Names the event at an index.
-    pub name_event: fn(&Item, usize) -> Vec<u8>,
     /// Whether samples get call paths.
     pub call_paths: bool,
     /// Whether the branches of a hardware trace make rows of calls.
@@ -47,10 +47,10 @@ pub struct Options {
     pub lines: bool,
 }
 
-impl Options {
+impl Default for Options {
     /// What perf exports when it is asked for call chains.
-    pub fn new(name_event: fn(&Item, usize) -> Vec<u8>) -> Options {
-        Options { name_event, call_paths: true, calls: true, tracepoints: false, lines: false }
+    fn default() -> Options {
+        Options { call_paths: true, calls: true, tracepoints: false, lines: false }
     }
 }
 
@@ -69,7 +69,7 @@ where
     E: From<ferf_data::Error> + From<O::Error> + Send,
 {
     session.trace_options().shows_cycles = true;
-    let mut emitter = Emitter::new(engine);
+    let mut emitter = Emitter::new(engine.tables());
     let filtered = Filtered { sequencer: Sequencer::new(options), wants, error: PhantomData };
     let (_, summary, result) = session.run(
         filtered,

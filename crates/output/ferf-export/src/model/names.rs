@@ -38,9 +38,13 @@ impl Names {
         outlet: &mut O,
     ) -> Result<(u64, u64, u64), O::Error> {
         let site = tables.site(located.site);
-        let Some(binary) = site.binary else { return Ok((0, 0, 0)) };
-        let dso = self.dso(tables, binary, outlet)?;
-        Ok((dso, self.symbol(tables, site, site.outermost().function, outlet)?, located.symbol_offset))
+        let function = site.outermost().function;
+        let dso = match site.binary {
+            Some(binary) => self.dso(tables, binary, outlet)?,
+            None if tables.function(function).kind == FunctionKind::Unmapped => return Ok((0, 0, 0)),
+            None => 0,
+        };
+        Ok((dso, self.symbol(tables, site, function, outlet)?, located.symbol_offset))
     }
 
     /// The row of one of a site's functions.

@@ -1,9 +1,12 @@
 //! The first step, in order: numbers events, threads, samples and context switches.
 
+use std::borrow::Cow;
+
 use ferf_data::attr::event_type;
 use ferf_data::feature::id;
 use ferf_data::sideband::Body;
 use ferf_data::{Error, kind, misc};
+use ferf_profile::Unit;
 use ferf_session::Item;
 
 use super::threads::{IDLE, TaskIds, Threads};
@@ -96,10 +99,9 @@ impl Sequencer {
         if self.event_ids[index] == 0 {
             self.events += 1;
             self.event_ids[index] = self.events;
-            rows.push(Row::Event(row::Event {
-                id: self.events,
-                name: (self.options.name_event)(item, index).into(),
-            }));
+            let name = Cow::from(item.event_name(index));
+            let unit = Unit::of(&item.header().events[index].attr).name();
+            rows.push(Row::Event(row::Event { id: self.events, measure: name.clone(), name, unit }));
         }
         self.event_ids[index]
     }
@@ -153,7 +155,9 @@ impl Sequencer {
             Body::Comm { pid, tid, name } => {
                 self.threads.rename(pid, tid, name, time, item.record.misc & misc::COMM_EXEC != 0)
             }
-            Body::Fork(task) => self.threads.fork(&task, time),
+            Body::Fork(task) => {
+                self.threads.fork([task.pid, task.tid], [task.parent_pid, task.parent_tid], time)
+            }
             // A hardware trace can still show a thread's last instructions after its exit.
             Body::Exit(task) if !item.header().features.has(id::AUXTRACE) => self.threads.exit(task.tid),
             Body::Exit(_) => {}

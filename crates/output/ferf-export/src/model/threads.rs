@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use ferf_data::sideband::Task;
 use foldhash::HashMap;
 
 use super::HOST;
@@ -97,16 +96,16 @@ impl Threads {
     }
 
     /// Starts a thread with its parent's name. It replaces any earlier thread with its tid.
-    pub fn fork(&mut self, task: &Task, time: u64) {
+    pub fn fork(&mut self, [pid, tid]: [i32; 2], [parent_pid, parent_tid]: [i32; 2], time: u64) {
         // A thread of another process that has the parent's tid must have ended unnoticed.
-        if self.thread(task.parent_pid, task.parent_tid).pid != task.parent_pid {
-            self.exit(task.parent_tid);
+        if self.thread(parent_pid, parent_tid).pid != parent_pid {
+            self.exit(parent_tid);
         }
-        let inherited = self.thread(task.parent_pid, task.parent_tid).name.text.clone();
-        self.exit(task.tid);
-        self.meet(task.pid, task.tid);
+        let inherited = self.thread(parent_pid, parent_tid).name.text.clone();
+        self.exit(tid);
+        self.meet(pid, tid);
         if let Some(text) = inherited {
-            self.rename(task.pid, task.tid, &text, time, false);
+            self.rename(pid, tid, &text, time, false);
         }
     }
 

@@ -6,7 +6,7 @@ mod threads;
 use std::io::{self, Write};
 
 pub use calls::Timeline;
-pub use threads::{StackAt, write_threads};
+pub use threads::write_threads;
 
 use crate::proto::Stream;
 use crate::proto::perfetto::{ThreadDescriptor, Trace, TracePacket, TrackDescriptor, TrackEvent};

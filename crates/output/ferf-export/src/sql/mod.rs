@@ -75,7 +75,7 @@ impl<S: Store> Database<S> {
         store.execute(&schema::tables(S::DIALECT))?;
         let name = || Name::from(&b"unknown"[..]);
         for row in [
-            Row::Event(row::Event { id: 0, name: name() }),
+            Row::Event(row::Event { name: name(), ..Default::default() }),
             Row::Machine(row::Machine { root_dir: name(), ..Default::default() }),
             Row::Thread(row::Thread { pid: -1, tid: -1, ..Default::default() }),
             Row::Comm(row::Comm { name: name(), ..Default::default() }),
@@ -138,8 +138,15 @@ impl<S: Store> Outlet for Database<S> {
         }
         self.costs.note(row);
         self.has_switches |= matches!(row, Row::ContextSwitch(_));
-        self.has_waits |=
-            matches!(row, Row::Event(event) if *event.name == *ferf_waits::WALL_EVENT.as_bytes());
+        if let Row::Event(event) = row {
+            self.has_waits |= *event.name == *ferf_waits::WALL_TIME.as_bytes();
+            let values = [
+                Value::Integer(event.id as i64),
+                Value::Text(&event.measure),
+                Value::Text(event.unit.as_bytes()),
+            ];
+            self.store.insert(Relation::Measures, &values).map_err(|cause| Error::new(&self.name, cause))?;
+        }
         self.has_fields |= matches!(row, Row::Field(_));
         row.with_values(|values| self.store.insert(row.table().into(), values))
             .and_then(|()| match row {

@@ -33,6 +33,7 @@ pub enum Relation {
     FunctionCalls,
     MemoryAccesses,
     DataSources,
+    Measures,
     About,
 }
 
@@ -136,12 +137,13 @@ const DATA_SOURCES: Columns = &[
 ];
 
 impl Relation {
-    const OTHERS: [Relation; 6] = [
+    const OTHERS: [Relation; 7] = [
         Relation::PathCosts,
         Relation::FunctionCosts,
         Relation::FunctionCalls,
         Relation::MemoryAccesses,
         Relation::DataSources,
+        Relation::Measures,
         Relation::About,
     ];
     /// The last kind of row is dealt to the tables of events.
@@ -246,6 +248,7 @@ impl Relation {
             }
             Relation::MemoryAccesses => ("memory_accesses", &[ID, ("phys_addr", Bigint)]),
             Relation::DataSources => ("data_sources", DATA_SOURCES),
+            Relation::Measures => ("measures", &[EVENT, ("name", Text(80)), ("unit", Text(80))]),
             Relation::About => ("ferf_export", &[("key", Text(80)), ("value", Text(4096))]),
         }
     }

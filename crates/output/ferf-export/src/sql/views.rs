@@ -202,7 +202,7 @@ pub fn waits() -> String {
             "(SELECT * FROM samples WHERE to_ip <> 0 AND evsel_id IN (SELECT id FROM selected_events WHERE name = '{event}'))"
         )
     };
-    let (waits, wakers) = (samples_of(ferf_waits::WALL_EVENT), samples_of(ferf_waits::WAKER_EVENT));
+    let (waits, wakers) = (samples_of(ferf_waits::WALL_TIME), samples_of(crate::model::WAKER_EVENT));
     let (own_stack, waker_stack) = (stack("r.call_path_id"), stack("r.waker_call_path_id"));
     format!(
         "CREATE TABLE waits AS SELECT r.id AS sample_id, r.thread_id, r.comm_id, r.time, r.period AS duration,

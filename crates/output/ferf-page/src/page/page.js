@@ -113,7 +113,7 @@ class Page {
       facts[0] = `${amount(before, measure.isTime)} before, ${amount(after, measure.isTime)} after (${change(before, after)})`;
       const growths = shown.totalOf.map((weight, fn) => this.beforeAndAfter(weight, other.totalOf[fn]).reduce((a, b) => Math.abs(b - a)));
       this.largestChange = growths.reduce((most, growth) => Math.max(most, growth), 0.02 * shown.totals[0]);
-    } else if (!profile.series.some((series) => series.name === "wall time")) {
+    } else if (!profile.series.some((series) => series.isWallTime)) {
       facts.push(`${samples.toLocaleString("en")} samples`);
     }
     if (state.range.length === 2) {

@@ -1,6 +1,6 @@
 // Reads the profile that html.rs put in the page.
 
-/** What a frame stands for, as in profile.rs. */
+/** What a frame stands for, as in function.rs. */
 export const Kind = { thread: 0, user: 1, kernel: 2, inlinedUser: 3, inlinedKernel: 4, unmapped: 5, cut: 6, wait: 7 };
 
 /**
@@ -22,7 +22,7 @@ export const Kind = { thread: 0, user: 1, kernel: 2, inlinedUser: 3, inlinedKern
  * @property {number} nodeCount
  * @property {number} cellCount
  * @property {Look[]} looks
- * @property {{ name: string, isTime: boolean }[]} series
+ * @property {{ name: string, isTime: boolean, isWallTime: boolean }[]} series
  * @property {Thread[]} threads
  * @property {{ path: string, isInterpreter: boolean }[]} binaries
  * @property {Record<string, Span[]>} states By tid.

@@ -21,9 +21,9 @@ import { Kind } from "./profile.js";
  * @returns {Measure[]}
  */
 export function measuresOf(profile) {
-  return profile.series.flatMap(({ name, isTime }, series) => {
+  return profile.series.flatMap(({ name, isTime, isWallTime }, series) => {
     const whole = { name, series, hasWaits: true, isTime };
-    return name === "wall time" ? [whole, { ...whole, name: "CPU time", hasWaits: false }] : [whole];
+    return isWallTime ? [whole, { ...whole, name: "CPU time", hasWaits: false }] : [whole];
   });
 }
 

@@ -15,7 +15,6 @@ use ferf_session::Item;
 
 use super::select::Outcome;
 use crate::settings::Style;
-use ferf_text::event::event_name;
 use ferf_text::header::{Described, has_text, is_lengthy};
 use ferf_text::{Hex, Put, attr, put, put_dump_line, sideband};
 
@@ -170,7 +169,7 @@ fn put_feature(out: &mut Vec<u8>, item: &Item, number: u64, is_end_mark: bool, h
 fn put_read(out: &mut Vec<u8>, item: &Item, pid: i32, tid: i32, counters: &Counters) {
     let first = counters.iter().next();
     put!(out, ": {pid} {tid} ");
-    out.put(&event_name(item, item.event_index().unwrap_or_default()));
+    out.put(&item.event_name(item.event_index().unwrap_or_default()));
     put!(out, " {}\n", first.map_or(0, |counter| counter.value));
     for (label, value) in [
         ("time enabled", counters.time_enabled),

@@ -17,7 +17,6 @@ pub use self::services::Subject;
 use self::services::{Context, SERVICES, Store, has_named_addr};
 use crate::Error;
 use crate::python::exec_path;
-use ferf_text::event::event_name;
 use ferf_text::{Put, put};
 
 /// It is never unloaded.
@@ -161,7 +160,7 @@ impl Dlfilter {
         self.names.resize(self.names.len().max(index + 1), None);
         match &mut self.names[index] {
             Some((known, name)) if known == recorded => *name,
-            stale => stale.insert((recorded.clone(), self.store.text(&event_name(item, index)))).1,
+            stale => stale.insert((recorded.clone(), self.store.text(&item.event_name(index)))).1,
         }
     }
 

@@ -255,7 +255,11 @@ impl Messages {
     pub fn new(wishes: &Wishes, engine: &Engine) -> Messages {
         let wanted =
             Table::ALL.iter().map(|table| wishes.tables && wishes.handler(table.callback()).is_some());
-        Messages { emitter: Emitter::new(engine), wanted: wanted.collect(), lists: CallLists::default() }
+        Messages {
+            emitter: Emitter::new(engine.tables()),
+            wanted: wanted.collect(),
+            lists: CallLists::default(),
+        }
     }
 
     /// The calls that follow those of all batches.

@@ -22,7 +22,6 @@ use ferf_session::{Render, Session, Summary};
 use crate::Error;
 pub use calls::Choose;
 use calls::{CallWriter, Calls, Chooser, Messages};
-use ferf_text::event::event_name;
 use process::Python;
 pub use process::exec_path;
 use sample::SampleWriter;
@@ -117,7 +116,7 @@ pub fn run<S: Choose<Error: From<Error>>, R: Render<S, Output = Vec<u8>>>(
         return python.finish().and(Err(refusal));
     }
     let wishes = &wishes;
-    let mut export = ferf_export::Options::new(event_name);
+    let mut export = ferf_export::Options::default();
     export.call_paths = wishes.call_paths && setting.shows_stacks;
     export.calls = wishes.calls;
 

@@ -8,7 +8,7 @@ use ferf_session::{Item, MappedAddress, Traced};
 use super::Setting;
 use super::pickle::Pickle;
 use ferf_text::code::{put_source_line, put_symbol};
-use ferf_text::event::{event_name, names_its_addr};
+use ferf_text::event::names_its_addr;
 use ferf_text::{memory, registers, trace};
 
 /// The size of the structure in perf 7.3, which scripts unpack.
@@ -75,7 +75,7 @@ impl<'a> SampleWriter<'a> {
         let mut attr_bytes = attr.to_bytes(ATTR_SIZE);
         attr_bytes[4..8].copy_from_slice(&attr.size.to_ne_bytes());
         out.dict(|out| {
-            out.word("ev_name").text(&event_name(item, index)).word("attr").bytes(&attr_bytes);
+            out.word("ev_name").text(&item.event_name(index)).word("attr").bytes(&attr_bytes);
             out.word("sample").dict(|out| put_values(out, item, sample));
             out.word("raw_buf").bytes(sample.raw.unwrap_or_default()).word("comm").text(item.task.comm);
             put_place(out, "", &item.task.locate(mode, sample.ip));

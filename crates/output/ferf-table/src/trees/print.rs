@@ -10,7 +10,7 @@
 //!                 --19.82%--main
 //! ```
 
-use ferf_report::{Node, Profile, Tree, Weight};
+use ferf_report::{Node, Rows, Tree, Weight};
 
 use super::{Shape, Style};
 use ferf_text::{Hex, Put, put};
@@ -24,7 +24,7 @@ const FLAT_CALL_INDENT: usize = 16;
 
 /// Prints the tree of one entry.
 pub struct Printer<'a> {
-    pub profile: &'a Profile,
+    pub profile: &'a Rows,
     pub style: &'a Style,
     pub tree: &'a Tree,
     /// The period of the whole report.
@@ -157,7 +157,7 @@ fn without(whole: Weight, part: Weight) -> Weight {
 }
 
 /// A frame's function or else its address, with its source line if the tree is by those.
-pub fn put_call(out: &mut Vec<u8>, profile: &Profile, call: u32) {
+pub fn put_call(out: &mut Vec<u8>, profile: &Rows, call: u32) {
     let call = profile.call(call);
     let Some(name) = profile.text(call.name) else { return put!(out, "{}", Hex(call.address)) };
     out.put(name);

@@ -52,7 +52,7 @@ pub trait Recorded {
     /// The mode bits for a new file that shows what is in it.
     fn mode_for(&self, path: &Path) -> u32;
     /// The first call may take long. The error is shown to the user.
-    fn annotator<'a>(&'a mut self, events: &'a Events) -> Result<Annotator<'a>, String>;
+    fn annotator<'a>(&'a self, events: &'a Events) -> Annotator<'a>;
 }
 
 /// What the user has chosen, which outlasts each of the reports that `top` shows in turn.
@@ -119,8 +119,7 @@ impl Browsing {
         let mut outline = Outline::new(grid, &report.settings.trees, std::mem::take(&mut self.view));
         outline.step(self.selected as isize);
         let gaps = recorded.gaps();
-        let mut browser =
-            Browser { kept: self, live, grids: &grids, outline, recorded, gaps, has_annotated: false };
+        let mut browser = Browser { kept: self, live, grids: &grids, outline, recorded, gaps };
         let key = browser.run();
         browser.kept.selected = browser.outline.selected;
         browser.kept.view = browser.outline.into_view();
@@ -135,7 +134,6 @@ struct Browser<'a> {
     outline: Outline<'a>,
     recorded: &'a mut dyn Recorded,
     gaps: Vec<String>,
-    has_annotated: bool,
 }
 
 impl Browser<'_> {
@@ -246,27 +244,22 @@ impl Browser<'_> {
     }
 
     fn annotate(&mut self) -> io::Result<()> {
-        let Some((binary, start)) = self.outline.selected_function() else {
+        let Some((binary, start, name)) = self.outline.selected_function() else {
             self.kept.message = "That needs a selected function, and symbol in --sort".into();
             return Ok(());
         };
         let sheet = self.grids[self.kept.sheet].sheet;
         let indices = Vec::from_iter(sheet.members.iter().filter(|it| it.is_shown).map(|it| it.event));
         let events = Events { indices, name: sheet.name.clone(), hertz: None };
-        if !self.has_annotated {
-            self.kept.terminal.say("Reading the addresses")?;
-        }
-        let mut annotator = match self.recorded.annotator(&events) {
-            Ok(annotator) => annotator,
-            Err(message) => {
-                self.kept.message = message;
-                return Ok(());
-            }
-        };
-        self.has_annotated = true;
+        let mut annotator = self.recorded.annotator(&events);
         let costs = annotator.costs;
         let found = costs.ranked(&events.indices).into_iter().find(|function| {
-            costs.binary_name(function.id) == binary && costs.tables.function(function.id).start.0 == start
+            // Of a method that was compiled several times, the costliest code.
+            let is_it = match costs.tables.is_generated(function.id) {
+                true => costs.name(function.id) == name,
+                false => costs.tables.function(function.id).start.0 == start,
+            };
+            is_it && costs.binary_name(function.id) == binary
         });
         let Some(function) = found else {
             self.kept.message =

@@ -260,16 +260,16 @@ impl<'a> Outline<'a> {
         Some(Zoom::Value(part, value, label))
     }
 
-    /// The short name of the binary, and the offset into it, of the function that the selected row names.
-    pub fn selected_function(&self) -> Option<(&'a [u8], u64)> {
+    /// The short name of the binary, the offset into it, and the name of the function that the selected row names.
+    pub fn selected_function(&self) -> Option<(&'a [u8], u64, &'a [u8])> {
         let (&Row { line, node, call, .. }, profile) = (self.rows.get(self.selected)?, self.grid.profile);
         if let Some(opened) = self.opened.get(&line).filter(|_| node != 0) {
             let call = profile.call(opened.tree.0[node].calls[call]);
-            return Some((profile.text(call.dso)?, call.address));
+            return Some((profile.text(call.dso)?, call.address, profile.text(call.name)?));
         }
         let values = profile.row(self.grid.sheet.table.lead(line));
         let function = profile.function(values[profile.position(Part::Function(End::Code))?] as u32);
-        Some((profile.text(function.dso)?, function.start))
+        Some((profile.text(function.dso)?, function.start, profile.text(function.name)?))
     }
 
     pub fn title(&self) -> Vec<u8> {

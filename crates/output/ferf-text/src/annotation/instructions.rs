@@ -57,11 +57,7 @@ impl Annotation<'_> {
             }
             Row::Instruction(index) => index,
         };
-        if self
-            .events
-            .indices
-            .iter()
-            .any(|&event| self.listing.cost(&instructions[index], event).samples != 0)
+        if self.events.indices.iter().any(|&event| self.listing.cost(&instructions[index], event).count != 0)
         {
             self.put_figures(&mut figures, index);
             figures.remove(figures.iter().position(|&byte| byte == b' ').unwrap_or_default());
@@ -87,9 +83,9 @@ impl Annotation<'_> {
         [
             format!(
                 "Samples: {} of event{plural} '{}',{hertz} Event count (approx.): {}, [percent: {}]",
-                crate::count_with_unit(cost.samples),
+                crate::count_with_unit(cost.count),
                 plain(&events.name),
-                cost.period,
+                cost.weight,
                 self.style.share.name()
             ),
             format!(
@@ -112,7 +108,7 @@ pub fn put_stdio(out: &mut Vec<u8>, annotation: &Annotation) {
         annotation.heading(),
         path_text(&listing.code.binary.long_name, style.full_paths),
         plain(&events.name),
-        listing.function.own.of(events.indices[0]).samples,
+        listing.function.own.of(events.indices[0]).count,
         style.share.name(),
     );
     put!(out, "{title}\n{}\n", "-".repeat(title.len() + 6));

@@ -22,10 +22,10 @@ fn put_shares(
         for cost in line.map_or([Cost::default(); 2], |line| [line.own.of(event), line.total.of(event)]) {
             let percent = style.share.percent(cost, whole(event));
             put_coloured(out, percent, style.is_coloured, |out| match style.figure {
-                _ if cost.samples == 0 => out.put_spaces(column_width(style)),
+                _ if cost.count == 0 => out.put_spaces(column_width(style)),
                 Figure::Percent => put!(out, "{percent:8.2}%"),
-                Figure::Samples => put!(out, "{:9}", cost.samples),
-                Figure::Period => put!(out, "{:13}", cost.period),
+                Figure::Samples => put!(out, "{:9}", cost.count),
+                Figure::Period => put!(out, "{:13}", cost.weight),
             });
         }
     }
@@ -126,7 +126,7 @@ pub fn put_ranked_lines(
             .filter(|&width| width <= WIDEST)
             .fold(8, usize::max)
     });
-    put!(out, "# Samples: {} of event '{}'\n", crate::count_with_unit(all.samples), plain(&events.name));
+    put!(out, "# Samples: {} of event '{}'\n", crate::count_with_unit(all.count), plain(&events.name));
     put!(
         out,
         "# Self has the code that was inlined at a line, and Total also the functions that it calls.\n#\n"

@@ -40,8 +40,7 @@ impl Share {
     }
 
     pub fn percent(self, part: Cost, whole: Cost) -> f64 {
-        let [part, whole] =
-            [part, whole].map(|cost| if self.counts_hits { cost.samples } else { cost.period });
+        let [part, whole] = [part, whole].map(|cost| if self.counts_hits { cost.count } else { cost.weight });
         if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
     }
 }
@@ -101,10 +100,10 @@ impl Annotation<'_> {
             let cost = self.listing.cost(&self.listing.instructions[index], event);
             let percent = self.percent(cost, event);
             put_coloured(out, percent, self.style.is_coloured, |out| match self.style.figure {
-                Figure::Percent if cost.samples == 0 => out.put(b"    0.00"),
+                Figure::Percent if cost.count == 0 => out.put(b"    0.00"),
                 Figure::Percent => put!(out, " {percent:7.2}"),
-                Figure::Samples => put!(out, " {:7}", cost.samples),
-                Figure::Period => put!(out, " {:11}", cost.period),
+                Figure::Samples => put!(out, " {:7}", cost.count),
+                Figure::Period => put!(out, " {:11}", cost.weight),
             });
         }
     }

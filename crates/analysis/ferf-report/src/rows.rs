@@ -1,12 +1,14 @@
-//! A whole recording, added up.
+//! A report's entries, before they are sorted.
 
 use std::sync::Arc;
+
+use ferf_profile::Profile;
+use ferf_stacks::TextId;
 
 use crate::callers::Paths;
 use crate::collect::{BranchKinds, Share};
 use crate::entries::{Entries, FILTERED, Origin};
 use crate::names::{Call, Function, NONE, Names};
-use crate::threads::Threads;
 use crate::{Part, Plan, Sum};
 
 /// How many samples an event had.
@@ -21,51 +23,58 @@ pub struct Counts {
     pub has_stacks: bool,
 }
 
+impl Counts {
+    #[inline]
+    pub(crate) fn add(&mut self, samples: u64, is_filtered: bool, parallelism: u32, has_stack: bool) {
+        self.samples += samples;
+        self.shown_samples += if is_filtered { 0 } else { samples };
+        self.serial_samples += if parallelism == 1 { samples } else { 0 };
+        self.has_stacks |= has_stack;
+    }
+}
+
 /// Entries, which are known by their numbers. The numbers vary from run to run; a [`Table`](crate::Table)
 /// gives them an order that does not.
-pub struct Profile {
+pub struct Rows {
     pub(crate) plan: Plan,
     pub(crate) sums: Vec<Sum>,
     pub(crate) names: Arc<Names>,
     pub(crate) entries: Entries,
     pub(crate) paths: Vec<Paths>,
-    threads: Arc<Threads>,
+    profile: Arc<Profile>,
     counts: Vec<Counts>,
     pub branch_kinds: BranchKinds,
 }
 
-impl Profile {
+impl Rows {
     /// Joins what the threads have made.
-    pub(crate) fn of(
-        plan: Plan,
-        sums: Vec<Sum>,
-        names: Arc<Names>,
-        threads: Threads,
-        mut shares: Vec<Share>,
-    ) -> Profile {
-        let mut profile = Profile {
+    pub(crate) fn of(plan: Plan, names: Arc<Names>, profile: Profile, mut shares: Vec<Share>) -> Rows {
+        let sums = plan.all_sums();
+        let mut rows = Rows {
             entries: Entries::new(sums.len()),
             plan,
             sums,
             names,
             paths: Vec::new(),
-            threads: Arc::new(threads),
+            profile: Arc::new(profile),
             counts: Vec::new(),
             branch_kinds: BranchKinds::default(),
         };
         // The largest share is taken over as it is.
         shares.sort_by_key(|share| std::cmp::Reverse(share.entries.len()));
-        shares.into_iter().for_each(|share| profile.absorb(share));
-        profile.apply_late_names();
-        profile
+        shares.into_iter().for_each(|share| rows.absorb(share));
+        if !rows.plan.is_view_of_profile() {
+            rows.apply_late_names();
+        }
+        rows
     }
 
     /// A thread that was sampled before a record named it gets its first name.
     fn apply_late_names(&mut self) {
         let Some(position) = self.position(Part::Comm) else { return };
-        let (names, threads) = (&self.names, &self.threads);
+        let threads = self.profile.threads();
         let late_name = |row: &[u64], origin: &Origin| {
-            threads.late_name(names.text(row[position] as u32)?, origin.tid, origin.time)
+            threads.late_name(TextId(row[position] as u32), origin.tid, origin.time)
         };
         if !self.entries().any(|entry| late_name(self.row(entry), self.origin(entry)).is_some()) {
             return;
@@ -73,7 +82,7 @@ impl Profile {
         let mut renamed = Entries::new(self.sums.len());
         let numbers = renamed.absorb(&self.entries, |row, origin| {
             if let Some(name) = late_name(row, origin) {
-                row[position] = names.number_text(name).into();
+                row[position] = name.0.into();
             }
         });
         self.entries = renamed;
@@ -98,20 +107,25 @@ impl Profile {
     }
 
     /// The same samples, told apart by only the first `count` parts, and without their stacks.
-    pub fn with_first_parts(&self, count: usize) -> Profile {
+    pub fn with_first_parts(&self, count: usize) -> Rows {
         let (mut plan, mut entries) = (self.plan.clone(), Entries::new(self.sums.len()));
         plan.parts.truncate(count);
         entries.absorb(&self.entries, |row, _| row.truncate(1 + count));
-        Profile {
+        Rows {
             plan,
             sums: self.sums.clone(),
             names: self.names.clone(),
             entries,
             paths: Vec::new(),
-            threads: self.threads.clone(),
+            profile: self.profile.clone(),
             counts: self.counts.clone(),
             branch_kinds: self.branch_kinds.clone(),
         }
+    }
+
+    /// What was read with the rows. It has their measures and threads, and any instructions.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
     }
 
     pub fn plan(&self) -> &Plan {
@@ -123,7 +137,7 @@ impl Profile {
         0..self.entries.len() as u32
     }
 
-    /// Where a part is in [`Profile::row`], if the plan has it.
+    /// Where a part is in [`Rows::row`], if the plan has it.
     pub fn position(&self, part: Part) -> Option<usize> {
         self.plan.parts.iter().position(|&planned| planned == part).map(|index| index + 1)
     }
@@ -142,7 +156,7 @@ impl Profile {
         std::hint::black_box(own.chain(parts).fold(0, u64::wrapping_add));
     }
 
-    /// Where a sum is in [`Profile::sums`], if the plan has it.
+    /// Where a sum is in [`Rows::sums`], if the plan has it.
     pub fn slot(&self, sum: Sum) -> Option<usize> {
         self.sums.iter().position(|&planned| planned == sum)
     }
@@ -201,12 +215,16 @@ impl Profile {
     /// The name that an entry's first thread had in the end.
     #[inline]
     pub fn thread_name(&self, origin: &Origin) -> &[u8] {
-        self.threads.last_name(origin.tid, origin.time).or(self.text(origin.comm)).unwrap_or_default()
+        self.profile
+            .threads()
+            .last_name(origin.tid, origin.time)
+            .or(self.text(origin.comm))
+            .unwrap_or_default()
     }
 
     /// The last name of the main thread of the process `pid`, to which `origin` belongs.
     pub fn process_name(&self, pid: i32, origin: &Origin) -> &[u8] {
         let own = || self.text(origin.comm).filter(|_| origin.tid == pid);
-        self.threads.last_name(pid, origin.time).or_else(own).unwrap_or_default()
+        self.profile.threads().last_name(pid, origin.time).or_else(own).unwrap_or_default()
     }
 }

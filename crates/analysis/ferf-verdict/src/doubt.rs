@@ -1,0 +1,111 @@
+//! Reasons to trust an answer less.
+
+use ferf_data::attr::flag;
+use ferf_data::{Loss, Warning, kind};
+use ferf_session::Summary;
+use ferf_session::stack::Tally;
+use ferf_waits::Contents;
+
+use crate::Gap;
+
+#[derive(Debug, Clone)]
+pub enum Doubt {
+    /// Part of the recording is missing from its files.
+    Incomplete(Warning),
+    LostSamples(Loss),
+    /// The recorder fell behind this often, and lost only records that are not samples.
+    LostRecords(u64),
+    UnknownRecords {
+        kind: u32,
+        count: u64,
+    },
+    /// This many records are of events that the header lacks.
+    UnknownEvents(u64),
+    LateRecords(u64),
+    /// The mappings of this many processes are incomplete.
+    MapTimeouts(u64),
+    /// The kernel showed nothing of these programs.
+    Privileged(Vec<Vec<u8>>),
+    FewSamples(u64),
+    CutStacks(Tally),
+    /// This share of the running has no function's name, most likely for this gap.
+    Unnamed {
+        percent: f64,
+        gap: Option<Gap>,
+    },
+    NoLines(Gap),
+    NoSwitches,
+    WaitsWithoutStacks,
+    /// The ends of `estimated` of all the `waits` were not recorded.
+    EstimatedWaits {
+        estimated: u64,
+        waits: u64,
+    },
+    /// Recording the waits, at about `each` nanoseconds, may have been this share of the running.
+    Overhead {
+        waits: u64,
+        each: u64,
+        percent: f64,
+    },
+}
+
+impl Doubt {
+    /// What a program can tell it by. The sentences may change, and these do not.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Doubt::Incomplete(_) => "incomplete_recording",
+            Doubt::LostSamples(_) => "lost_samples",
+            Doubt::LostRecords(_) => "lost_records",
+            Doubt::UnknownRecords { .. } => "unknown_records",
+            Doubt::UnknownEvents(_) => "unknown_events",
+            Doubt::LateRecords(_) => "late_records",
+            Doubt::MapTimeouts(_) => "incomplete_mappings",
+            Doubt::Privileged(_) => "privileged_programs",
+            Doubt::FewSamples(_) => "few_samples",
+            Doubt::CutStacks(_) => "cut_stacks",
+            Doubt::Unnamed { .. } => "unnamed_functions",
+            Doubt::NoLines(_) => "no_source_lines",
+            Doubt::NoSwitches => "no_switches",
+            Doubt::WaitsWithoutStacks => "waits_without_stacks",
+            Doubt::EstimatedWaits { .. } => "estimated_waits",
+            Doubt::Overhead { .. } => "recording_overhead",
+        }
+    }
+
+    /// What was lost or skipped of the records themselves.
+    pub fn of_records(summary: &Summary) -> Vec<Doubt> {
+        /// A virtual machine's timer skips a tick now and then, which is counted as a loss. This is in percent.
+        const NEGLIGIBLE: f64 = 1.0;
+        let mut doubts = Vec::from_iter(summary.warnings.iter().cloned().map(Doubt::Incomplete));
+        let loss = summary.loss();
+        let lost_records = summary.count(kind::LOST);
+        if loss.percent() >= NEGLIGIBLE || loss.lost != 0 && lost_records != 0 {
+            doubts.push(Doubt::LostSamples(loss));
+        } else if lost_records != 0 {
+            doubts.push(Doubt::LostRecords(lost_records));
+        }
+        doubts.extend(summary.unknown_kinds().map(|(kind, count)| Doubt::UnknownRecords { kind, count }));
+        if summary.unknown_ids != 0 {
+            doubts.push(Doubt::UnknownEvents(summary.unknown_ids));
+        }
+        // An overwriting buffer is read backwards, so its records are late by design.
+        let is_backwards = summary.header.events.iter().any(|event| event.attr.has(flag::WRITE_BACKWARD));
+        if summary.late_records != 0 && !is_backwards {
+            doubts.push(Doubt::LateRecords(summary.late_records));
+        }
+        if summary.map_timeouts != 0 {
+            doubts.push(Doubt::MapTimeouts(summary.map_timeouts));
+        }
+        doubts
+    }
+
+    /// What keeps threads' states from being known.
+    pub fn of_states(contents: &Contents) -> Option<Doubt> {
+        let Contents { estimated_waits: estimated, waits, .. } = *contents;
+        if !contents.has_states {
+            return Some(Doubt::NoSwitches);
+        }
+        (estimated > contents.switches / 10)
+            .then(|| Doubt::EstimatedWaits { estimated, waits: waits.max(estimated) })
+    }
+}

@@ -1,0 +1,17 @@
+//! The verdict: where a recording's elapsed time went, and how far to trust that.
+//!
+//! It is a view of one reading, so its figures are those of the report, the page and the exports. It holds values;
+//! `ferf-text` makes sentences and JSON of them.
+
+mod doubt;
+mod gaps;
+mod verdict;
+
+pub use doubt::Doubt;
+pub use gaps::{Gap, Lack, gaps};
+pub use verdict::{FunctionShare, LineShare, Verdict};
+
+/// `part` as a percentage of `whole`; 0 of nothing.
+fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}
