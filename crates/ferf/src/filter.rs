@@ -20,6 +20,15 @@ pub fn names(value: Value) -> Result<Option<Names>, String> {
     Names::parse(value.bytes()).map(Some)
 }
 
+/// The value of `--percentage`.
+pub fn is_relative(value: Value) -> Result<bool, String> {
+    match value.bytes() {
+        b"relative" => Ok(true),
+        b"absolute" => Ok(false),
+        _ => Err("expects relative or absolute".into()),
+    }
+}
+
 pub const fn time_option<C: AsMut<Input>>() -> Opt<C> {
     Opt::value(
         "time",

@@ -159,17 +159,8 @@ pub static FILTERS: &[O] = &[
         o.table.trees.least_percent = percent.into();
         Ok(())
     }),
-    O::value(
-        "percentage",
-        "relative|absolute",
-        "take shares of what passes the filters, or of all",
-        |o, v| {
-            let choice = ["absolute", "relative"].iter().position(|known| known.as_bytes() == v.bytes());
-            choice
-                .map(|choice| o.table.is_relative = choice == 1)
-                .ok_or("expects relative or absolute".to_owned())
-        },
-    ),
+    value!("percentage", "relative|absolute", table.is_relative, filter::is_relative,
+        "take shares of what passes the filters, or of all"),
 ];
 
 #[rustfmt::skip]

@@ -13,6 +13,7 @@ mod grid;
 mod hierarchy;
 mod keys;
 mod layout;
+pub mod memory;
 mod settings;
 mod sheet;
 pub mod stats;

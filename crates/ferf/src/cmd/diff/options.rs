@@ -7,7 +7,7 @@ use ferf_compare::diff::Key;
 use ferf_session::Times;
 use ferf_table::diff::{Compute, Settings};
 
-use crate::args::{Command, Opt, Value, flag};
+use crate::args::{Command, Opt, Value, flag, value};
 use crate::input::Input;
 use crate::{Failure, filter};
 
@@ -67,13 +67,7 @@ const OPTIONS: &[O] = &[
     flag!("period", table.shows_periods, "show the periods too").short('p'),
     flag!("formula", table.shows_formula, "show how each figure is computed").short('F'),
     O::value("order", "n", "sort by this recording's column (default: 1); 0 is the baseline", |o, v| v.number().map(|it| o.table.order = it)).short('o'),
-    O::value("percentage", "base", "with filters: absolute (default) or relative", |o, v| match v.text()? {
-        base @ ("absolute" | "relative") => {
-            o.is_relative = base == "relative";
-            Ok(())
-        }
-        _ => Err("expects absolute or relative".into()),
-    }),
+    value!("percentage", "base", is_relative, filter::is_relative, "with filters: absolute (default) or relative"),
     O::value("field-separator", "text", "put this between columns", |o, v| match v.bytes() {
         b"." => Err("expects a separator other than `.`, which stands for it within names".into()),
         text => {

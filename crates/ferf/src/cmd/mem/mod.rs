@@ -2,7 +2,6 @@
 
 mod record;
 mod report;
-mod summary;
 
 use std::ffi::OsString;
 

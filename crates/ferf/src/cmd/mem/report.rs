@@ -2,15 +2,15 @@
 
 use std::ffi::OsString;
 
+use ferf_report::{Aggregated, Plan};
 use ferf_script::AccessListing;
 use ferf_session::stack::{Engine, Policy};
 
-use super::summary;
 use crate::Failure;
 use crate::args::{Applied, Command, Opt, Value, flag};
 use crate::filter;
 use crate::input::Input;
-use crate::output::Stdout;
+use crate::output::{self, Stdout};
 use crate::reporting;
 use crate::reporting::options::{self, Accesses, Options};
 
@@ -77,7 +77,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         if trace.wanted.is_none() {
             trace.add(Some("M")).map_err(Failure::new)?;
         }
-        return if dumps { dump(options) } else { summary::run(options) };
+        return if dumps { dump(options) } else { sum_up(options) };
     }
     let usual = match (only_stores, physical || page_size) {
         (true, _) => Some("mem,sym,dso,symbol_daddr,dso_daddr,tlb,locked"),
@@ -102,5 +102,22 @@ fn dump(options: Options) -> Result<(), Failure> {
     let (summary, result) = listing.print(session, &options.switch, &engine, &mut Stdout::open()?)?;
     reporting::conclude(&summary, &engine.tally(), &options);
     crate::leave_to_exit((summary, engine));
+    Ok(result?)
+}
+
+fn sum_up(mut options: Options) -> Result<(), Failure> {
+    let session = options.input.session()?;
+    let symbol_filter = options.table.symbol_filter.clone();
+    let plan = Plan { hides_unresolved: options.table.hides_unresolved, symbol_filter, ..ferf_mem::plan() };
+    let Aggregated { rows, summary, tally, result } = reporting::aggregate(session, plan, &mut options)?;
+    reporting::conclude(&summary, &tally, &options);
+    let Some(text) = ferf_table::memory::summary(&rows) else {
+        result?;
+        return Err(Failure::new(format_args!(
+            "{}: it has no samples of loads or stores; record with `ferf mem record`",
+            options.input.path().display()
+        )));
+    };
+    output::print(&text)?;
     Ok(result?)
 }
