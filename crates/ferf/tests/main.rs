@@ -10,6 +10,7 @@ mod export;
 mod flamegraph;
 mod hardware_traces;
 mod help;
+mod layers;
 mod list;
 mod mem;
 mod perf;
