@@ -127,7 +127,9 @@ impl<'a> FrameWriter<'a> {
             put_symbol(out, place.as_ref(), fields.has(Field::SymOffset));
         }
         put_dso(out, place.as_ref(), fields, style);
-        if let Some(place) = place.filter(|_| fields.has(Field::SourceLine)) {
+        if fields.has(Field::SourceLine)
+            && let Some(place) = place
+        {
             out.put(b"\n  ");
             match mapped.source_line() {
                 Some(line) => put_source_line(out, line.file, line.line, style.full_source_path),

@@ -123,7 +123,9 @@ impl SiteTexts {
         if !is_inlined {
             put_dso(out, binary.map(|binary| DsoText::of(binary, site.position.offset.0)), fields, style);
         }
-        if let Some(binary) = binary.filter(|_| fields.has(Field::SourceLine)) {
+        if fields.has(Field::SourceLine)
+            && let Some(binary) = binary
+        {
             out.put(b"\n  ");
             match function.line {
                 Some(Line { file, number }) => {

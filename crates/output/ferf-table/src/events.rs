@@ -51,18 +51,19 @@ fn description(event: &Listed) -> &'static str {
 }
 
 fn line(event: &Listed, style: &CatalogStyle) -> String {
-    let class = description(event);
-    let encoding = event
-        .encoding
-        .as_ref()
-        .filter(|_| style.details)
-        .map(|terms| format!("        {}/{terms}/\n", event.pmu));
     let names = event.names.join(" OR ");
-    let start = match event.description.as_ref().filter(|_| !style.hides_descriptions) {
-        Some(text) => format!("  {names}\n       [{}. Unit: {}]\n", text.trim_end_matches('.'), event.pmu),
-        None => format!("  {names:50} [{class}]\n"),
+    let mut text = match &event.description {
+        Some(text) if !style.hides_descriptions => {
+            format!("  {names}\n       [{}. Unit: {}]\n", text.trim_end_matches('.'), event.pmu)
+        }
+        _ => format!("  {names:50} [{}]\n", description(event)),
     };
-    start + &encoding.unwrap_or_default()
+    if style.details
+        && let Some(terms) = &event.encoding
+    {
+        text += &format!("        {}/{terms}/\n", event.pmu);
+    }
+    text
 }
 
 #[derive(Default)]
@@ -77,7 +78,7 @@ pub fn recorded(described: &Described, style: &RecordedStyle) -> Vec<u8> {
     let (header, mut out) = (described.header, Vec::new());
     let groups = || header.features.groups().iter().filter(|group| group.size > 1);
     for (event, index) in header.events.iter().zip(0u32..) {
-        match groups().find(|group| index.wrapping_sub(group.leader) < group.size).filter(|_| style.groups) {
+        match groups().find(|group| style.groups && index.wrapping_sub(group.leader) < group.size) {
             Some(group) if group.leader != index => continue,
             Some(group) => {
                 out.put(&[&group.name[..], b"{", &described.names(index, group.size), b"}"].concat())

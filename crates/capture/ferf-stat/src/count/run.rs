@@ -117,7 +117,9 @@ impl Counting<'_> {
                 self.obey("enable", &counters)?;
                 enable_at = None;
                 start = Instant::now();
-            } else if let Some(interval) = timing.interval.filter(|_| is_due(read_at)) {
+            } else if is_due(read_at)
+                && let Some(interval) = timing.interval
+            {
                 // Intervals that were missed, as under Ctrl-Z, are not made up for.
                 intervals = (now - start).div_duration_f64(interval) as u32 + 1;
                 was_cut_short = on_interval(read(&counters, start.elapsed(), None)?).is_break();

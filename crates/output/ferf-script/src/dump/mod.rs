@@ -177,7 +177,9 @@ fn put_read(out: &mut Vec<u8>, item: &Item, pid: i32, tid: i32, counters: &Count
         ("id", first.and_then(|counter| counter.id)),
         ("lost", first.and_then(|counter| counter.lost)),
     ] {
-        value.into_iter().for_each(|value| put!(out, "... {label:12} : {value}\n"));
+        if let Some(value) = value {
+            put!(out, "... {label:12} : {value}\n");
+        }
     }
     out.put(UNHANDLED);
 }

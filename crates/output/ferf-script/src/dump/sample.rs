@@ -11,8 +11,12 @@ pub fn put_sample(out: &mut Vec<u8>, item: &Item) -> Result<(), Error> {
     let Some(attr) = item.writer().map(|event| &event.attr) else { return Ok(()) };
     put!(out, "(IP, {:#x}): {}/{}: {}", item.record.misc, sample.stamp.pid, sample.stamp.tid, Hex(sample.ip));
     put!(out, " period: {} addr: {}\n", sample.period, Hex(sample.addr));
-    if let Some(chain) = sample.callchain.filter(|_| attr.samples(field::CALLCHAIN)) {
-        if let Some(stack) = sample.branches.filter(|_| attr.has_branch_call_stack()) {
+    if attr.samples(field::CALLCHAIN)
+        && let Some(chain) = sample.callchain
+    {
+        if attr.has_branch_call_stack()
+            && let Some(stack) = sample.branches
+        {
             put_lbr_chain(out, chain, &stack);
         }
         put_chain(out, chain);
@@ -138,14 +142,18 @@ fn put_registers(out: &mut Vec<u8>, item: &Item, which: &str, dump: &Registers) 
 fn put_counters(out: &mut Vec<u8>, counters: &Counters) {
     out.put(b"... sample_read:\n");
     for (which, time) in [("enabled", counters.time_enabled), ("running", counters.time_running)] {
-        time.into_iter().for_each(|time| put!(out, "...... time {which} {time:016x}\n"));
+        if let Some(time) = time {
+            put!(out, "...... time {which} {time:016x}\n");
+        }
     }
     if counters.is_group() {
         put!(out, ".... group nr {}\n", counters.iter().len());
     }
     for counter in counters.iter() {
         put!(out, "..... id {:016x}, value {:016x}", counter.id.unwrap_or_default(), counter.value);
-        counter.lost.into_iter().for_each(|lost| put!(out, ", lost {lost}"));
+        if let Some(lost) = counter.lost {
+            put!(out, ", lost {lost}");
+        }
         out.push(b'\n');
     }
 }

@@ -168,10 +168,16 @@ impl Browser<'_> {
     fn draw(&mut self) -> io::Result<usize> {
         let (grid, outline) = (&self.grids[self.kept.sheet], &self.outline);
         let mut lines = vec![(Look::Title, 0, self.title())];
-        let warning = |gap: &String| (Look::Warning, 0, format!("! {gap}").into_bytes());
-        lines.extend(self.gaps.first().filter(|_| self.kept.terminal.height() > 10).map(warning));
-        let headers = grid.headers().into_iter().filter(|_| self.kept.shows_headers);
-        lines.extend(headers.map(|header| (Look::Heading, self.kept.left, [b"  ", &header[..]].concat())));
+        if self.kept.terminal.height() > 10
+            && let Some(gap) = self.gaps.first()
+        {
+            lines.push((Look::Warning, 0, format!("! {gap}").into_bytes()));
+        }
+        if self.kept.shows_headers {
+            for header in grid.headers() {
+                lines.push((Look::Heading, self.kept.left, [b"  ", &header[..]].concat()));
+            }
+        }
         let page = self.kept.terminal.height().saturating_sub(lines.len() + 1).max(1);
         self.kept.top = self.kept.top.clamp((outline.selected + 1).saturating_sub(page), outline.selected);
         for row in (self.kept.top..outline.len()).take(page) {

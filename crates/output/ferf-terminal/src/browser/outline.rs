@@ -153,7 +153,9 @@ impl<'a> Outline<'a> {
                 let is_open = open_nodes.contains(&node);
                 let calls = if is_open { tree.0[node].calls.len() } else { 1 };
                 rows.extend((0..calls).map(|call| Row { line, node, call, depth }));
-                pending.extend(below(node, depth + 1).filter(|_| is_open));
+                if is_open {
+                    pending.extend(below(node, depth + 1));
+                }
             }
         }
         let find = |row: Row| {
@@ -197,7 +199,8 @@ impl<'a> Outline<'a> {
             );
             let open_nodes = match is_whole {
                 true => (0..tree.0.len()).collect(),
-                false => tree.0[0].children.clone().filter(|_| tree.0[0].children.len() == 1).collect(),
+                false if tree.0[0].children.len() == 1 => tree.0[0].children.clone().collect(),
+                false => HashSet::default(),
             };
             self.opened.insert(line, Opened { tree, open_nodes });
         }
@@ -263,7 +266,9 @@ impl<'a> Outline<'a> {
     /// The short name of the binary, the offset into it, and the name of the function that the selected row names.
     pub fn selected_function(&self) -> Option<(&'a [u8], u64, &'a [u8])> {
         let (&Row { line, node, call, .. }, profile) = (self.rows.get(self.selected)?, self.grid.profile);
-        if let Some(opened) = self.opened.get(&line).filter(|_| node != 0) {
+        if node != 0
+            && let Some(opened) = self.opened.get(&line)
+        {
             let call = profile.call(opened.tree.0[node].calls[call]);
             return Some((profile.text(call.dso)?, call.address, profile.text(call.name)?));
         }
@@ -301,8 +306,11 @@ impl<'a> Outline<'a> {
 
     pub fn text(&self, row: usize) -> Vec<u8> {
         let (Row { line, node: number, call, depth }, mut out) = (self.rows[row], Vec::new());
-        let sign =
-            |can_open: bool, is_open: bool| [b' ', b'+', b'-'][usize::from(can_open) << usize::from(is_open)];
+        let sign = |can_open, is_open| match (can_open, is_open) {
+            (false, _) => b' ',
+            (true, false) => b'+',
+            (true, true) => b'-',
+        };
         let opened = self.opened.get(&line);
         let Some(Opened { tree, open_nodes }) = opened.filter(|_| number != 0) else {
             self.grid.put_line(&mut out, line);
