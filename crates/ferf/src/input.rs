@@ -3,9 +3,9 @@
 
 use std::fs::File;
 use std::num::NonZeroUsize;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -217,7 +217,7 @@ impl Input {
     /// The same options for a replay of `top`'s window.
     pub fn for_replay(&self, file: File, checkpoint: Checkpoint) -> Input {
         Input {
-            path: Some(format!("/proc/self/fd/{}", file.as_raw_fd()).into()),
+            path: Some(ferf_data::host::path_to(&file)),
             label: Some("the latest samples".into()),
             copy: Some(Arc::new(file)),
             checkpoint: Some(Arc::new(checkpoint)),
@@ -245,7 +245,7 @@ impl Input {
         let failed =
             |error| Failure::new(format_args!("cannot copy {name} to a temporary file: {error}; set TMPDIR"));
         let copy = self.copy.insert(Arc::new(copy.map_err(failed)?));
-        (self.path, self.label) = (Some(format!("/proc/self/fd/{}", copy.as_raw_fd()).into()), Some(name));
+        (self.path, self.label) = (Some(ferf_data::host::path_to(&copy)), Some(name));
         Ok(())
     }
 
@@ -333,9 +333,7 @@ pub fn check_recording(path: &Path, is_named: bool, force: bool) -> Result<(), F
         };
         Failure::new(format_args!("{name}: {error}{advice}"))
     })?;
-    // SAFETY: `geteuid` takes no arguments and cannot fail.
-    let user = unsafe { libc::geteuid() };
-    if !force && metadata.uid() != 0 && metadata.uid() != user {
+    if !force && !ferf_data::host::is_trusted(&metadata) {
         return Err(Failure::new(format_args!(
             "{name} is owned by neither you nor root; pass -f if you trust it"
         )));

@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use ferf_record::signals::{Blocked, is_ignored, restore_default};
+
 const ENDING: [libc::c_int; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGXFSZ];
 
 /// The paths of one call, and a link to those of the next. A signal handler can read this without a lock.
@@ -24,49 +26,28 @@ pub fn delete_on_signal(paths: Vec<PathBuf>) {
     while link.set(new).is_err() {
         link = &link.wait().next;
     }
-    for signal in ENDING {
-        // SAFETY: the handler has the signature that `signal` expects.
-        unsafe {
-            // Under `nohup`, for one, a signal is meant to stay ignored.
-            if libc::signal(signal, delete as extern "C" fn(libc::c_int) as libc::sighandler_t)
-                == libc::SIG_IGN
-            {
-                libc::signal(signal, libc::SIG_IGN);
-            }
-        }
+    // The first call has installed the handlers.
+    if !std::ptr::eq(link, &FIRST) {
+        return;
+    }
+    // Under `nohup`, for one, a signal is meant to stay ignored.
+    for signal in ENDING.into_iter().filter(|&signal| !is_ignored(signal)) {
+        // SAFETY: the action only makes system calls. It neither allocates nor locks.
+        let _ = unsafe { signal_hook::low_level::register(signal, move || delete_and_die(signal)) };
     }
 }
 
-extern "C" fn delete(signal: libc::c_int) {
+fn delete_and_die(signal: i32) {
     let calls = std::iter::successors(FIRST.get(), |call| call.next.get());
     for path in calls.flat_map(|call| &call.paths) {
-        // SAFETY: both calls are async-signal-safe, and the string lives for ever.
-        unsafe {
-            libc::unlink(path.as_ptr());
-            libc::rmdir(path.as_ptr());
-        }
+        let _ = rustix::fs::unlink(path).or_else(|_| rustix::fs::rmdir(path));
     }
-    // SAFETY: both calls are async-signal-safe and take no pointer.
-    unsafe {
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
-    }
+    restore_default(signal);
+    let _ = signal_hook::low_level::raise(signal);
 }
 
 /// Makes the signals that end the program wait until a short `step` is done. It holds for this thread alone.
 pub fn uninterrupted<T>(step: impl FnOnce() -> T) -> T {
-    // SAFETY: a set of signals is plain data, and the calls touch only these two.
-    let before = unsafe {
-        let (mut held, mut before) = std::mem::zeroed();
-        libc::sigemptyset(&raw mut held);
-        for signal in ENDING {
-            libc::sigaddset(&raw mut held, signal);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const held, &raw mut before);
-        before
-    };
-    let outcome = step();
-    // SAFETY: the set is the one that the same call gave us.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut()) };
-    outcome
+    let _blocked = Blocked::new(&ENDING);
+    step()
 }

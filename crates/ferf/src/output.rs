@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{IsTerminal, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 
 use crate::Failure;
 use ferf_text::harmless;
@@ -17,13 +17,10 @@ pub struct Stdout {
 impl Stdout {
     pub fn open() -> Result<Stdout, Failure> {
         let file = File::from(std::io::stdout().as_fd().try_clone_to_owned().map_err(Failure::output)?);
-        // SAFETY: neither call touches memory. The first restores the default that Rust's start-up replaced,
-        // so that a closed pipe ends every thread at once. The second lets a pipe take a whole batch in one
-        // write, and fails harmlessly on anything else.
-        unsafe {
-            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-            libc::fcntl(file.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20);
-        }
+        // Rust's start-up ignores this signal. With the default action, a closed pipe ends every thread at once.
+        ferf_record::signals::restore_default(libc::SIGPIPE);
+        // Lets a pipe take a whole batch in one write. It fails harmlessly on anything else.
+        let _ = rustix::pipe::fcntl_setpipe_size(&file, 1 << 20);
         Ok(Stdout { is_terminal: file.is_terminal(), file })
     }
 

@@ -5,12 +5,10 @@ pub fn report_bus_errors() {
     extern "C" fn report(_signal: libc::c_int) {
         const MESSAGE: &str = "ferf: the recording, or a binary that it names, shrank or became unreadable while it \
                                was being read; run again when nothing is writing to it\n";
-        // SAFETY: both calls are async-signal-safe, and the pointer and length are those of a constant.
-        unsafe {
-            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
-            libc::_exit(crate::Failure::GENERAL.into());
-        }
+        let _ = rustix::io::write(rustix::stdio::stderr(), MESSAGE.as_bytes());
+        signal_hook::low_level::exit(crate::Failure::GENERAL.into());
     }
+    // `signal-hook` would first call the standard library's handler, which lets a second thread's fault kill us.
     // SAFETY: the handler has the signature that `signal` expects, and never returns.
     unsafe { libc::signal(libc::SIGBUS, report as extern "C" fn(libc::c_int) as libc::sighandler_t) };
 }

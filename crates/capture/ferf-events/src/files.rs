@@ -27,6 +27,12 @@ pub fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
         .map(|line| line.1.trim())
 }
 
+/// A field of a `stat` file in `/proc`, by its number in `proc_pid_stat(5)`, from 3 on.
+pub fn stat_field<N: FromStr>(path: impl AsRef<Path>, number: usize) -> Option<N> {
+    // The second field is a name in parentheses, which may hold anything.
+    text(path)?.rsplit_once(')')?.1.split_whitespace().nth(number - 3)?.parse().ok()
+}
+
 /// The names in a folder, sorted. A folder that cannot be read is empty.
 pub fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();

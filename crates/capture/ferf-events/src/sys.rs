@@ -1,6 +1,6 @@
-//! The system calls that the standard library lacks.
+//! System calls. Those that go through `libc` are ones that `rustix` lacks, or has only in a narrower form.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
@@ -9,6 +9,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use ferf_data::Attr;
+pub use rustix::param::page_size;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// `open_event`'s `pid` is a descriptor of a control group's folder.
 pub const PID_IS_CGROUP: u64 = 1 << 2;
@@ -99,7 +101,7 @@ pub fn readable(file: &impl AsRawFd) -> libc::pollfd {
     libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 }
 }
 
-/// `poll(2)`. Being interrupted counts as waking.
+/// `poll(2)`, which passes over a negative descriptor. Being interrupted counts as waking.
 pub fn poll(descriptors: &mut [libc::pollfd], timeout: Duration) -> io::Result<()> {
     descriptors.iter_mut().for_each(|descriptor| descriptor.revents = 0);
     let milliseconds = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
@@ -118,22 +120,10 @@ pub fn duplicate(descriptor: RawFd) -> io::Result<File> {
     unsafe { adopt(libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 3)) }
 }
 
-/// Takes an advisory lock that lasts until the file is closed, or fails at once.
-pub fn lock(file: &File) -> io::Result<()> {
-    // SAFETY: the call takes no pointer.
-    check(unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) }).map(drop)
-}
-
-pub fn page_size() -> usize {
-    // SAFETY: the call has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
-}
-
 /// The machine's memory, in bytes.
 pub fn memory_size() -> u64 {
-    // SAFETY: the call has no preconditions.
-    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
-    (pages as u64).saturating_mul(page_size() as u64)
+    let info = rustix::system::sysinfo();
+    (info.totalram as u64).saturating_mul(info.mem_unit.into())
 }
 
 /// A number in `/proc/sys/kernel`.
@@ -164,37 +154,27 @@ pub fn may_lock_without_limit() -> bool {
 
 /// Whether this is an AArch64 CPU with SVE.
 pub fn has_scalable_vectors() -> bool {
-    const HWCAP_SVE: libc::c_ulong = 1 << 22;
-    // SAFETY: the call has no preconditions.
-    cfg!(target_arch = "aarch64") && unsafe { libc::getauxval(libc::AT_HWCAP) } & HWCAP_SVE != 0
+    #[cfg(target_arch = "aarch64")]
+    return std::arch::is_aarch64_feature_detected!("sve");
+    #[cfg(not(target_arch = "aarch64"))]
+    false
 }
 
 /// The soft limit on locked memory, in bytes.
 pub fn locked_memory_limit() -> u64 {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the call fills the structure.
-    unsafe { libc::getrlimit64(libc::RLIMIT_MEMLOCK, &raw mut limit) };
-    limit.rlim_cur
+    getrlimit(Resource::Memlock).current.unwrap_or(u64::MAX)
 }
 
 /// How far the limit on open files may be raised.
 pub fn hard_file_limit() -> u64 {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the call fills the structure.
-    unsafe { libc::getrlimit64(libc::RLIMIT_NOFILE, &raw mut limit) };
-    limit.rlim_max
+    getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX)
 }
 
 /// Raises the limit on open files as far as is allowed, and returns it.
 pub fn raise_file_limit() -> u64 {
-    let mut limit = libc::rlimit64 { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the first call fills the structure and the second reads it.
-    unsafe {
-        libc::getrlimit64(libc::RLIMIT_NOFILE, &raw mut limit);
-        limit.rlim_cur = limit.rlim_max;
-        libc::setrlimit64(libc::RLIMIT_NOFILE, &raw const limit);
-    }
-    limit.rlim_cur
+    let limit = hard_file_limit();
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(limit), maximum: Some(limit) });
+    limit
 }
 
 /// Makes the calling thread, and those that it starts, real-time.
@@ -242,7 +222,7 @@ impl Scheduling {
     }
 }
 
-/// Keeps the calling thread on `cpus`.
+/// Keeps the calling thread on `cpus`, which may be more than a `cpu_set_t` holds.
 pub fn run_on(cpus: &[i32]) -> io::Result<()> {
     const BITS: usize = usize::BITS as usize;
     let mut mask = vec![0usize; cpus.iter().max().map_or(1, |&last| last as usize / BITS + 1)];
@@ -265,36 +245,14 @@ pub fn read_clock(clock: i32) -> io::Result<(u64, u64)> {
     Ok((time, resolution))
 }
 
-/// The local time as perf puts it in file names: `YYYYmmddHHMMSS` and hundredths.
-pub fn timestamp() -> String {
-    let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let seconds = now.as_secs() as _;
-    // SAFETY: all zeros is a valid `tm`, which the call fills.
-    let t = unsafe {
-        let mut broken_down: libc::tm = std::mem::zeroed();
-        libc::localtime_r(&raw const seconds, &raw mut broken_down);
-        broken_down
-    };
-    let parts = [t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, now.subsec_millis() as i32 / 10];
-    parts.iter().fold((t.tm_year + 1900).to_string(), |text, part| format!("{text}{part:02}"))
-}
-
 /// The host's name, the kernel's release and the architecture.
 pub fn uname() -> [Vec<u8>; 3] {
-    // SAFETY: all zeros is a valid `utsname`, and the call leaves each of its strings ended with NUL.
-    unsafe {
-        let mut names: libc::utsname = std::mem::zeroed();
-        libc::uname(&raw mut names);
-        [names.nodename, names.release, names.machine]
-            .map(|name| CStr::from_ptr(name.as_ptr()).to_bytes().to_vec())
-    }
+    let names = rustix::system::uname();
+    [names.nodename(), names.release(), names.machine()].map(|name| name.to_bytes().to_vec())
 }
 
 pub fn mount_tracefs(place: &Path) -> io::Result<()> {
-    let place = CString::new(place.as_os_str().as_bytes())?;
-    // SAFETY: the three strings end with NUL, and there are no options.
-    check(unsafe { libc::mount(c"nodev".as_ptr(), place.as_ptr(), c"tracefs".as_ptr(), 0, std::ptr::null()) })
-        .map(drop)
+    Ok(rustix::mount::mount("nodev", place, "tracefs", rustix::mount::MountFlags::empty(), None)?)
 }
 
 /// The id by which samples name the control group at `path`.

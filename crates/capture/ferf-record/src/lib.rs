@@ -23,7 +23,7 @@ mod pt;
 mod recorder;
 pub mod runtimes;
 mod short_lived;
-mod signals;
+pub mod signals;
 mod spe;
 mod synthesize;
 pub mod target;

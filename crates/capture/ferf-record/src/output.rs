@@ -2,16 +2,17 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ferf_data::host;
 use ferf_data::write::{Form, Stream};
 
 use crate::background::Background;
 use crate::error::{Doing, Result};
-use crate::{Error, Options, bundle, files, kcore, sys};
+use crate::{Error, Options, bundle, files, kcore};
 
 /// The file of a directory that holds the header.
 pub const DATA: &str = "data";
@@ -61,16 +62,15 @@ impl OutputFile {
     /// Fails with [`io::ErrorKind::WouldBlock`] if another recorder holds it.
     fn hold(path: &Path) -> io::Result<OutputFile> {
         let handle = File::open(path)?;
-        match sys::lock(&handle) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(error),
-            // A file system without locks is no reason not to record.
-            _ => Ok(OutputFile { handle, path: path.to_owned() }),
+        if !host::lock(&handle, false) {
+            return Err(io::ErrorKind::WouldBlock.into());
         }
+        Ok(OutputFile { handle, path: path.to_owned() })
     }
 
     /// A path that leads to it while this value lives, whatever happens to its name.
     pub fn lasting_path(&self) -> PathBuf {
-        format!("/proc/self/fd/{}", self.handle.as_raw_fd()).into()
+        host::path_to(&self.handle)
     }
 
     /// What it is called now.
@@ -82,11 +82,14 @@ impl OutputFile {
         fs::read_link(self.lasting_path()).unwrap_or_else(|_| self.path.clone())
     }
 
-    /// Adds the time to its name.
+    /// Adds the local time to its name, down to hundredths of a second.
     pub(crate) fn stamp(&mut self) -> Result<()> {
         let name = self.name();
         loop {
-            let stamped = files::suffixed(&self.path, &format!(".{}", sys::timestamp()));
+            let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+            let time = host::local_time(now.as_secs(), c"%Y%m%d%H%M%S");
+            let suffix = format!(".{}{:02}", time.escape_ascii(), now.subsec_millis() / 10);
+            let stamped = files::suffixed(&self.path, &suffix);
             if stamped.symlink_metadata().is_err() {
                 fs::rename(followed(&name), &stamped).doing_to("rename", &name)?;
                 self.path = stamped;
@@ -209,8 +212,7 @@ pub fn make_way(path: &Path) -> Result<()> {
 
 /// Whether a recorder holds it as its [`OutputFile`].
 fn is_being_recorded(path: &Path) -> bool {
-    let is_locked = |file| sys::lock(&file).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-    (path.is_file() || path.is_dir()) && File::open(path).is_ok_and(is_locked)
+    (path.is_file() || path.is_dir()) && File::open(path).is_ok_and(|file| !host::lock(&file, false))
 }
 
 /// Deletes a file, or a directory that holds a recording and nothing else.

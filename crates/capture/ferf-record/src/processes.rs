@@ -64,10 +64,7 @@ fn is_called(pid: i32, name: &str) -> bool {
 /// Whether a process is there, and has not begun to exit.
 pub fn is_running(pid: i32) -> bool {
     const PF_EXITING: u32 = 4;
-    let stat = files::text(format!("/proc/{pid}/stat")).unwrap_or_default();
-    // The name may hold anything. The flags are the seventh field after it.
-    let flags =
-        stat.rsplit_once(')').and_then(|(_, rest)| rest.split_whitespace().nth(6)?.parse::<u32>().ok());
+    let flags = files::stat_field::<u32>(format!("/proc/{pid}/stat"), 9);
     flags.is_some_and(|flags| flags & PF_EXITING == 0)
 }
 

@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, setrlimit};
+
 use crate::{files, sys};
 
 /// The signals that end a recording.
@@ -29,8 +31,7 @@ impl Signal {
 /// While it lives, the recorder's signals are held for [`Signals::next`].
 pub struct Signals {
     file: File,
-    /// The mask that the process had.
-    pub(crate) original: libc::sigset_t,
+    pub(crate) blocked: Blocked,
     /// An idle process in our group, with the same signals held. What is pending for it was sent to the whole group.
     witness: Option<Child>,
 }
@@ -38,24 +39,18 @@ pub struct Signals {
 impl Signals {
     /// Must be called before any thread is started.
     pub fn hold() -> io::Result<Signals> {
-        // SAFETY: the sets are initialised before they are read, and the descriptor is new.
-        unsafe {
-            let (mut held, mut original) = std::mem::zeroed();
-            libc::sigemptyset(&raw mut held);
-            // SIGXFSZ is held so that a file size limit is an error like a full disk.
-            for signal in STOPPING.into_iter().chain([libc::SIGCHLD, libc::SIGUSR2, libc::SIGXFSZ]) {
-                // `nohup` must keep working.
-                if signal != libc::SIGHUP || !is_ignored(signal) {
-                    libc::sigaddset(&raw mut held, signal);
-                }
-            }
-            // If the parent ignored SIGCHLD, the command's status would be thrown away.
-            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-            let file =
-                sys::adopt(libc::signalfd(-1, &raw const held, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
-            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const held, &raw mut original);
-            Ok(Signals { file, original, witness: None })
+        // SIGXFSZ is held so that a file size limit is an error like a full disk.
+        let mut held = vec![libc::SIGINT, libc::SIGTERM, libc::SIGCHLD, libc::SIGUSR2, libc::SIGXFSZ];
+        // `nohup` must keep working.
+        if !is_ignored(libc::SIGHUP) {
+            held.push(libc::SIGHUP);
         }
+        // If the parent ignored SIGCHLD, the command's status would be thrown away.
+        restore_default(libc::SIGCHLD);
+        let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
+        // SAFETY: the call only reads the set, and returns a new descriptor.
+        let file = unsafe { sys::adopt(libc::signalfd(-1, &set_of(&held), flags)) }?;
+        Ok(Signals { file, blocked: Blocked::new(&held), witness: None })
     }
 
     /// What to wait on for the next signal.
@@ -119,7 +114,7 @@ impl Signals {
 }
 
 /// Whether this process was started with `signal` ignored, as a script's background job is with SIGINT.
-pub(crate) fn is_ignored(signal: i32) -> bool {
+pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeros is a valid `sigaction`, which the call fills.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -132,19 +127,53 @@ impl Drop for Signals {
     fn drop(&mut self) {
         self.dismiss_witness();
         while self.next().is_some() {}
-        // SAFETY: the set is the one that the same call gave us.
+    }
+}
+
+fn set_of(signals: &[i32]) -> libc::sigset_t {
+    // SAFETY: all zeros is the empty set, and the call changes only that.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        for &signal in signals {
+            libc::sigaddset(&raw mut set, signal);
+        }
+        set
+    }
+}
+
+/// While it lives, some signals wait, in the thread that made it and in those that this starts.
+pub struct Blocked {
+    /// The mask that the thread had.
+    pub(crate) original: libc::sigset_t,
+}
+
+impl Blocked {
+    pub fn new(signals: &[i32]) -> Blocked {
+        let mut original = set_of(&[]);
+        // SAFETY: the call reads one set and fills the other.
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(signals), &raw mut original) };
+        Blocked { original }
+    }
+}
+
+impl Drop for Blocked {
+    fn drop(&mut self) {
+        // SAFETY: the call only reads the set.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.original, std::ptr::null_mut()) };
     }
 }
 
+/// Gives `signal` its default action. A signal handler may call this.
+pub fn restore_default(signal: i32) {
+    // SAFETY: no handler is installed, and no memory is involved.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
 /// Ends this process by `signal`, as a shell expects after Ctrl-C, but leaves no core dump.
 pub fn die_of(signal: i32) -> ! {
-    let none = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the calls only read their arguments.
-    unsafe {
-        libc::setrlimit(libc::RLIMIT_CORE, &raw const none);
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
-    }
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    restore_default(signal);
+    let _ = signal_hook::low_level::raise(signal);
+    // The first process of a container outlives that.
     std::process::exit(128 + signal)
 }

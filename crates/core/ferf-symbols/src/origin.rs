@@ -100,8 +100,7 @@ impl LiveProcess {
         // proc_pid_stat(5): `starttime` is field 22, and the name, which may hold anything, is field 2.
         let stat = text("stat")?;
         let ticks: f64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
-        // SAFETY: the call takes no pointer.
-        let ticks_per_second = unsafe { libc::sysconf(libc::_SC_CLK_TCK) } as f64;
+        let ticks_per_second = rustix::param::clock_ticks_per_second() as f64;
         let start = boot_time()?.checked_add(Duration::try_from_secs_f64(ticks / ticks_per_second).ok()?)?;
         Some(LiveProcess { user: user.parse().ok()?, start })
     }
@@ -164,8 +163,7 @@ impl crate::Search {
         // A recording does not hold a process's user. Root may have recorded anyone's, whose map then dates from the run.
         let is_from_the_run =
             || map.created().or(map.modified()).is_ok_and(|made| made <= ended + FILE_CLOCK_SLACK);
-        // SAFETY: `geteuid` takes no arguments and cannot fail.
-        let reader = unsafe { libc::geteuid() };
+        let reader = rustix::process::geteuid().as_raw();
         let recorder = origin.owner.unwrap_or(reader);
         if !([0, reader, recorder].contains(&map.uid()) || recorder == 0 && is_from_the_run()) {
             return Err(OTHER_USER);

@@ -3,7 +3,6 @@
 mod file;
 
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -176,9 +175,7 @@ fn files() -> Vec<PathBuf> {
 
 /// Under sudo, `HOME` may be another user's.
 fn is_trusted(path: &Path) -> bool {
-    // SAFETY: `geteuid` takes no arguments and cannot fail.
-    let user = unsafe { libc::geteuid() };
-    let is_foreign = path.metadata().is_ok_and(|file| file.uid() != 0 && file.uid() != user);
+    let is_foreign = path.metadata().is_ok_and(|file| !ferf_data::host::is_trusted(&file));
     if is_foreign {
         output::warn(format_args!("{} is owned by neither you nor root, so it is not read", path.display()));
     }

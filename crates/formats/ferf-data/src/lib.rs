@@ -12,6 +12,7 @@ mod error;
 mod event;
 pub mod feature;
 mod header;
+pub mod host;
 mod loss;
 mod record;
 mod recording;

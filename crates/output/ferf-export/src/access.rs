@@ -27,8 +27,7 @@ impl Access {
 
     /// A new file is of our group, whose members count among the others unless the group is the same.
     fn like(file: &Metadata) -> Access {
-        // SAFETY: the call takes no argument and cannot fail.
-        let is_ours = file.gid() == unsafe { libc::getegid() };
+        let is_ours = file.gid() == rustix::process::getegid().as_raw();
         let others = file.mode() & 0o006;
         Access(0o600 | if is_ours { file.mode() & 0o060 } else { others << 3 } | others)
     }

@@ -11,7 +11,8 @@ use ratatui::crossterm::{cursor, execute, terminal};
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::widgets::Paragraph;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use rustix::event::{PollFd, PollFlags, poll};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP};
 
 #[derive(Clone, Copy)]
 pub enum Look {
@@ -56,9 +57,8 @@ fn guard_against_sudden_ends() {
 /// When a terminal closes, the kernel signals only the leader of its session. Any other reader of keys would spin on
 /// the end of its input for ever.
 fn raise_on_hangup() {
-    let mut terminal = libc::pollfd { fd: libc::STDOUT_FILENO, events: 0, revents: 0 };
-    // SAFETY: the call is given one live structure.
-    while unsafe { libc::poll(&raw mut terminal, 1, -1) } < 0 {}
+    let mut terminal = [PollFd::from_borrowed_fd(rustix::stdio::stdout(), PollFlags::empty())];
+    while poll(&mut terminal, None).is_err() {}
     let _ = signal_hook::low_level::raise(SIGHUP);
 }
 
@@ -118,8 +118,8 @@ impl Terminal {
             (KeyCode::Char('h'), true) => KeyCode::Backspace,
             (KeyCode::Char('z'), true) => {
                 Terminal::give_back()?;
-                // SAFETY: raising a signal touches no memory. It returns when the shell lets us go on.
-                unsafe { libc::raise(libc::SIGTSTP) };
+                // It returns when the shell lets us go on.
+                signal_hook::low_level::raise(SIGTSTP)?;
                 Terminal::take()?;
                 self.screen.resize(Rect::default())?;
                 KeyCode::Null

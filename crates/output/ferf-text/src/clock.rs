@@ -1,5 +1,7 @@
 //! Times, on the recording's clock and on the wall.
 
+use ferf_data::host::local_time;
+
 use super::Put;
 
 pub const NANOSECONDS: u64 = 1_000_000_000;
@@ -26,22 +28,6 @@ pub fn put_fraction(out: &mut Vec<u8>, time: u64, nanoseconds: bool) {
 pub fn put_wall_time(out: &mut Vec<u8>, time: u64, nanoseconds: bool) {
     out.put(&local_time(time / NANOSECONDS, c"%F %T"));
     put_fraction(out, time, nanoseconds);
-}
-
-/// Seconds since 1970 in the local time zone, laid out by `strftime`.
-pub fn local_time(seconds: u64, format: &std::ffi::CStr) -> Vec<u8> {
-    let mut text = vec![0u8; 64];
-    let mut parts = std::mem::MaybeUninit::<libc::tm>::zeroed();
-    // SAFETY: each pointer is to a live value of the type that the call expects, `strftime` is told the
-    // buffer's length, and it reads `parts` only after `localtime_r` has filled it.
-    let length = unsafe {
-        match libc::localtime_r(&(seconds as _), parts.as_mut_ptr()).is_null() {
-            true => 0,
-            false => libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr(), parts.as_ptr()),
-        }
-    };
-    text.truncate(length);
-    text
 }
 
 /// The name that `record -k` takes for a clock id.

@@ -6,11 +6,12 @@ use ferf_data::feature::{
     BpfProgram, Clock, CpuDomains, CpuTopology, EventDescription, Feature, MemoryTopology, PmuCapabilities,
     id,
 };
+use ferf_data::host::local_time;
 use ferf_data::{CpuSet, Header};
 use ferf_session::Arch;
 use ferf_tracepoint::Tracepoint;
 
-use super::clock::{clock_name, local_time, put_seconds, put_wall_time};
+use super::clock::{clock_name, put_seconds, put_wall_time};
 use super::{Put, attr, put, size_with_unit};
 
 /// A header, and the format of each of its tracepoints by event index.

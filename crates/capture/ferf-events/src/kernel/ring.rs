@@ -3,11 +3,11 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ferf_data::sideband::{IdEntry, ShortCounter, TimeConversion};
+use memmap2::{MmapOptions, MmapRaw};
 
 use crate::sys::{self, EventFile};
 use crate::target::ANY;
@@ -28,39 +28,23 @@ mod control {
     pub const AUX_SIZE: usize = 1080;
 }
 
-struct Region {
-    start: *mut u8,
-    size: usize,
-}
-
-// SAFETY: a mapping belongs to no thread in particular.
-unsafe impl Send for Region {}
+struct Region(MmapRaw);
 
 impl Region {
     fn map(file: &EventFile, offset: usize, size: usize, writable: bool) -> io::Result<Region> {
-        let protection = libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 };
-        // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        let start = unsafe {
-            libc::mmap(
-                std::ptr::null_mut(),
-                size,
-                protection,
-                libc::MAP_SHARED,
-                file.0.as_raw_fd(),
-                offset as libc::off_t,
-            )
-        };
-        if start == libc::MAP_FAILED {
-            Err(io::Error::last_os_error())
-        } else {
-            Ok(Region { start: start.cast(), size })
-        }
+        let mut options = MmapOptions::new();
+        options.offset(offset as u64).len(size);
+        if writable { options.map_raw(&file.0) } else { options.map_raw_read_only(&file.0) }.map(Region)
+    }
+
+    fn size(&self) -> usize {
+        self.0.len()
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {
-        assert!(offset.is_multiple_of(8) && offset + 8 <= self.size);
+        assert!(offset.is_multiple_of(8) && offset + 8 <= self.size());
         // SAFETY: the word is aligned and inside the mapping, and the kernel accesses it whole.
-        unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) }
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(offset).cast()) }
     }
 
     /// `length` bytes from `position` on, of the ring that takes up the region after `skip` bytes.
@@ -69,19 +53,13 @@ impl Region {
     ///
     /// The kernel must not write to those bytes while they are borrowed.
     unsafe fn wrapped(&self, skip: usize, position: u64, length: u64) -> [&[u8]; 2] {
-        let size = self.size - skip;
+        let size = self.size() - skip;
         let (from, length) = ((position % size as u64) as usize, length.min(size as u64) as usize);
         let first = length.min(size - from);
         // SAFETY: both parts lie inside the ring, and the caller vouches that they stay as they are.
-        [(from, first), (0, length - first)]
-            .map(|(from, length)| unsafe { std::slice::from_raw_parts(self.start.add(skip + from), length) })
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing borrows from it any more.
-        unsafe { libc::munmap(self.start.cast(), self.size) };
+        [(from, first), (0, length - first)].map(|(from, length)| unsafe {
+            std::slice::from_raw_parts(self.0.as_ptr().add(skip + from), length)
+        })
     }
 }
 
@@ -151,7 +129,7 @@ impl Ring {
 
     /// The bytes of records that it can hold.
     pub fn capacity(&self) -> usize {
-        self.region.size - self.page_size
+        self.region.size() - self.page_size
     }
 
     pub fn map_aux(&mut self, pages: usize, overwrites: bool) -> io::Result<()> {
@@ -159,9 +137,9 @@ impl Ring {
             return Err(io::Error::other("a hardware trace cannot be recorded with --overwrite"));
         }
         let size = pages * self.page_size;
-        self.region.word(control::AUX_OFFSET).store(self.region.size as u64, Ordering::Relaxed);
+        self.region.word(control::AUX_OFFSET).store(self.region.size() as u64, Ordering::Relaxed);
         self.region.word(control::AUX_SIZE).store(size as u64, Ordering::Relaxed);
-        self.aux = Some(Region::map(&self.owner, self.region.size, size, !overwrites)?);
+        self.aux = Some(Region::map(&self.owner, self.region.size(), size, !overwrites)?);
         self.overwrites_aux = overwrites;
         Ok(())
     }
@@ -215,9 +193,10 @@ impl Ring {
         /// No trace has this many zeros in a row.
         const UNUSED: usize = 4096;
         let aux = self.aux.as_ref().filter(|_| self.overwrites_aux)?;
-        let (size, head) = (aux.size as u64, self.region.word(control::AUX_HEAD).load(Ordering::Acquire));
+        let (size, head) = (aux.size() as u64, self.region.word(control::AUX_HEAD).load(Ordering::Acquire));
         // Intel's driver starts the head again at 0, so only the end of the area tells whether it was filled.
-        let mut last_words = (aux.size.saturating_sub(UNUSED).max(head as usize & !7)..aux.size).step_by(8);
+        let mut last_words =
+            (aux.size().saturating_sub(UNUSED).max(head as usize & !7)..aux.size()).step_by(8);
         let has_wrapped = last_words.any(|offset| aux.word(offset).load(Ordering::Relaxed) != 0);
         let end = if has_wrapped { head + size } else { head };
         let length = end.min(size).min(limit as u64);

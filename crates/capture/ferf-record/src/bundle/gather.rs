@@ -7,10 +7,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use ferf_data::feature::FileBuildId;
+use ferf_data::host::path_to;
 use ferf_data::{BuildId, CpuMode};
 use ferf_symbols::{Fingerprint, FirstMapping, Search, Wanted};
 
-use super::keeper::{Kept, is_plain_file, path_to};
+use super::keeper::{Kept, is_plain_file};
 use super::touched::{Binary, KERNEL_NAME};
 use super::{FORMAT, Keeper, MANIFEST, Store, Summary, Touched};
 use crate::error::{Doing, Result};

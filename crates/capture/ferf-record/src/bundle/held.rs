@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use super::keeper::path_to;
+use ferf_data::host::path_to;
 
 /// How often the files that are only held open are checked for having been deleted.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);

@@ -2,12 +2,12 @@
 //! deleted or overwritten, or their container is gone.
 
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ferf_data::BuildId;
+use ferf_data::host::path_to;
 use ferf_data::sideband::{FileIdentity, Mmap};
 use ferf_machine::inode_of;
 use ferf_symbols::{Fingerprint, LiveProcess};
@@ -65,11 +65,6 @@ pub fn places_of(map: &Mmap) -> impl Iterator<Item = PathBuf> {
     });
     let inside = files::contained(path).map(|path| Path::new(&format!("/proc/{}/root", map.pid)).join(path));
     links.chain(inside).chain([path.to_owned()]).filter(|place| place.is_absolute() && place.is_file())
-}
-
-/// A name that leads to an open file, whatever has become of its own.
-pub fn path_to(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 impl Keeper {

@@ -71,6 +71,5 @@ unsafe fn serve(programs: &[Program], mut inbox: PipeReader, mut outbox: PipeWri
         };
         let _ = outbox.write_all(&pid.to_ne_bytes());
     }
-    // SAFETY: the call has no preconditions.
-    unsafe { libc::_exit(0) }
+    signal_hook::low_level::exit(0)
 }

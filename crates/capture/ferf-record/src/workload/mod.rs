@@ -44,7 +44,11 @@ impl Workload {
                 let pid = sys::check(libc::fork())?;
                 if pid == 0 {
                     libc::close(go.as_raw_fd());
-                    program.run_when_told(wait.as_raw_fd(), report.as_raw_fd(), Some(&signals.original));
+                    program.run_when_told(
+                        wait.as_raw_fd(),
+                        report.as_raw_fd(),
+                        Some(&signals.blocked.original),
+                    );
                 }
                 pid
             };
@@ -114,7 +118,7 @@ impl Workload {
         if self.status().is_some() {
             return;
         }
-        // SAFETY: neither call takes a pointer.
+        // SAFETY: neither call takes a pointer. `rustix` cannot give the group 0 of one outside our namespace.
         let is_in_our_group = unsafe { libc::getpgid(self.pid) == libc::getpgrp() };
         let has_reached_group = signals.has_reached_group(signal);
         if !has_reached_group && signals::is_ignored(signal.number) {

@@ -175,10 +175,9 @@ fn dummy() -> Attr {
     }
 }
 
-/// The field `processor` of `/proc/PID/stat`, which is the 37th after the thread's name.
+/// The field `processor` of `/proc/PID/stat`.
 fn last_cpu_of(tid: i32) -> Option<i32> {
-    let stat = files::text(format!("/proc/{tid}/task/{tid}/stat"))?;
-    stat.rsplit_once(')')?.1.split_whitespace().nth(36)?.parse().ok()
+    files::stat_field(format!("/proc/{tid}/task/{tid}/stat"), 39)
 }
 
 fn up_to_date(log: &Mutex<Log>) -> MutexGuard<'_, Log> {

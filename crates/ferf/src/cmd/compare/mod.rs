@@ -89,7 +89,7 @@ fn fresh_folder(path: &Path) -> Result<PathBuf, Failure> {
     std::fs::create_dir_all(path).map_err(|error| failed(&error))?;
     // Until the first run has ended, another comparison would find the folder empty too.
     let lock = std::fs::File::open(path).map_err(|error| failed(&error))?;
-    if ferf_events::sys::lock(&lock).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock) {
+    if !ferf_data::host::lock(&lock, false) {
         return Err(failed(&"another ferf is keeping its runs there; name another folder"));
     }
     // It stays open, and so locked, until the process ends.

@@ -3,10 +3,9 @@
 mod options;
 
 use std::ffi::OsString;
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
-use std::os::fd::FromRawFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -67,16 +66,10 @@ fn exit_code(status: ExitStatus) -> u8 {
 /// Where the counts go.
 fn open_log(options: &Options) -> Result<Box<dyn Write>, Failure> {
     if let Some(number) = options.log_descriptor {
-        // SAFETY: the call takes no pointer, and fails if the descriptor is not open.
-        let copy = unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) };
-        if copy < 0 {
-            let error = io::Error::last_os_error();
-            return Err(Failure::new(format_args!(
-                "--log-fd {number}: {error}; open it, as with `{number}>FILE`"
-            )));
-        }
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        return Ok(Box::new(unsafe { File::from_raw_fd(copy) }));
+        let copy = ferf_events::sys::duplicate(number).map_err(|error| {
+            Failure::new(format_args!("--log-fd {number}: {error}; open it, as with `{number}>FILE`"))
+        })?;
+        return Ok(Box::new(copy));
     }
     let Some(path) = options.output.as_deref().filter(|path| *path != Path::new("-")) else {
         return Ok(Box::new(io::stderr()));
@@ -153,8 +146,7 @@ impl Stat<'_> {
     fn run_once(&mut self, counting: &mut Counting) -> Result<Run, Failure> {
         let options = self.options;
         if options.syncs {
-            // SAFETY: the call has no arguments.
-            unsafe { libc::sync() };
+            rustix::fs::sync();
         }
         let (mut earlier, mut number, mut printed) = (Counts::default(), 0, Ok(()));
         let on_interval = |counts: Counts| {

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter};
-use std::os::fd::FromRawFd;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -120,14 +119,9 @@ impl Feed {
         most_samples: usize,
         is_wanted: impl Fn(CpuMode) -> bool,
     ) -> Outcome<Input> {
-        let copy = || {
-            // SAFETY: the name ends with NUL.
-            let descriptor = unsafe { libc::memfd_create(c"ferf-top".as_ptr(), libc::MFD_CLOEXEC) };
-            if descriptor < 0 {
-                return Err(io::Error::last_os_error());
-            }
-            // SAFETY: the descriptor is new, so nothing else owns it.
-            let mut out = BufWriter::with_capacity(1 << 18, unsafe { File::from_raw_fd(descriptor) });
+        let copy = || -> io::Result<Input> {
+            let memory = rustix::fs::memfd_create(c"ferf-top", rustix::fs::MemfdFlags::CLOEXEC)?;
+            let mut out = BufWriter::with_capacity(1 << 18, File::from(memory));
             let checkpoint =
                 lock(&self.window).replay(&mut out, Instant::now(), weight, most_samples, is_wanted)?;
             Ok(input.for_replay(out.into_inner()?, checkpoint))

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use ferf_data::CpuMode;
 use ferf_data::attr::flag;
+use ferf_events::sys;
 use ferf_export::Access;
 use ferf_session::Traffic;
 use ferf_terminal::{KeyCode, Live};
@@ -198,28 +199,21 @@ impl Top {
 
 /// Waits until `time`. Returns true as soon as standard input says `q`.
 fn waits_for_quit(time: Instant) -> bool {
-    let mut input = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
+    let stdin = std::io::stdin();
     // SAFETY: neither call takes a pointer.
-    let is_in_background =
-        unsafe { libc::tcgetpgrp(input.fd) != libc::getpgrp() } && std::io::stdin().is_terminal();
-    if is_in_background {
-        // Reading the terminal would stop the program.
-        input.fd = -1;
-    }
+    let is_in_background = stdin.is_terminal() && unsafe { libc::tcgetpgrp(0) != libc::getpgrp() };
+    // In the background, reading the terminal would stop the program.
+    let mut is_readable = !is_in_background;
     while let Some(left) = time.checked_duration_since(Instant::now()) {
-        let mut typed = [0u8; 64];
-        // SAFETY: both calls are given live memory and its size.
-        let size = unsafe {
-            if libc::poll(&raw mut input, 1, left.as_millis() as i32 + 1) <= 0 {
-                continue;
+        let mut input = [sys::readable(&stdin)];
+        if !is_readable {
+            std::thread::sleep(left);
+        } else if sys::poll(&mut input, left).is_ok() && input[0].revents != 0 {
+            let mut typed = [0u8; 64];
+            is_readable = rustix::io::read(&stdin, &mut typed).is_ok_and(|size| size > 0);
+            if typed.contains(&b'q') {
+                return true;
             }
-            libc::read(input.fd, typed.as_mut_ptr().cast(), typed.len())
-        };
-        if typed.contains(&b'q') {
-            return true;
-        }
-        if size <= 0 {
-            input.fd = -1;
         }
     }
     false

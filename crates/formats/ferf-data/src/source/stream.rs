@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::Arc;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::chunk::{Frame, Framer, Storage};
 use super::inflate::Inflater;
@@ -160,9 +161,7 @@ impl Stream {
 
     fn would_wait(&self) -> bool {
         let Feed::Piped { file, .. } = &self.feed else { return false };
-        let mut request = libc::pollfd { fd: file.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: the pointer is to one live `pollfd`, as the count says.
-        unsafe { libc::poll(&mut request, 1, 0) == 0 }
+        poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
     }
 
     /// Starts a chunk at the current offset that holds more than the last one did, if there is more.

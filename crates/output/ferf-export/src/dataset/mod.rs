@@ -166,8 +166,7 @@ fn check_replaceable(home: &Path) -> Written<()> {
 /// Waits until no other export is moving its tables into `folder`. The turn lasts until the result is dropped.
 fn take_turn(folder: &Path) -> Option<File> {
     let lock = File::open(folder).ok()?;
-    // SAFETY: the call takes no pointer, and the descriptor is open. A file system without locks gives no turns.
-    unsafe { libc::flock(std::os::fd::AsRawFd::as_raw_fd(&lock), libc::LOCK_EX) };
+    ferf_data::host::lock(&lock, true);
     Some(lock)
 }
 

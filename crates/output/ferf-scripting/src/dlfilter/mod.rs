@@ -4,13 +4,15 @@ mod abi;
 mod capture;
 mod services;
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::ptr::{NonNull, null, null_mut};
+use std::ptr::{null, null_mut};
 
 use ferf_data::{DataSource, Event};
 use ferf_session::Item;
+use libloading::os::unix;
 
 use self::capture::Capture;
 pub use self::services::Subject;
@@ -20,7 +22,7 @@ use crate::python::exec_path;
 use ferf_text::{Put, put};
 
 /// It is never unloaded.
-struct Library(NonNull<c_void>);
+struct Library(ManuallyDrop<unix::Library>);
 
 /// # Safety
 ///
@@ -34,22 +36,18 @@ unsafe fn text_of(text: *const c_char) -> String {
 }
 
 impl Library {
-    fn open(path: &Path) -> Result<Library, String> {
-        let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        // SAFETY: the name is a C string, and running the library's code is what the user asked for.
-        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) };
-        // SAFETY: the message is a C string, and is copied at once.
-        NonNull::new(handle).map(Library).ok_or_else(|| unsafe { text_of(libc::dlerror()) })
+    fn open(path: &Path) -> Result<Library, libloading::Error> {
+        // SAFETY: running the library's code is what the user asked for.
+        let library = unsafe { unix::Library::open(Some(path), unix::RTLD_NOW) }?;
+        Ok(Library(ManuallyDrop::new(library)))
     }
 
     /// # Safety
     ///
     /// `T` must be the type of a pointer to what the library has under that name.
-    unsafe fn get<T>(&self, name: &CStr) -> Option<T> {
-        // SAFETY: the handle is open, and the caller vouches for the type.
-        unsafe {
-            NonNull::new(libc::dlsym(self.0.as_ptr(), name.as_ptr())).map(|it| std::mem::transmute_copy(&it))
-        }
+    unsafe fn get<T: Copy>(&self, name: &CStr) -> Option<T> {
+        // SAFETY: the caller vouches for the type, and the library stays loaded.
+        unsafe { self.0.get::<T>(name.to_bytes_with_nul()) }.ok().map(|symbol| *symbol)
     }
 
     /// By [`Stage`].

@@ -13,6 +13,7 @@ mod tracepoint;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferf_export::{Resolver, Sequencer};
@@ -60,21 +61,19 @@ impl Script {
     }
 }
 
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
 /// After Ctrl-C the script gets no more events, but its `trace_end` still runs. A second one ends ferf.
-fn handle_signals() {
-    extern "C" fn interrupt(signal: libc::c_int) {
-        IS_INTERRUPTED.store(true, Ordering::Relaxed);
-        // SAFETY: `signal` is async-signal-safe.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-    }
-    // SAFETY: the handler has the signature that `signal` expects. A script that ends must show as an error
-    // of the write to it, not as SIGPIPE.
-    unsafe {
-        libc::signal(libc::SIGINT, interrupt as extern "C" fn(libc::c_int) as libc::sighandler_t);
-        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-    }
+///
+/// Returns the flag that the first sets.
+fn handle_signals() -> Arc<AtomicBool> {
+    use signal_hook::consts::{SIGINT, SIGPIPE};
+
+    let is_interrupted = Arc::new(AtomicBool::new(false));
+    // These fail only for signals that cannot be caught.
+    let _ = signal_hook::flag::register_conditional_default(SIGINT, is_interrupted.clone());
+    let _ = signal_hook::flag::register(SIGINT, is_interrupted.clone());
+    // A script that ends must show as an error of the write to it, not as SIGPIPE.
+    let _ = signal_hook::flag::register(SIGPIPE, Arc::default());
+    is_interrupted
 }
 
 /// The command's options, as far as they change what a script gets.
@@ -102,7 +101,7 @@ pub fn run<S: Choose<Error: From<Error>>, R: Render<S, Output = Vec<u8>>>(
     setting: Setting,
     engine: &Engine,
 ) -> Result<Option<Ending<S, S::Error>>, Error> {
-    handle_signals();
+    let is_interrupted = handle_signals();
     let trace = session.trace_options();
     let has_itrace = trace.wanted.is_some() || trace.is_off;
     let Some((mut python, wishes)) =
@@ -135,7 +134,7 @@ pub fn run<S: Choose<Error: From<Error>>, R: Render<S, Output = Vec<u8>>>(
             resolver: Resolver::new(export, engine),
         },
         |calls: &mut Calls| {
-            is_stopped = IS_INTERRUPTED.load(Ordering::Relaxed) || !python.send(messages.of(calls));
+            is_stopped = is_interrupted.load(Ordering::Relaxed) || !python.send(messages.of(calls));
             if is_stopped { Err(Error::silent(1).into()) } else { Ok(()) }
         },
     );

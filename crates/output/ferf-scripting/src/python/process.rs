@@ -121,16 +121,12 @@ fn launch_first_that_runs(command: impl Fn(&Path, RawFd) -> Command) -> Result<(
 /// Returns once Python has begun [`BOOTSTRAP`], and so before any of the script has run.
 fn launch(command: impl FnOnce(RawFd) -> Command) -> io::Result<(Child, UnixStream)> {
     let (mut socket, theirs) = UnixStream::pair()?;
-    let number = theirs.as_raw_fd();
-    let mut command = command(number);
-    // SAFETY: `fcntl` is async-signal-safe, and the descriptor stays open until after the spawn.
-    unsafe {
-        command.pre_exec(move || {
-            if libc::fcntl(number, libc::F_SETFD, 0) < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-        })
-    };
+    let mut command = command(theirs.as_raw_fd());
+    // SAFETY: the closure makes one system call, and allocates nothing.
+    unsafe { command.pre_exec(move || Ok(rustix::io::fcntl_setfd(&theirs, rustix::io::FdFlags::empty())?)) };
     let mut child = command.spawn()?;
-    drop(theirs);
+    // This closes our copy of the child's end.
+    drop(command);
     if socket.read_exact(&mut [0]).is_err() {
         return Err(io::Error::other(format!("it ended with {} before Python started", child.wait()?)));
     }

@@ -43,14 +43,8 @@ impl Punctuation {
 
 /// Such as `Tue Dec 29 11:25:24 2026`.
 pub fn date_and_time() -> String {
-    let mut text = [0u8; 64];
-    // SAFETY: all zeros is a valid `tm`, which is then filled; `strftime` writes no more than the size that it is given.
-    let length = unsafe {
-        let (now, mut local) = (libc::time(std::ptr::null_mut()), std::mem::zeroed());
-        libc::localtime_r(&raw const now, &raw mut local);
-        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%a %b %e %T %Y".as_ptr(), &raw const local)
-    };
-    String::from_utf8_lossy(&text[..length]).into_owned()
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    String::from_utf8_lossy(&ferf_data::host::local_time(now.as_secs(), c"%a %b %e %T %Y")).into_owned()
 }
 
 #[cfg(test)]
