@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use ferf_testkit::place::{Place, text};
+use ferf_testkit::script::Excuse::*;
 use ferf_testkit::tool;
 
 /// The RAM disk's driver is the module. The results leave as a tar archive on the NVMe disk.
@@ -72,7 +73,8 @@ fn the_guests_kernel_and_module_resolve_on_the_host() {
         let ours = place.ferf(&line);
         assert!(ours.contains(" brd_") && ours.contains(" do_syscall_64+0x"), "{recording}");
         let theirs = place.run(&perf, &format!("--buildid-dir {recording}/bundle {line}"));
-        ferf_testkit::script::assert_same_script(&theirs, &ours, recording);
+        let excuses = &[(ExitedThread, 100), (Boundary, 5), (Stub, 5), (DroppedChain, 5)];
+        ferf_testkit::script::assert_same_script(&theirs, &ours, excuses, recording);
     }
     let report = place.ferf("report --stdio -q --no-children -g none -s sym --dsos [kernel.kallsyms] -i out");
     let hottest = report.split("[k] ").nth(1).and_then(|rest| rest.split_whitespace().next()).unwrap();

@@ -2,21 +2,22 @@
 
 use ferf_testkit::assert_same_text;
 use ferf_testkit::place::{Place, text};
-use ferf_testkit::script::assert_same_script;
+use ferf_testkit::script::Excuse::*;
+use ferf_testkit::script::{Excuses, assert_same_script};
 use linux_perf_data::linux_perf_event_reader::RecordType;
 use linux_perf_data::{PerfFileReader, PerfFileRecord};
 
 /// Records, and returns the text that ferf and perf agree on.
-fn read_by_all(place: &Place, record: &str, script: &str) -> Option<String> {
+fn read_by_all(place: &Place, record: &str, script: &str, excuses: Excuses) -> Option<String> {
     let (perf, lts) = (ferf_testkit::perf()?, ferf_testkit::perf_lts()?);
     place.shell(&format!("$FERF record -q {record}"));
     let script = format!("script --no-inline -i out {script}");
     let ours = place.ferf(&script);
-    assert_same_script(&place.run(perf, &script), &ours, record);
+    assert_same_script(&place.run(perf, &script), &ours, excuses, record);
 
     let plain = "script -G -F comm,tid,time,event,ip -i out";
     let samples = place.ferf(plain);
-    assert_same_script(&place.run(lts, plain), &samples, &format!("perf 6.12: {record}"));
+    assert_same_script(&place.run(lts, plain), &samples, excuses, &format!("perf 6.12: {record}"));
     if record.starts_with("-o out") && place.path("out").is_file() {
         let file = std::io::BufReader::new(std::fs::File::open(place.path("out")).unwrap());
         let PerfFileReader { mut perf_file, mut record_iter } = PerfFileReader::parse_file(file).unwrap();
@@ -48,7 +49,9 @@ fn a_command_in_every_form() {
         "-o - -g ./spin 100 > out",
         "-z ./spin 100 | cat > out",
     ] {
-        let Some(printed) = read_by_all(&place, record, SIDE_BAND) else { return };
+        // The C library has no frame pointers, so it leaves stray values in a few chains.
+        let excuses = &[(Stub, 5), (Boundary, 5), (DroppedChain, 5)];
+        let Some(printed) = read_by_all(&place, record, SIDE_BAND, excuses) else { return };
         assert!(printed.contains(" leaf+0x"), "{record}");
         place.assert_leaf_is_hot("out");
     }
@@ -64,7 +67,9 @@ fn the_whole_machine_with_what_already_runs() {
         "--pid {} {SIDE_BAND} --show-switch-events --show-namespace-events --show-cgroup-events",
         spinner.0.id()
     );
-    let Some(printed) = read_by_all(&place, record, &shown) else { return };
+    // It records whatever else the machine runs, such as other tests' short processes.
+    let excuses = &[(ExitedThread, 2000), (Stub, 200), (Boundary, 200), (DroppedChain, 5)];
+    let Some(printed) = read_by_all(&place, record, &shown, excuses) else { return };
     for expected in
         [" leaf+0x", "PERF_RECORD_NAMESPACES", "PERF_RECORD_CGROUP cgroup: 1 /\n", "[kernel.kallsyms]_text"]
     {
@@ -76,7 +81,10 @@ fn the_whole_machine_with_what_already_runs() {
 fn tracepoints_are_filtered() {
     let Some(place) = Place::with_tracepoints() else { return };
     let record = "-o out -e sched:sched_process_exec --filter 'filename ~ \"*spin\"' sh -c './spin 1; /bin/true; ./spin 1'";
-    let Some(printed) = read_by_all(&place, record, "") else { return };
+    let Some(printed) = read_by_all(&place, record, "", &[(Stub, 5), (Boundary, 5), (DroppedChain, 5)])
+    else {
+        return;
+    };
     assert_eq!(printed.matches("filename=./spin ").count(), 2);
     assert_eq!(printed.lines().count(), 2);
 }

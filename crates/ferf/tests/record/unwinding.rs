@@ -1,6 +1,7 @@
 //! `--call-graph unwind`, on a program whose true stack is known.
 
 use ferf_testkit::place::{Place, text};
+use ferf_testkit::script::Excuse::*;
 
 /// The functions of each stack that has `bottom` for its leaf.
 fn stacks(place: &Place) -> Vec<Vec<String>> {
@@ -45,7 +46,12 @@ fn forty_kilobytes_without_frame_pointers_reach_the_root() {
     );
 
     let script = "script --no-inline -i out";
-    ferf_testkit::script::assert_same_script(&place.run(&perf, script), &place.ferf(script), "perf reads it");
+    ferf_testkit::script::assert_same_script(
+        &place.run(&perf, script),
+        &place.ferf(script),
+        &[(Stub, 5), (Boundary, 2)],
+        "perf reads it",
+    );
     let pages = ferf_testkit::ring_pages(4096);
     place.run(
         &perf,

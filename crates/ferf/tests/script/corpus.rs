@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ferf_testkit::scratch::Scratch;
+use ferf_testkit::script::Excuse::*;
+use ferf_testkit::script::Excuses;
 
 const HARDWARE_TRACES: [&str; 2] = ["intel_pt", "ubench"];
 pub const REFUSED_BY_PERF: [&str; 2] = ["armv7.perf_3.14-3.8", "piped.header_features-4.16"];
@@ -50,12 +52,12 @@ fn masked(text: String) -> String {
 }
 
 fn compare_all(line: &str, passed_over: &[&str]) {
-    compare_all_after(line, passed_over, masked);
+    compare_all_after(line, passed_over, &[], masked);
 }
 
-fn compare_all_after(line: &str, passed_over: &[&str], mask: fn(String) -> String) {
+fn compare_all_after(line: &str, passed_over: &[&str], excuses: Excuses, mask: fn(String) -> String) {
     let (Some(perf), Some(files)) = (ferf_testkit::perf(), recordings()) else { return };
-    let scratch = Scratch::new();
+    let scratch = Scratch::new().excusing(excuses);
     for file in files
         .iter()
         .filter(|file| !is_one_of(file, &[&HARDWARE_TRACES, &REFUSED_BY_PERF, passed_over].concat()))
@@ -67,9 +69,11 @@ fn compare_all_after(line: &str, passed_over: &[&str], mask: fn(String) -> Strin
 #[test]
 fn default_output() {
     // See `a_missing_binary_keeps_its_frame`.
-    compare_all(
+    compare_all_after(
         "script --kallsyms /dev/null --max-stack 1024",
         &[&WITHOUT_CPU_COUNT[..], &["fibo", WITHOUT_BUILD_IDS]].concat(),
+        &[(ExitedThread, 73)],
+        masked,
     );
 }
 
@@ -77,9 +81,11 @@ fn default_output() {
 fn sideband_events() {
     let flags = ["task", "mmap", "switch", "namespace", "cgroup", "lost", "bpf"]
         .map(|kind| format!("--show-{kind}-events"));
-    compare_all(
+    compare_all_after(
         &format!("script --kallsyms /dev/null -F -cpu,+pid,+misc --ns -G {}", flags.join(" ")),
         &[WITHOUT_BUILD_IDS],
+        &[(ExitedThread, 411)],
+        masked,
     );
 }
 
@@ -96,7 +102,12 @@ fn headers() {
 
 #[test]
 fn dumps() {
-    compare_all("script --kallsyms /dev/null -D -F tid -G", &WITHOUT_CPU_COUNT);
+    compare_all_after(
+        "script --kallsyms /dev/null -D -F tid -G",
+        &WITHOUT_CPU_COUNT,
+        &[(ExitedThread, 66)],
+        masked,
+    );
 }
 
 #[test]
@@ -105,7 +116,7 @@ fn events_and_build_ids() {
         compare_all(line, &["no_attr_ids"]);
     }
     // The vdso's temporary name also decides its place in perf's list.
-    compare_all_after("buildid-list", &["compressed2.pipe"], |text| {
+    compare_all_after("buildid-list", &["compressed2.pipe"], &[], |text| {
         let text = masked(text);
         let (vdso, others): (Vec<&str>, Vec<&str>) = text.lines().partition(|line| line.ends_with("[vdso]"));
         [others, vdso].concat().join("\n")

@@ -2,6 +2,8 @@
 
 use ferf_testkit::recording::*;
 use ferf_testkit::scratch::{Scratch, squeezed};
+use ferf_testkit::script::Excuse::*;
+use ferf_testkit::script::Excuses;
 
 const USE_CLOCKID: u64 = 1 << 25;
 
@@ -174,6 +176,9 @@ fn record_node(flag: &str) -> Option<(std::path::PathBuf, Scratch)> {
     Some((perf, scratch))
 }
 
+/// A runtime's native libraries leave stray values in some chains.
+const IN_CHAINS: Excuses = &[(Stub, 10), (Boundary, 30), (DroppedChain, 5)];
+
 /// The lines of the frames in JavaScript functions.
 fn javascript(text: String) -> Vec<String> {
     let lines: Vec<String> = squeezed(&text).into_iter().filter(|line| line.contains("fib.js")).collect();
@@ -185,6 +190,7 @@ fn javascript(text: String) -> Vec<String> {
 fn nodes_jitdump_reads_as_it_does_after_either_inject() {
     const LINE: &str = "script --no-inline -F ip,sym,symoff,dso,dsoff";
     let Some((perf, scratch)) = record_node("--perf-prof") else { return };
+    let scratch = scratch.excusing(IN_CHAINS);
     let direct = javascript(scratch.ferf(LINE).ok());
     scratch.ferf("inject --jit -o ours.data -i perf.data").ok();
     assert_eq!(javascript(scratch.same(&perf, &format!("{LINE} -i ours.data"))), direct);
@@ -202,7 +208,7 @@ fn same_with_perf_map(perf: &std::path::Path, scratch: &Scratch) -> String {
 #[test]
 fn nodes_perf_map_reads_as_in_perf() {
     let Some((perf, scratch)) = record_node("--perf-basic-prof") else { return };
-    javascript(same_with_perf_map(&perf, &scratch));
+    javascript(same_with_perf_map(&perf, &scratch.excusing(IN_CHAINS)));
 }
 
 #[test]
@@ -212,7 +218,7 @@ fn a_jvms_perf_map_reads_as_in_perf() {
     else {
         return;
     };
-    let scratch = Scratch::new();
+    let scratch = Scratch::new().excusing(IN_CHAINS);
     let class = "class Fib { static int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); } \
                  public static void main(String[] a) { System.out.println(fib(39)); } }";
     scratch.write("Fib.java", class);

@@ -3,7 +3,11 @@
 use std::path::PathBuf;
 
 use ferf_testkit::scratch::Scratch;
-use ferf_testkit::script::frame_address;
+use ferf_testkit::script::Excuse::*;
+use ferf_testkit::script::{Excuses, frame_address};
+
+/// What the call chains of [`record`] may need. It has ten processes, and none has frame pointers.
+pub const IN_CHAINS: Excuses = &[(Stub, 30), (Boundary, 30), (DroppedChain, 5)];
 
 /// Records a shell that forks, execs, computes and sleeps. Tracepoints and `-a` need root.
 pub fn record(options: &str) -> Option<(PathBuf, Scratch)> {
@@ -27,6 +31,7 @@ pub fn record(options: &str) -> Option<(PathBuf, Scratch)> {
 #[test]
 fn the_lines_that_other_tools_run_print_as_in_perf() {
     let Some((perf, scratch)) = record("record -e cpu-clock -F 4000 -g --sample-cpu -d") else { return };
+    let scratch = scratch.excusing(IN_CHAINS);
     let text = scratch.same(&perf, "script --no-inline");
     let has_kernel = text.contains("do_syscall_64+0x") || text.contains("el0_svc+0x");
     assert!(has_kernel == ferf_testkit::is_root() && text.contains("/sha256sum)"), "{text}");
@@ -68,6 +73,7 @@ fn tracepoints_and_side_band_events_print_as_in_perf() {
     let events = "-e sched:sched_switch -e sched:sched_process_exec -e kmem:kmalloc -e page-faults";
     let options = format!("record -g -d --switch-events --namespaces --all-cgroups -k monotonic {events}");
     let Some((perf, scratch)) = record(&options) else { return };
+    let scratch = scratch.excusing(IN_CHAINS);
     let flags = "--show-task-events --show-switch-events --show-namespace-events --show-cgroup-events --show-bpf-events";
     assert!(scratch.same(&perf, &format!("script --no-inline {flags}")).contains("prev_comm="));
     for line in [
@@ -84,6 +90,7 @@ fn tracepoints_and_side_band_events_print_as_in_perf() {
 fn each_form_that_perf_writes_prints_as_in_perf() {
     for form in ["--threads", "--threads -z", "-z", "--no-buildid-mmap", "--intr-regs --user-regs"] {
         let Some((perf, scratch)) = record(&format!("record -e cpu-clock -F 4000 {form}")) else { return };
+        let scratch = scratch.excusing(&[(Stub, 3)]);
         let registers = if form.contains("regs") { "-F +iregs,+uregs" } else { "" };
         assert!(
             scratch.same(&perf, &format!("script --show-mmap-events {registers}")).contains("cpu-clock"),
@@ -97,6 +104,7 @@ fn each_form_that_perf_writes_prints_as_in_perf() {
 fn a_pipe_with_tracepoints_prints_as_in_perf() {
     let Some(()) = ferf_testkit::root() else { return };
     let Some((perf, scratch)) = record("record -e cpu-clock") else { return };
+    let scratch = scratch.excusing(IN_CHAINS);
     let piped =
         scratch.command(&perf, "record -g -e sched:sched_switch -o - sh work.sh").output().unwrap().stdout;
     scratch.write("pipe", &piped);

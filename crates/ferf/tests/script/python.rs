@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ferf_testkit::recording::*;
 use ferf_testkit::scratch::{Ran, Scratch};
+use ferf_testkit::script::Excuse::*;
 
 use super::forms::story;
 use crate::FERF;
@@ -81,6 +82,7 @@ fn handlers_get_what_perf_gives_them() {
     else {
         return;
     };
+    let scratch = scratch.excusing(&[(Stub, 30)]);
     let text = scratch.same_after(&perf, "script --no-inline -s s.py one two", without_user_callers);
     for expected in
         ["begin ['one', 'two']", "'addr_correlates_sym'", "switch (", "__GFP_", "'filename': '/", "\nend\n"]
@@ -195,13 +197,19 @@ fn perfs_own_scripts_give_the_same_results() {
 #[test]
 fn the_generated_script_prints_what_perfs_does() {
     let Some((perf, scratch)) = live("-e kmem:kmalloc -e sched:sched_process_exec", "") else { return };
+    let scratch = scratch.excusing(super::live::IN_CHAINS);
     scratch.run(&perf, "script -g python").ok();
     let expected = scratch.run(&perf, "script --no-inline -s perf-script.py").ok();
     scratch.ferf("script -g python").ok();
     assert!(scratch.path("perf-script.py.old").exists());
     let actual = scratch.same(&perf, "script --no-inline -s perf-script.py");
     assert!(actual.contains("gfp_flags=__GFP"));
-    ferf_testkit::script::assert_same_script(&expected, &actual, "perf's script against ours");
+    ferf_testkit::script::assert_same_script(
+        &expected,
+        &actual,
+        super::live::IN_CHAINS,
+        "perf's script against ours",
+    );
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! `script --no-inline` beside perf's.
 
-use ferf_testkit::script::mended;
+use ferf_testkit::script::{Comparison, Excuse, Excuses};
 
 use crate::measure::{command, fingerprint, medians, printed, seconds, seconds_into_pipe};
 use crate::{Bench, Target};
+
+/// Each process has its own addresses for the same code, and a recording has hundreds of processes.
+const EXCUSES: Excuses =
+    &[(Excuse::ExitedThread, 2000), (Excuse::Boundary, 100), (Excuse::Stub, 500), (Excuse::DroppedChain, 5)];
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
@@ -17,7 +21,8 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         // `build` has stacks deeper than perf prints, and folded functions of whose names ferf picks another.
         if name != "build" {
             let ours = printed(&mut ferf(&["--keep-unmapped"]))?;
-            let is_like_perf = !ours.is_empty() && mended(&printed(&mut perf())?, &ours) == ours;
+            let is_like_perf = !ours.is_empty()
+                && Comparison::excusing(EXCUSES).compare(&printed(&mut perf())?, &ours).is_ok();
             bench.check(&format!("{name}: perf's text, but for better names"), is_like_perf);
         }
         let expected = fingerprint(&mut ferf(&["--jobs", "1"]))?;

@@ -6,10 +6,13 @@ use std::process::{Command, Output, Stdio};
 
 use crate::ferf_binary;
 use crate::recording::Recording;
-use crate::script::assert_same_script;
+use crate::script::{Excuses, assert_same_script};
 
 /// A scratch folder, which is also the home and working directory of what runs in it.
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch {
+    folder: tempfile::TempDir,
+    excuses: Excuses,
+}
 
 /// What a run left.
 pub struct Ran {
@@ -58,7 +61,12 @@ impl Default for Scratch {
 
 impl Scratch {
     pub fn new() -> Scratch {
-        Scratch(tempfile::tempdir().unwrap())
+        Scratch { folder: tempfile::tempdir().unwrap(), excuses: &[] }
+    }
+
+    /// Lets each [`Scratch::same`] pass over so many differences.
+    pub fn excusing(self, excuses: Excuses) -> Scratch {
+        Scratch { excuses, ..self }
     }
 
     /// With `recording` as its `perf.data`.
@@ -69,7 +77,7 @@ impl Scratch {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -78,7 +86,7 @@ impl Scratch {
 
     /// `line` is split at spaces.
     pub fn command(&self, program: impl AsRef<Path>, line: &str) -> Command {
-        let mut command = crate::command_at_home(program.as_ref(), self.0.path());
+        let mut command = crate::command_at_home(program.as_ref(), self.folder.path());
         command.args(line.split_whitespace()).env_remove("DEBUGINFOD_URLS");
         command
     }
@@ -123,7 +131,7 @@ impl Scratch {
         // With `dsoff`, any live recording may have a sample in the vdso.
         let expected = with_named_vdso(&mask(self.run(perf, line).ok()), "(");
         let actual = self.ferf(line).ok();
-        assert_same_script(&expected, &mask(actual.clone()), line);
+        assert_same_script(&expected, &mask(actual.clone()), self.excuses, line);
         actual
     }
 }

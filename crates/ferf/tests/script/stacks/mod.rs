@@ -5,7 +5,8 @@ mod recorded;
 mod symbols;
 mod twins;
 
-use ferf_testkit::script::{assert_same_script, mended};
+use ferf_testkit::script::Excuse::*;
+use ferf_testkit::script::{Comparison, assert_same_script};
 use recorded::{Recorded, Sample, known_path, samples};
 
 const TRUE_PATH: &str = "main outer middle* leaf";
@@ -46,12 +47,13 @@ fn compare(recorded: &Recorded, is_unwound: bool) {
         pairs.retain(|(_, ferf)| !is_unwound || !known_path(ferf).is_empty());
         // With both inlines and lines, frames such as `_start` soon make perf give up on the whole program.
         pairs.truncate(if options == WITH_LINES { 15 } else { usize::MAX });
+        let mut comparison = Comparison::excusing(&[(Stub, 5), (Boundary, 5)]);
         for (perf, ferf) in &pairs {
             // perf's unwinder stops early in an epilogue.
             let ferf_so_far = if is_unwound { &ferf[..perf.len().min(ferf.len())] } else { ferf };
             // perf has no file for a call whose callee was declared in none.
             let agree = |(perf, ferf): (&String, &String)| {
-                mended(perf, ferf) == *ferf || perf.starts_with("  ??:0") && ferf.starts_with("  ")
+                comparison.compare(perf, ferf).is_ok() || perf.starts_with("  ??:0") && ferf.starts_with("  ")
             };
             let is_same = perf.len() == ferf_so_far.len() && perf.iter().zip(ferf_so_far).all(agree);
             assert!(
@@ -143,7 +145,7 @@ fn fields_and_options() {
         let expected = String::from_utf8(recorded.by_perf(options)).unwrap();
         for jobs in [1, 3] {
             let actual = String::from_utf8(recorded.by_ferf(&format!("{options} --jobs {jobs}"))).unwrap();
-            assert_same_script(&expected, &actual, options);
+            assert_same_script(&expected, &actual, &[(Stub, 5), (Boundary, 5), (DroppedChain, 5)], options);
         }
     }
     let callers = String::from_utf8(recorded.by_ferf("-F ip,sym,srcline")).unwrap();
