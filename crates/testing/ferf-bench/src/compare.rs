@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
+use ferf_testkit::scratch::squeezed;
 use serde_json::Value;
 
 use crate::measure::{command, printed, seconds};
@@ -51,5 +52,15 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
 
 pub fn run_diff(bench: &mut Bench) -> Result<(), String> {
     let path = bench.recording("stacks");
-    bench.race("stacks: speed-up of diff", &["diff", &path, &path], Target::AtLeast(10.0))
+    let line = ["diff", &path, &path];
+    // perf names a binary's unnamed code after any one of its addresses, and leaves the order of equal shares to chance.
+    let named = |tool: &Path| -> Result<Vec<String>, String> {
+        let mut rows = squeezed(&printed(&mut command(tool, &line))?);
+        rows.retain(|row| !row.starts_with('#') && !row.contains("] 0x") && !row.contains("] [unknown]"));
+        rows.sort();
+        Ok(rows)
+    };
+    let ours = named(&bench.ferf)?;
+    bench.check("stacks: perf's named rows of diff", !ours.is_empty() && ours == named(&bench.perf)?);
+    bench.race("stacks: speed-up of diff", &line, Target::AtLeast(10.0))
 }

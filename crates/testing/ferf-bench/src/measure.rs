@@ -71,6 +71,13 @@ pub fn fingerprint(command: &mut Command) -> Result<(u64, u64), String> {
     finish(child, command).map(|()| (length, hasher.finish()))
 }
 
+/// Whether ferf prints something for a command line, and the same with 1, 2 and 7 jobs.
+pub fn is_same_for_any_jobs(ferf: &Path, line: &[&str]) -> Result<bool, String> {
+    let with_jobs = |jobs| fingerprint(command(ferf, line).args(["--jobs", jobs]));
+    let alone = with_jobs("1")?;
+    Ok(alone.0 != 0 && with_jobs("2")? == alone && with_jobs("7")? == alone)
+}
+
 /// The anonymous memory, in MB, that the text of `/proc/PID/status` shows.
 pub fn anonymous_megabytes_in(status: &str) -> Option<f64> {
     let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use ferf_testkit::pt::{Plan, Timing, libipt, run_program, without_estimates};
 
-use crate::measure::{command, fingerprint, medians, seconds};
+use crate::measure::{command, is_same_for_any_jobs, medians, seconds};
 use crate::{Bench, Target};
 
 const INSTRUCTIONS: usize = 100_000_000;
@@ -64,12 +64,7 @@ fn beside_perf(bench: &mut Bench, trace: &str, job: &str, path: &str, target: f6
     let line: Vec<&str> = job.split(' ').chain(["-i", path]).collect();
     let with = |extra: &[&str]| command(&ferf, &[&line[..], extra].concat());
 
-    let alone = fingerprint(&mut with(&["--jobs", "1"]))?;
-    let mut is_same = alone.0 != 0;
-    for jobs in ["2", "7"] {
-        is_same &= fingerprint(&mut with(&["--jobs", jobs]))? == alone;
-    }
-    bench.check(&format!("{trace}: {job}: same bytes, any jobs"), is_same);
+    bench.check(&format!("{trace}: {job}: same bytes, any jobs"), is_same_for_any_jobs(&ferf, &line)?);
     // Which instructions a report's period of time samples is an estimate.
     let is_report = job.starts_with("report");
     if !is_report {

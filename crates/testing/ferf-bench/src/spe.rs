@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ferf_testkit::spe::{Program, Workload};
 
-use crate::measure::{anonymous_megabytes, command, fingerprint, medians, seconds};
+use crate::measure::{anonymous_megabytes, command, fingerprint, is_same_for_any_jobs, medians, seconds};
 use crate::{Bench, Target};
 
 /// They come to a little over 200 MB.
@@ -43,6 +43,11 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         };
         if is_whole {
             bench.check(&format!("spe: perf's bytes from {line}"), printed(&perf)? == printed(&ferf)?);
+        } else {
+            bench.check(
+                &format!("spe: {line}: same bytes, any jobs"),
+                is_same_for_any_jobs(&ferf, &arguments)?,
+            );
         }
         let (perf, ferf) = (|| command(&perf, &arguments), || command(&ferf, &arguments));
         let [theirs] = medians(1, [&|| seconds(&mut perf())])?;

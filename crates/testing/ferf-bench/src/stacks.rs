@@ -1,9 +1,12 @@
 //! Unwinding and inlined frames, beside perf's and `samply import`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::measure::{command, fingerprint, medians, seconds};
+use crate::measure::{command, fingerprint, is_same_for_any_jobs, medians, seconds};
 use crate::{Bench, Target};
+
+/// Runs its arguments, and prints the first address of each stack. Beyond that, ferf unwinds further and names better.
+const SAMPLED: &str = r#""$0" "$@" | awk '/^\t/ && !within { print $1 } { within = /^\t/ }'"#;
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
@@ -14,12 +17,15 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         let path = bench.recording(name);
         let line = ["script", inline, "-i", &path];
         // This also brings the files into the page cache for both.
-        let with_jobs = |jobs| fingerprint(&mut command(&ferf, &[&line[..], &["--jobs", jobs]].concat()));
-        let alone = with_jobs("1")?;
         bench.check(
-            &format!("{name} {inline}: same with 1 and 7 jobs"),
-            alone.0 != 0 && alone == with_jobs("7")?,
+            &format!("{name} {inline}: same with 1, 2 and 7 jobs"),
+            is_same_for_any_jobs(&ferf, &line)?,
         );
+        let sampled = |tool: &Path| {
+            fingerprint(command(Path::new("bash"), &["-o", "pipefail", "-c", SAMPLED]).arg(tool).args(line))
+        };
+        bench
+            .check(&format!("{name} {inline}: perf's sampled addresses"), sampled(&perf)? == sampled(&ferf)?);
 
         let ours = || Ok(medians(5, [&|| seconds(&mut command(&ferf, &line))])?[0]);
         let [theirs, ours] = medians(rounds, [&|| seconds(&mut command(&perf, &line)), &ours])?;

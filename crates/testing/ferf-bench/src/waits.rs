@@ -1,6 +1,8 @@
 //! `sched` beside perf's, and what the critical path costs.
 
-use crate::measure::{command, medians, seconds};
+use ferf_testkit::scratch::squeezed;
+
+use crate::measure::{command, medians, printed, seconds};
 use crate::{Bench, Target};
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
@@ -12,11 +14,20 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     let size = std::fs::metadata(&path).map_err(|error| error.to_string())?.len();
     bench.report("MB of perf's own recording", size as f64 / 1e6, Target::AtLeast(200.0), "");
     for part in ["latency", "timehist"] {
-        bench.race(
-            &format!("speed-up of sched {part}"),
-            &["sched", "-i", &path, part],
-            Target::AtLeast(5.0),
-        )?;
+        let line = ["sched", "-i", &path, part];
+        let rows = |tool| -> Result<Vec<String>, String> {
+            let mut rows = squeezed(&printed(&mut command(tool, &line))?);
+            rows.retain(|row| row.contains("sched-pipe"));
+            Ok(rows)
+        };
+        let theirs = rows(&perf)?;
+        let ours = rows(&ferf)?;
+        // perf loses track of each of the two threads at its last switch.
+        let excused = if part == "timehist" { 2 } else { 0 };
+        let differing = theirs.iter().zip(&ours).filter(|(theirs, ours)| theirs != ours).count();
+        let is_same = !ours.is_empty() && ours.len() == theirs.len() && differing <= excused;
+        bench.check(&format!("perf's rows of sched {part}"), is_same);
+        bench.race(&format!("speed-up of sched {part}"), &line, Target::AtLeast(5.0))?;
     }
 
     let path = bench.recording("sched");

@@ -13,7 +13,8 @@ impl Entry {
     }
 }
 
-fn is_entry(line: &str) -> bool {
+/// Whether a line of a report is that of an entry, and not of a heading or a call tree.
+pub fn is_entry(line: &str) -> bool {
     let figure = line.trim_start_matches(' ');
     (1..=6).contains(&(line.len() - figure.len())) && figure.starts_with(|first: char| first.is_ascii_digit())
 }
