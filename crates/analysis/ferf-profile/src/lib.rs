@@ -34,5 +34,5 @@ pub use selection::{Detail, Selection, Slicing};
 pub use sketches_ddsketch::DDSketch as Distribution;
 pub use sums::Sums;
 pub use text::{printable, without_kernel_addresses};
-pub use threads::{Change, ChangeKind, ThreadHistory};
+pub use threads::{Change, ChangeKind, NameCache, ThreadHistory};
 pub use tree::CallTree;

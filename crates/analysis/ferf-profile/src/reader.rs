@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use ferf_data::Error;
-use ferf_session::stack::{Engine, Resolver, Tally, TextId};
+use ferf_session::stack::{Engine, Resolver, Tally};
 use ferf_session::{Folded, Item, Render, Session, Stage, Summary, Verdict};
 
 use crate::intake::Intake;
@@ -12,8 +12,8 @@ use crate::measure::is_meant;
 use crate::profile::Recorded;
 use crate::sums::Labels;
 use crate::{
-    Cost, Detail, Location, Measure, MeasureId, Note, Observation, Observer, Order, Profile, Selection, Sums,
-    Thread, ThreadHistory, printable,
+    Cost, Detail, Location, Measure, MeasureId, NameCache, Note, Observation, Observer, Order, Profile,
+    Selection, Sums, Thread, ThreadHistory, printable,
 };
 
 /// A profile, and how the reading went.
@@ -168,8 +168,7 @@ struct Samples<'a> {
     resolver: Resolver<'a>,
     /// By the event's index: whether it was chosen, once that is known.
     are_chosen: Vec<Option<bool>>,
-    /// The latest name of each of a few threads. Threads that share a slot only cost each other time.
-    names: [TextId; 64],
+    names: NameCache,
     sums: Sums,
 }
 
@@ -179,7 +178,7 @@ impl<'a> Samples<'a> {
             reader,
             resolver: reader.engine.resolver(),
             are_chosen: Vec::new(),
-            names: [TextId::default(); 64],
+            names: NameCache::default(),
             sums: reader.new_sums(reader.detail),
         }
     }
@@ -192,7 +191,9 @@ impl<'a> Samples<'a> {
         if is_filtered && !detail.keeps_filtered || !self.is_chosen(item) {
             return Ok(());
         }
-        let thread = self.thread(item);
+        let task = &item.task;
+        let name = self.names.intern(self.resolver.tables(), task.tid, task.comm);
+        let thread = Thread { pid: task.pid, tid: task.tid, name };
         item.with_sample(|sample| {
             self.sums.observe(&Observation {
                 measure: MeasureId(event as u16),
@@ -217,17 +218,6 @@ impl<'a> Samples<'a> {
             self.are_chosen.resize(event + 1, None);
         }
         *self.are_chosen[event].get_or_insert_with(|| is_meant(word, &printable(&item.event_name(event))))
-    }
-
-    #[inline]
-    fn thread(&mut self, item: &Item) -> Thread {
-        let task = &item.task;
-        let tables = self.resolver.tables();
-        let name = &mut self.names[task.tid as usize % 64];
-        if tables.text(*name) != task.comm {
-            *name = tables.intern_text(task.comm);
-        }
-        Thread { pid: task.pid, tid: task.tid, name: *name }
     }
 }
 

@@ -108,3 +108,24 @@ impl ThreadHistory {
         (time <= naming.time || time == u64::MAX).then_some(naming.name)
     }
 }
+
+/// One reader's memory of the latest name of each of a few threads, which spares it the lock of the tables. Threads
+/// that share a slot only cost each other time.
+pub struct NameCache([TextId; 64]);
+
+impl Default for NameCache {
+    fn default() -> NameCache {
+        NameCache([TextId::default(); 64])
+    }
+}
+
+impl NameCache {
+    #[inline]
+    pub fn intern(&mut self, tables: &Tables, tid: i32, name: &[u8]) -> TextId {
+        let known = &mut self.0[tid as usize % 64];
+        if tables.text(*known) != name {
+            *known = tables.intern_text(name);
+        }
+        *known
+    }
+}

@@ -69,32 +69,15 @@ impl Names {
 pub(crate) struct KnownTexts {
     texts: Slices<u8>,
     numbers: Vec<u32>,
-    /// Indexes `texts`: the last that was asked for with each hint.
-    latest: [u32; 32],
 }
 
 impl KnownTexts {
     #[inline]
     pub fn number(&mut self, text: &[u8], names: &Names) -> u32 {
-        self.number_with_hint(text, 0, names)
-    }
-
-    /// It is quickest where one `hint`, such as a thread's id, mostly comes with one text.
-    #[inline(always)]
-    pub fn number_with_hint(&mut self, text: &[u8], hint: usize, names: &Names) -> u32 {
-        let slot = hint % self.latest.len();
-        if self.numbers.is_empty() || self.texts.get(self.latest[slot]) != text {
-            self.latest[slot] = self.find(text, names);
-        }
-        self.numbers[self.latest[slot] as usize]
-    }
-
-    #[inline(never)]
-    fn find(&mut self, text: &[u8], names: &Names) -> u32 {
         let (own, is_new) = self.texts.insert(text);
         if is_new {
             self.numbers.push(names.number_text(text));
         }
-        own
+        self.numbers[own as usize]
     }
 }

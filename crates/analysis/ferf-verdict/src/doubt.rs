@@ -101,10 +101,12 @@ impl Doubt {
 
     /// What keeps threads' states from being known.
     pub fn of_states(contents: &Contents) -> Option<Doubt> {
+        if contents.has_states { Doubt::of_estimates(contents) } else { Some(Doubt::NoSwitches) }
+    }
+
+    /// Whether the ends of many waits were not recorded.
+    pub fn of_estimates(contents: &Contents) -> Option<Doubt> {
         let Contents { estimated_waits: estimated, waits, .. } = *contents;
-        if !contents.has_states {
-            return Some(Doubt::NoSwitches);
-        }
         (estimated > contents.switches / 10)
             .then(|| Doubt::EstimatedWaits { estimated, waits: waits.max(estimated) })
     }

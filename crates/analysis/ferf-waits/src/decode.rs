@@ -3,12 +3,13 @@
 use ferf_data::attr::{event_type, flag};
 use ferf_data::sideband::Body;
 use ferf_data::{Attr, CpuMode, Error, Sample, kind, misc, snapshot};
-use ferf_profile::{Detail, Location, is_meant, printable};
+use ferf_profile::{Detail, Location, NameCache, is_meant, printable};
 use ferf_session::stack::{Resolver, Stack};
 use ferf_session::tracepoint::{Field, Tracepoint};
 use ferf_session::{Filter, Item};
 use foldhash::HashMap;
 
+use crate::event::{Event, Kind, SwitchOut};
 use crate::model::ClockSample;
 use crate::unseen::Awaited;
 use crate::{Marker, State};
@@ -18,75 +19,56 @@ const CONTEXT_SWITCHES: u64 = 3;
 const IN_HARD_INTERRUPT: u64 = 0x08 | 0x40;
 const IN_SOFT_INTERRUPT: u64 = 0x10;
 
-/// Something that the scheduler did, or that shows what a thread was doing.
-#[derive(Clone, Copy)]
-pub struct Event {
-    pub time: u64,
-    pub pid: i32,
-    pub tid: i32,
-    pub cpu: u32,
-    /// The thread's id as tracepoints have it, which differs from `tid` in a container.
-    pub global_tid: Option<i32>,
-    pub kind: Kind,
-}
-
-#[derive(Clone, Copy)]
-pub enum Kind {
-    /// A sample of the clock. It is there only if elapsed time is shown.
-    Sampled(Option<ClockSample>),
-    SwitchOut(SwitchOut),
-    SwitchIn,
-    /// The thread, or a `source` that interrupted it, wakes the thread with this global id.
-    Wake {
-        target: i32,
-        source: Option<Marker>,
-        stack: Option<Stack>,
-    },
-    /// The stack of a blocked thread.
-    Snapshot {
-        stack: Option<Stack>,
-    },
-    Fork {
-        parent: i32,
-    },
-    Rename {
-        is_exec: bool,
-        is_launcher: bool,
-    },
-    Exit,
-    Lost,
-    /// A record that tells nothing but that the recording goes on.
-    Other,
-}
-
-/// A thread leaves the CPU. A sample says where; the switch record that follows it does not.
-#[derive(Clone, Copy)]
-pub struct SwitchOut {
-    pub is_sample: bool,
-    pub state: Option<State>,
-    pub stack: Option<Stack>,
-    pub awaited: Awaited,
-    /// The global id of the thread that comes next, unless a switch record will tell of it.
-    pub next: Option<i32>,
-}
-
 /// What the samples of an event tell.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 enum Role {
     Ignored,
     /// Each sample stands for these nanoseconds, or else for its period.
     Clock(Option<u64>),
     Switch {
-        own: Option<Field>,
-        state: Option<Field>,
-        next: Option<Field>,
+        has_records: bool,
     },
-    Wake {
-        own: Option<Field>,
-        flags: Option<Field>,
-        target: Field,
-    },
+    Wake,
+    WakeNew,
+    Migrate,
+    Account,
     Snapshot,
+}
+
+/// An event's role, and those of its fields that are read.
+#[derive(Clone)]
+struct Format {
+    role: Role,
+    own: Option<Field>,
+    own_name: Option<Field>,
+    /// The thread that is woken, moved or accounted for, or that comes next.
+    other: Option<Field>,
+    other_name: Option<Field>,
+    /// A switch's state, a wake-up's flags, a migration's two CPUs, or the time that is accounted for.
+    values: [Option<Field>; 2],
+}
+
+impl Format {
+    fn of(item: &Item, index: usize, clock: Option<&str>) -> Format {
+        let role = role(item, index, clock);
+        let fields = item.tracepoint(index).map_or(&[][..], |format| format.all_fields());
+        let field = |name| fields.iter().find(|field| field.name() == name).cloned();
+        let [other, other_name, first, second] = match role {
+            Role::Switch { .. } => ["next_pid", "next_comm", "prev_state", ""],
+            Role::Migrate => ["pid", "comm", "orig_cpu", "dest_cpu"],
+            Role::Account => ["pid", "comm", "runtime", ""],
+            _ => ["pid", "comm", "common_flags", ""],
+        }
+        .map(field);
+        Format {
+            role,
+            own: field("common_pid"),
+            own_name: field("prev_comm"),
+            other,
+            other_name,
+            values: [first, second],
+        }
+    }
 }
 
 /// Whether the samples of an event tell of threads' states. `tracepoint` is its format.
@@ -101,20 +83,16 @@ fn role(item: &Item, index: usize, clock: Option<&str>) -> Role {
     let attr = &events[index].attr;
     let has =
         |name| (0..events.len()).any(|index| item.tracepoint(index).is_some_and(|it| it.name() == name));
+    let has_records = events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
     if let Some(format) = item.tracepoint(index) {
-        let field = |name| format.all_fields().iter().find(|field| field.name() == name).cloned();
-        let own = field("common_pid");
-        return match (format.name(), field("pid")) {
-            ("sched_switch", _) => {
-                let has_records = events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
-                let next = if has_records { None } else { field("next_pid") };
-                Role::Switch { own, state: field("prev_state"), next }
-            }
+        return match format.name() {
+            "sched_switch" => Role::Switch { has_records },
             // `sched_wakeup` can fire on the woken thread's CPU, where it says nothing of the waker.
-            ("sched_wakeup", _) if has("sched_waking") => Role::Ignored,
-            ("sched_waking" | "sched_wakeup", Some(target)) => {
-                Role::Wake { own, flags: field("common_flags"), target }
-            }
+            "sched_wakeup" if has("sched_waking") => Role::Ignored,
+            "sched_waking" | "sched_wakeup" => Role::Wake,
+            "sched_wakeup_new" => Role::WakeNew,
+            "sched_migrate_task" => Role::Migrate,
+            "sched_stat_runtime" => Role::Account,
             _ => Role::Ignored,
         };
     }
@@ -129,9 +107,7 @@ fn role(item: &Item, index: usize, clock: Option<&str>) -> Role {
         timer.is_some_and(|timer| (timer.kind, timer.config as u32) == (attr.kind, attr.config as u32));
     match attr.interval() {
         _ if snapshot::is_its_event(attr) => Role::Snapshot,
-        _ if attr.is_software(CONTEXT_SWITCHES) && !has("sched_switch") => {
-            Role::Switch { own: None, state: None, next: None }
-        }
+        _ if attr.is_software(CONTEXT_SWITCHES) && !has("sched_switch") => Role::Switch { has_records },
         Some(interval) if is_timer => Role::Clock((!attr.is_clock()).then_some(interval)),
         _ => Role::Ignored,
     }
@@ -180,26 +156,35 @@ impl StackHints {
     }
 }
 
-/// What is needed to keep the samples of the clock.
+/// What the events are for, which decides what they have.
 #[derive(Clone, Copy)]
-pub struct Keeping<'a> {
-    pub detail: Detail,
-    pub filter: &'a Filter,
+pub enum Purpose<'a> {
+    /// Threads' states and waits.
+    States,
+    /// As that, with each sample of the clock. `clock` names its event, if that is not the first that can be one.
+    ElapsedTime { detail: Detail, filter: &'a Filter, clock: Option<&'a str> },
+    /// A list of switches, with threads' names, and with the stacks at which they leave if those are shown.
+    Switches { has_stacks: bool },
 }
 
 pub struct Decoder<'a> {
     resolver: Resolver<'a>,
-    /// The name of the event that tells the running time, if not the first that can.
-    clock: Option<&'a str>,
-    keeping: Option<Keeping<'a>>,
+    purpose: Purpose<'a>,
     /// By the event's index.
-    roles: Vec<Option<Role>>,
+    formats: Vec<Option<Format>>,
     hints: HashMap<Option<Stack>, StackHints>,
+    names: NameCache,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(resolver: Resolver<'a>, clock: Option<&'a str>, keeping: Option<Keeping<'a>>) -> Decoder<'a> {
-        Decoder { resolver, clock, keeping, roles: Vec::new(), hints: HashMap::default() }
+    pub fn new(resolver: Resolver<'a>, purpose: Purpose<'a>) -> Decoder<'a> {
+        Decoder {
+            resolver,
+            purpose,
+            formats: Vec::new(),
+            hints: HashMap::default(),
+            names: NameCache::default(),
+        }
     }
 
     /// A tracepoint's own address is in the scheduler, and says nothing of where the thread is.
@@ -221,7 +206,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn clock_sample(&mut self, item: &Item, sample: &Sample, weight: u64) -> Option<ClockSample> {
-        let Keeping { detail, filter } = self.keeping.as_ref()?;
+        let Purpose::ElapsedTime { detail, filter, .. } = &self.purpose else { return None };
         let location = Location::of_sample(&mut self.resolver, item, sample, &[], detail);
         Some(ClockSample {
             time: sample.stamp.time,
@@ -233,69 +218,110 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    fn of_sample(&mut self, item: &Item, sample: &Sample, role: &Role) -> Option<Event> {
+    fn switch_out(&mut self, item: &Item, sample: &Sample, state: Option<u64>) -> SwitchOut {
+        let has_stack = !matches!(self.purpose, Purpose::Switches { has_stacks: false });
+        let stack = if has_stack { self.stack(item, sample) } else { None };
+        let hints = self.hints(stack);
+        // A bit above those of the real states also says that the thread could have run on.
+        let state_bits = state.map_or(1, |state| state as u8);
+        let state = match state_bits {
+            0 => State::Runnable,
+            0x02 if hints.waits_for_io => State::InIo,
+            0x10 | 0x20 => State::Gone,
+            _ => State::Asleep,
+        };
+        SwitchOut {
+            is_sample: true,
+            state,
+            state_bits,
+            stack,
+            awaited: hints.awaited,
+            next: None,
+            has_records: false,
+        }
+    }
+
+    /// `is_idle` says whether the CPU had nothing to run, so that no thread can be the waker.
+    fn wake(&mut self, item: &Item, sample: &Sample, target: i32, flags: u64, is_idle: bool) -> Kind {
+        if let Purpose::Switches { .. } = self.purpose {
+            return Kind::Wake { target, source: None, stack: None };
+        }
+        let stack = self.stack(item, sample);
+        let mut source = None;
+        if flags & (IN_HARD_INTERRUPT | IN_SOFT_INTERRUPT) != 0 || is_idle {
+            let hints = self.hints(stack);
+            if flags & IN_HARD_INTERRUPT != 0 || !hints.is_own_packet {
+                source = Some(hints.source.unwrap_or(Marker::Interrupt));
+            }
+        }
+        Kind::Wake { target, source, stack }
+    }
+
+    #[inline]
+    fn of_sample(&mut self, item: &Item, sample: &Sample, format: &Format) -> Option<Event> {
         let raw = sample.raw.unwrap_or_default();
         let read = |field: &Option<Field>| field.as_ref()?.integer(raw);
-        let mut global_tid = None;
-        let kind = match role {
+        let global_tid = read(&format.own).map(|tid| tid as i32);
+        let other = read(&format.other).map(|tid| tid as i32);
+        let value = read(&format.values[0]);
+        let kind = match format.role {
             Role::Ignored => return None,
             Role::Clock(weight) => {
                 Kind::Sampled(self.clock_sample(item, sample, weight.unwrap_or(sample.period)))
             }
             Role::Snapshot => Kind::Snapshot { stack: self.stack(item, sample) },
-            Role::Switch { own, state, next } => {
-                global_tid = read(own).map(|tid| tid as i32);
-                let stack = self.stack(item, sample);
-                let hints = self.hints(stack);
-                // The state is 0, or a bit above those of the real states, if the thread could have run on.
-                let state = read(state).map(|state| match state & 0xff {
-                    0 => State::Runnable,
-                    0x02 if hints.waits_for_io => State::InIo,
-                    0x10 | 0x20 => State::Gone,
-                    _ => State::Asleep,
-                });
-                let next = read(next).map(|tid| tid as i32);
-                Kind::SwitchOut(SwitchOut { is_sample: true, state, stack, awaited: hints.awaited, next })
-            }
-            Role::Wake { own, flags, target } => {
-                global_tid = read(own).map(|tid| tid as i32);
-                let stack = self.stack(item, sample);
-                let flags = read(flags).unwrap_or(0);
-                let mut source = None;
-                if flags & (IN_HARD_INTERRUPT | IN_SOFT_INTERRUPT) != 0 || global_tid == Some(0) {
-                    let hints = self.hints(stack);
-                    if flags & IN_HARD_INTERRUPT != 0 || !hints.is_own_packet {
-                        source = Some(hints.source.unwrap_or(Marker::Interrupt));
-                    }
-                }
-                Kind::Wake { target: target.integer(raw)? as i32, source, stack }
-            }
+            Role::Switch { has_records } => Kind::SwitchOut(SwitchOut {
+                next: other,
+                has_records,
+                ..self.switch_out(item, sample, value)
+            }),
+            Role::Wake => self.wake(item, sample, other?, value.unwrap_or(0), global_tid == Some(0)),
+            Role::WakeNew => Kind::WakeNew { target: other? },
+            Role::Migrate => Kind::Migrate { target: other?, from: value?, to: read(&format.values[1])? },
+            Role::Account => Kind::Account { target: other?, nanoseconds: value? },
         };
-        let stamp = &sample.stamp;
-        Some(Event { time: stamp.time, pid: stamp.pid, tid: stamp.tid, cpu: stamp.cpu, global_tid, kind })
+        let mut event = Event { global_tid, ..Event::new(&sample.stamp, kind) };
+        if let Purpose::Switches { .. } = self.purpose {
+            let text = |field: &Option<Field>| field.as_ref()?.bytes(raw)?.split(|&byte| byte == 0).next();
+            // An exiting thread, and one outside the recorder's container, is named only by the tracepoint.
+            let is_named = event.tid > 0 && !item.task.comm.starts_with(b":");
+            let name =
+                if is_named { item.task.comm } else { text(&format.own_name).unwrap_or(item.task.comm) };
+            let tables = self.resolver.tables();
+            event.name = self.names.intern(tables, global_tid.unwrap_or(event.tid), name);
+            event.other_name =
+                self.names.intern(tables, other.unwrap_or(0), text(&format.other_name).unwrap_or_default());
+        }
+        Some(event)
     }
-}
 
-fn of_side_band(item: &Item) -> Result<Event, Error> {
-    let stamp = item.stamp()?;
-    let has = |bit: u16| item.record.misc & bit != 0;
-    let (pid, tid, kind) = match item.sideband()? {
-        Body::Switch { .. } if !has(misc::SWITCH_OUT) => (stamp.pid, stamp.tid, Kind::SwitchIn),
-        Body::Switch { .. } => {
-            let state = Some(if has(misc::SWITCH_OUT_PREEMPT) { State::Runnable } else { State::Asleep });
-            let out =
-                SwitchOut { is_sample: false, state, stack: None, awaited: Awaited::Anything, next: None };
-            (stamp.pid, stamp.tid, Kind::SwitchOut(out))
+    fn of_side_band(&mut self, item: &Item) -> Result<Event, Error> {
+        let mut stamp = item.stamp()?;
+        let has = |bit: u16| item.record.misc & bit != 0;
+        let kind = match item.sideband()? {
+            Body::Switch { .. } if !has(misc::SWITCH_OUT) => Kind::SwitchIn,
+            Body::Switch { .. } => Kind::SwitchOut(SwitchOut::of_record(has(misc::SWITCH_OUT_PREEMPT))),
+            Body::Comm { pid, tid, name } => {
+                (stamp.pid, stamp.tid) = (pid, tid);
+                Kind::Rename { is_exec: has(misc::COMM_EXEC), is_launcher: name == b"perf-exec" }
+            }
+            Body::Fork(task) => {
+                (stamp.pid, stamp.tid) = (task.pid, task.tid);
+                Kind::Fork { parent_pid: task.parent_pid, parent_tid: task.parent_tid }
+            }
+            Body::Exit(task) => {
+                (stamp.pid, stamp.tid) = (task.pid, task.tid);
+                Kind::Exit
+            }
+            Body::Lost { .. } => Kind::Lost,
+            _ => Kind::Other,
+        };
+        let mut event = Event::new(&stamp, kind);
+        if let Purpose::Switches { .. } = self.purpose {
+            event.name = self.names.intern(self.resolver.tables(), stamp.tid, item.task.comm);
         }
-        Body::Comm { pid, tid, name } => {
-            (pid, tid, Kind::Rename { is_exec: has(misc::COMM_EXEC), is_launcher: name == b"perf-exec" })
-        }
-        Body::Fork(task) => (task.pid, task.tid, Kind::Fork { parent: task.parent_tid }),
-        Body::Exit(task) => (task.pid, task.tid, Kind::Exit),
-        Body::Lost { .. } => (stamp.pid, stamp.tid, Kind::Lost),
-        _ => (stamp.pid, stamp.tid, Kind::Other),
-    };
-    Ok(Event { time: stamp.time, pid, tid, cpu: stamp.cpu, global_tid: None, kind })
+        Ok(event)
+    }
 }
 
 impl ferf_profile::Decoder for Decoder<'_> {
@@ -314,17 +340,18 @@ impl ferf_profile::Decoder for Decoder<'_> {
     #[inline]
     fn decode(&mut self, item: &Item, events: &mut Vec<Event>) -> Result<(), Error> {
         if !item.is_sample() {
-            events.push(of_side_band(item)?);
+            events.push(self.of_side_band(item)?);
             return Ok(());
         }
         let index = item.event_index().unwrap_or_default();
-        let mut roles = std::mem::take(&mut self.roles);
-        if roles.len() <= index {
-            roles.resize(index + 1, None);
+        let mut formats = std::mem::take(&mut self.formats);
+        if formats.len() <= index {
+            formats.resize(index + 1, None);
         }
-        let role = roles[index].get_or_insert_with(|| role(item, index, self.clock));
-        let event = item.with_sample(|sample| self.of_sample(item, sample, role));
-        self.roles = roles;
+        let clock = if let Purpose::ElapsedTime { clock, .. } = self.purpose { clock } else { None };
+        let format = formats[index].get_or_insert_with(|| Format::of(item, index, clock));
+        let event = item.with_sample(|sample| self.of_sample(item, sample, format));
+        self.formats = formats;
         events.extend(event?);
         Ok(())
     }

@@ -10,12 +10,14 @@
 //! up and forgotten as it goes.
 
 mod decode;
+mod event;
 mod marker;
 mod model;
 mod observe;
 mod path;
 mod read;
 mod split;
+pub mod switches;
 mod tracker;
 mod tracks;
 mod unseen;

@@ -8,7 +8,7 @@ use ferf_profile::{
 use ferf_session::Session;
 use ferf_session::stack::Policy;
 
-use crate::decode::{Decoder, Keeping};
+use crate::decode::{Decoder, Purpose};
 use crate::observe::{Context, Observing, Selected};
 use crate::tracker::{Settled, Tracker};
 use crate::{End, Model, PathError, Piece, Span, Split, Tracks};
@@ -110,8 +110,10 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
     let engine =
         reader.engine().with_policy(Policy { max_frames: usize::MAX, ..selection.policy(&stack_detail) });
     let tables = &**engine.tables();
-    let keeping = is_elapsed.then_some(Keeping { detail: options.detail, filter });
-    let clock = if is_elapsed { selection.event.as_deref() } else { None };
+    let purpose = match is_elapsed {
+        true => Purpose::ElapsedTime { detail: options.detail, filter, clock: selection.event.as_deref() },
+        false => Purpose::States,
+    };
 
     let mut tracker = Tracker::default();
     let mut totals = Totals {
@@ -136,7 +138,7 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
             }
         }
     };
-    let mut reading = reader.read_with(session, || Decoder::new(engine.resolver(), clock, keeping), follow);
+    let mut reading = reader.read_with(session, || Decoder::new(engine.resolver(), purpose), follow);
     std::mem::replace(&mut reading.result, Ok(()))?;
 
     let events = &reading.summary.header.events;

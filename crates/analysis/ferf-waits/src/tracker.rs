@@ -6,7 +6,7 @@ use ferf_data::snapshot;
 use ferf_session::stack::Stack;
 use foldhash::HashMap;
 
-use crate::decode::{Event, Kind, SwitchOut};
+use crate::event::{Event, Kind, SwitchOut};
 use crate::{Marker, Model, Piece, Span, State, Thread, Waker, unseen};
 
 /// A wake-up can come just before the switch that it undoes. One that is older than this came for nothing.
@@ -41,6 +41,14 @@ pub struct Settled {
     pub ongoing: Vec<Piece>,
 }
 
+/// A thread changes its state.
+pub struct Transition {
+    pub thread: u32,
+    /// `None` if nothing was known of the thread.
+    pub ended: Option<Span>,
+    pub state: State,
+}
+
 #[derive(Default)]
 pub struct Tracker {
     pub model: Model,
@@ -57,6 +65,8 @@ pub struct Tracker {
     gaps: Vec<Range<u64>>,
     /// How many spans have ended so far.
     pub span_count: u64,
+    /// If there is this list, each change of state goes here, and the model keeps no span.
+    pub transitions: Option<Vec<Transition>>,
 }
 
 impl Tracker {
@@ -72,6 +82,11 @@ impl Tracker {
         index
     }
 
+    /// The thread that tracepoints know by this id, if any event has been about it.
+    pub fn find(&self, global_tid: i32) -> Option<&Thread> {
+        self.by_tid.get(&self.local(global_tid)).map(|&index| &self.model.threads[index as usize])
+    }
+
     fn local(&self, global_tid: i32) -> i32 {
         self.local_tids.get(&global_tid).copied().unwrap_or(global_tid)
     }
@@ -79,9 +94,12 @@ impl Tracker {
     /// Ends a thread's open span, and begins another.
     fn change(&mut self, index: usize, time: u64, cpu: u32, state: State, stack: Option<Stack>) {
         let next = (state != State::Gone).then_some(Span::starting(time, cpu, state, stack));
-        if let Some(span) = std::mem::replace(&mut self.currents[index].open, next) {
-            self.model.threads[index].spans.push(Span { end: time, ..span });
-            self.span_count += 1;
+        let ended =
+            std::mem::replace(&mut self.currents[index].open, next).map(|span| Span { end: time, ..span });
+        self.span_count += u64::from(ended.is_some());
+        match &mut self.transitions {
+            Some(transitions) => transitions.push(Transition { thread: index as u32, ended, state }),
+            None => self.model.threads[index].spans.extend(ended),
         }
     }
 
@@ -92,7 +110,7 @@ impl Tracker {
         match current.open {
             Some(Span { state: State::Running, .. }) => {}
             None if current.has_exited => {}
-            None => self.change(index, self.model.start, cpu, State::Running, None),
+            None => current.open = Some(Span::starting(self.model.start, cpu, State::Running, None)),
             Some(_) => {
                 self.model.contents.estimated_waits += u64::from(has_acted);
                 self.switch_in(index, time, cpu);
@@ -102,7 +120,6 @@ impl Tracker {
 
     fn switch_in(&mut self, index: usize, time: u64, cpu: u32) {
         let current = &mut self.currents[index];
-        current.has_acted = true;
         current.expects_record = false;
         let early_wake = current.early_wake.take();
         match current.open {
@@ -128,7 +145,7 @@ impl Tracker {
             && !out.is_sample
         {
             current.expects_record = false;
-            if out.state == Some(State::Runnable) {
+            if out.state == State::Runnable {
                 span.state = State::Runnable;
             }
             return;
@@ -137,7 +154,7 @@ impl Tracker {
         if self.currents[index].open.is_none() {
             return;
         }
-        self.change(index, time, cpu, out.state.unwrap_or(State::Asleep), out.stack);
+        self.change(index, time, cpu, out.state, out.stack);
         let current = &mut self.currents[index];
         current.expects_record = out.is_sample;
         match &mut current.open {
@@ -216,7 +233,7 @@ impl Tracker {
         let own = is_of_thread.then(|| self.thread(pid, tid));
         match (kind, own) {
             (Kind::Lost, _) => self.add_gap(previous.unwrap_or(self.model.start)..time),
-            (&Kind::Fork { parent }, _) => self.fork(event, parent, is_timed.then_some(time)),
+            (&Kind::Fork { parent_tid, .. }, _) => self.fork(event, parent_tid, is_timed.then_some(time)),
             (&Kind::Wake { target, source, stack }, _) => {
                 self.model.contents.knows_wakes = true;
                 let waker = match (source, own) {
@@ -230,13 +247,26 @@ impl Tracker {
                 if let Some(index) = own {
                     self.switch_out(index, time, cpu, out);
                 }
-                // Of a thread that is not recorded, only its entries would show.
-                if let Some(&next) = out.next.and_then(|next| self.by_tid.get(&self.local(next))) {
-                    self.switch_in(next as usize, time, cpu);
+                // That thread may be another program's, so this does not make it a recorded one.
+                if let Some(next) = out.next.filter(|&next| next > 0 && !out.has_records) {
+                    let next = self.thread(-1, self.local(next));
+                    self.switch_in(next, time, cpu);
                 }
             }
-            (_, None) | (Kind::Other, _) => {}
-            (Kind::SwitchIn, Some(index)) => self.switch_in(index, time, cpu),
+            (&Kind::WakeNew { target }, _) => {
+                let index = self.thread(-1, self.local(target));
+                let is_new =
+                    self.model.threads[index].spans.is_empty() && !self.currents[index].is_recorded();
+                match &mut self.currents[index].open {
+                    Some(span) if is_new && span.state == State::Runnable => span.start = time,
+                    _ => self.wake(index, time, Waker::Source(Marker::Unrecorded)),
+                }
+            }
+            (_, None) | (Kind::Other | Kind::Migrate { .. } | Kind::Account { .. }, _) => {}
+            (Kind::SwitchIn, Some(index)) => {
+                self.currents[index].has_acted = true;
+                self.switch_in(index, time, cpu);
+            }
             (Kind::Sampled(sample), Some(index)) => {
                 self.model.contents.clock_samples += 1;
                 self.see_running(index, time, cpu);
@@ -363,26 +393,18 @@ mod tests {
 
     use super::*;
     use crate::End;
-    use crate::unseen::Awaited;
 
     fn kind(number: u8, other: i32) -> Kind {
-        let out = |state| {
-            let is_sample = other % 2 == 0;
-            Kind::SwitchOut(SwitchOut {
-                is_sample,
-                state: Some(state),
-                stack: None,
-                next: None,
-                awaited: Awaited::Anything,
-            })
+        let out = |is_preempted| {
+            Kind::SwitchOut(SwitchOut { is_sample: other % 2 == 0, ..SwitchOut::of_record(is_preempted) })
         };
         match number {
             0..3 => Kind::SwitchIn,
-            3..5 => out(State::Asleep),
-            5 => out(State::Runnable),
+            3..5 => out(false),
+            5 => out(true),
             6..9 => Kind::Wake { target: other, source: None, stack: None },
             9 => Kind::Sampled(None),
-            10 => Kind::Fork { parent: other },
+            10 => Kind::Fork { parent_pid: 1, parent_tid: other },
             11 => Kind::Exit,
             12 => Kind::Snapshot { stack: None },
             _ => Kind::Lost,
@@ -393,7 +415,10 @@ mod tests {
         let mut time = 1;
         let event = |(delay, tid, number, other)| {
             time += delay;
-            Event { time, pid: 1, tid, cpu: 0, global_tid: None, kind: kind(number, other) }
+            Event::new(
+                &ferf_data::Stamp { time, pid: 1, tid, cpu: 0, ..Default::default() },
+                kind(number, other),
+            )
         };
         steps.into_iter().map(event).collect()
     }

@@ -14,6 +14,7 @@ mod hierarchy;
 mod keys;
 mod layout;
 pub mod memory;
+pub mod sched;
 mod settings;
 mod sheet;
 pub mod stats;

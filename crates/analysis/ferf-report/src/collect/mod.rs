@@ -3,14 +3,14 @@
 mod values;
 
 use ferf_data::{Branch, CpuMode, Error, Sample};
-use ferf_profile::{Detail, Location, Note};
+use ferf_profile::{Detail, Location, NameCache, Note};
 use ferf_session::{Item, Verdict};
 use ferf_stacks::{Frame, Resolver, SiteId, Stack};
 use foldhash::HashMap;
 
 use crate::callers::{self, PathSums, Paths};
 use crate::entries::{Entries, FILTERED, Origin};
-use crate::names::{KnownTexts, NONE, Names};
+use crate::names::{NONE, Names};
 use crate::sites::{Sites, level_of};
 use crate::slices::same_words;
 use crate::{Counts, Mode, Part, Plan, Sum};
@@ -73,7 +73,7 @@ pub(crate) struct Collector<'a> {
     resolver: Resolver<'a>,
     sites: Sites<'a>,
     valuer: Valuer<'a>,
-    comms: KnownTexts,
+    comms: NameCache,
     entries: Entries,
     /// By the sample's own entry, and its stack.
     paths: HashMap<(u32, Stack), PathSums>,
@@ -96,7 +96,7 @@ impl<'a> Collector<'a> {
             resolver,
             sites: Sites::new(plan, names),
             valuer: Valuer::new(plan, names),
-            comms: KnownTexts::default(),
+            comms: NameCache::default(),
             entries: Entries::new(sums.len()),
             paths: HashMap::default(),
             detail: Detail { instructions: false, ..plan.detail() },
@@ -134,7 +134,7 @@ impl<'a> Collector<'a> {
             item,
             sample,
             note,
-            comm: self.comms.number_with_hint(item.task.comm, item.task.tid as usize, self.names),
+            comm: self.comms.intern(&self.names.tables, item.task.tid, item.task.comm).0,
             sites: [owner.site; 3],
             parent: owner.parent,
             branch: None,

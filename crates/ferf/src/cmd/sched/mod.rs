@@ -1,9 +1,6 @@
 //! `ferf sched`: how long threads waited for a CPU.
 
-mod events;
-mod latency;
-mod name;
-mod timehist;
+mod reading;
 
 use std::ffi::OsString;
 
@@ -12,8 +9,7 @@ use ferf_record::EventList;
 use crate::Failure;
 use crate::args::{Command, Opt};
 use crate::recording;
-pub use latency::COMMAND as LATENCY;
-pub use timehist::COMMAND as TIMEHIST;
+pub use reading::{LATENCY, TIMEHIST};
 
 /// The options that may come before the subcommand, spelt as it takes them.
 type Leading = Vec<OsString>;
@@ -57,8 +53,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     leading.extend_from_slice(rest);
     match name.to_str() {
         _ if is("record") => start_recording(rest),
-        _ if is("latency") => latency::run(&leading),
-        Some("timehist") => timehist::run(&leading),
+        _ if is("latency") => reading::latency(&leading),
+        Some("timehist") => reading::timehist(&leading),
         Some("script") => crate::listing::run(&leading),
         _ => Err(Failure::lacking(format_args!(
             "`sched {}` is not supported; there are record, latency, timehist and script",

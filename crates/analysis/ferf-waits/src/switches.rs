@@ -1,0 +1,210 @@
+//! The view of the scheduler switch by switch, for `ferf sched`.
+
+use ferf_data::attr::flag;
+use ferf_data::kind;
+use ferf_profile::{Decoder as _, Thread};
+use ferf_session::stack::{Engine, Stack, TextId};
+use ferf_session::{Item, Render, Select, Session, Summary};
+use foldhash::HashMap;
+
+use crate::decode::{Decoder, Purpose};
+use crate::event::{Event, Kind};
+use crate::tracker::{Tracker, Transition};
+use crate::{Contents, State};
+
+/// One thing that the scheduler did.
+pub struct Step {
+    pub time: u64,
+    pub cpu: u32,
+    /// The thread that was on the CPU. Its tid is 0 if that was idle.
+    pub current: Thread,
+    pub kind: StepKind,
+}
+
+pub enum StepKind {
+    /// The current thread leaves the CPU.
+    Left(Run),
+    /// A thread gets the CPU, after `delay` nanoseconds in which it could have run. If it slept and its wake-up was not
+    /// recorded, that is unknown, and is not zero.
+    Entered {
+        tid: i32,
+        delay: Option<u64>,
+    },
+    Woke(Thread),
+    Migrated {
+        thread: Thread,
+        from: u64,
+        to: u64,
+    },
+    /// The kernel's own account of how long a thread has run since the last.
+    Accounted {
+        thread: Thread,
+        nanoseconds: u64,
+    },
+    /// The current thread is new.
+    Forked {
+        parent_pid: i32,
+    },
+}
+
+/// A stay on a CPU. Its times are nanoseconds, and 0 where they began before the recording.
+#[derive(Clone, Copy, Default)]
+pub struct Run {
+    /// From the end of the thread's run before to the start of this one.
+    pub waited: u64,
+    /// The part of that in which it could have run.
+    pub delayed: u64,
+    pub ran: u64,
+    /// 0 if the thread could have run on, or else a bit for the state in which it left.
+    pub state_bits: u8,
+    pub next: Option<Thread>,
+    pub stack: Option<Stack>,
+}
+
+/// What is known of a thread's runs. Each CPU's idle thread has one too.
+#[derive(Clone, Copy, Default)]
+struct Runs {
+    entered: Option<u64>,
+    left: Option<u64>,
+    delayed: u64,
+}
+
+impl Runs {
+    fn leave(&mut self, time: u64) -> Run {
+        let entered = self.entered.take();
+        let waited =
+            entered.zip(self.left.replace(time)).map_or(0, |(entered, left)| entered.saturating_sub(left));
+        let ran = entered.map_or(0, |entered| time.saturating_sub(entered));
+        Run { waited, delayed: std::mem::take(&mut self.delayed), ran, ..Run::default() }
+    }
+}
+
+/// Makes steps of the tracker's transitions.
+struct Stepper {
+    tracker: Tracker,
+    /// Whether switch records tell of threads' entries. They also end with a thread's exit, before its last switch.
+    has_records: bool,
+    /// By the index among the model's threads.
+    runs: Vec<Runs>,
+    /// By CPU.
+    idle: HashMap<u32, Runs>,
+}
+
+impl Stepper {
+    fn thread(&self, global_tid: i32, name: TextId) -> Thread {
+        let (pid, tid) =
+            self.tracker.find(global_tid).map_or((-1, global_tid), |thread| (thread.pid, thread.tid));
+        Thread { pid, tid, name }
+    }
+
+    fn follow(&mut self, mut event: Event, steps: &mut Vec<Step>) {
+        self.has_records |= matches!(event.kind, Kind::SwitchIn);
+        if !self.has_records {
+            if matches!(event.kind, Kind::Exit) {
+                return;
+            }
+            // Tracepoints know the threads outside the recorder's container too.
+            event.tid = event.global_tid.unwrap_or(event.tid);
+        }
+        self.tracker.follow(&event);
+        let Event { time, cpu, pid, tid, name, other_name, .. } = event;
+        let mut current = Thread { pid, tid, name };
+        let other = |target| self.thread(target, other_name);
+        let kind = match event.kind {
+            Kind::Wake { target, .. } | Kind::WakeNew { target } => Some(StepKind::Woke(other(target))),
+            Kind::Migrate { target, from, to } => {
+                Some(StepKind::Migrated { thread: other(target), from, to })
+            }
+            Kind::Account { target, nanoseconds } => {
+                Some(StepKind::Accounted { thread: other(target), nanoseconds })
+            }
+            Kind::Fork { parent_pid, .. } => Some(StepKind::Forked { parent_pid }),
+            _ => None,
+        };
+        steps.extend(kind.map(|kind| Step { time, cpu, current, kind }));
+
+        let mut leaving = Run { state_bits: 0x10, ..Run::default() };
+        if let Kind::SwitchOut(out) = event.kind {
+            let next = out.next.map(other);
+            leaving = Run { state_bits: out.state_bits, next, stack: out.stack, ..leaving };
+            if event.global_tid == Some(0) {
+                let Run { waited, ran, .. } = self.idle.entry(cpu).or_default().leave(time);
+                let run = Run { waited, delayed: waited, ran, stack: None, ..leaving };
+                steps.push(Step { time, cpu, current, kind: StepKind::Left(run) });
+            } else if out.next == Some(0) {
+                self.idle.entry(cpu).or_default().entered = Some(time);
+            }
+        }
+        let Tracker { model, transitions, .. } = &mut self.tracker;
+        self.runs.resize(model.threads.len(), Runs::default());
+        for Transition { thread, ended, state } in transitions.iter_mut().flat_map(|all| all.drain(..)) {
+            let runs = &mut self.runs[thread as usize];
+            let tid = model.threads[thread as usize].tid;
+            let kind = match ended.map(|span| (span.state, span.length())) {
+                before if state == State::Running => {
+                    let delay = before
+                        .map_or(Some(0), |(state, length)| (state == State::Runnable).then_some(length));
+                    *runs = Runs { entered: Some(time), delayed: delay.unwrap_or(0), ..*runs };
+                    StepKind::Entered { tid, delay }
+                }
+                Some((State::Running, _)) if matches!(event.kind, Kind::SwitchOut(_) | Kind::Exit) => {
+                    current.tid = tid;
+                    let Run { waited, delayed, ran, .. } = runs.leave(time);
+                    StepKind::Left(Run { waited, delayed, ran, ..leaving })
+                }
+                _ => continue,
+            };
+            steps.push(Step { time, cpu, current, kind });
+        }
+    }
+}
+
+/// Passes on all that the decoder reads.
+struct Chooser<E>(std::marker::PhantomData<fn() -> E>);
+
+impl<E: From<ferf_data::Error> + Send> Select for Chooser<E> {
+    type Note = ();
+    type Error = E;
+
+    #[inline]
+    fn select(&mut self, item: &Item) -> Result<Option<()>, E> {
+        let is_of_threads = !matches!(item.record.kind, kind::MMAP | kind::MMAP2);
+        Ok((item.is_sample() || is_of_threads && Decoder::KINDS.contains(&item.record.kind)).then_some(()))
+    }
+
+    fn is_alike_for_event(&self, (): &()) -> bool {
+        true
+    }
+}
+
+impl<E: From<ferf_data::Error> + Send> Render<Chooser<E>> for Decoder<'_> {
+    type Output = Vec<Event>;
+
+    #[inline]
+    fn render(&mut self, item: &Item, (): &(), events: &mut Vec<Event>) -> Result<(), E> {
+        Ok(self.decode(item, events)?)
+    }
+}
+
+/// Gives `take` every step, a batch at a time. Names are texts of `engine`, which with `has_stacks` also resolves where
+/// each thread left.
+pub fn follow<E: From<ferf_data::Error> + Send>(
+    session: Session,
+    engine: &Engine,
+    has_stacks: bool,
+    mut take: impl FnMut(&[Step]) -> Result<(), E> + Send,
+) -> (Summary, Result<Contents, E>) {
+    let has_records = session.header().events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
+    let mut tracker = Tracker::default();
+    tracker.transitions = Some(Vec::new());
+    let mut stepper = Stepper { tracker, has_records, runs: Vec::new(), idle: HashMap::default() };
+    let mut steps = Vec::new();
+    let sink = |events: &mut Vec<Event>| {
+        steps.clear();
+        events.drain(..).for_each(|event| stepper.follow(event, &mut steps));
+        take(&steps)
+    };
+    let new_decoder = || Decoder::new(engine.resolver(), Purpose::Switches { has_stacks });
+    let (_, summary, result) = session.run(Chooser(std::marker::PhantomData), new_decoder, sink);
+    (summary, result.map(|()| stepper.tracker.model.contents))
+}

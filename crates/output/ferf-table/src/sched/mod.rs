@@ -1,0 +1,4 @@
+//! The tables of `ferf sched`.
+
+pub mod latency;
+pub mod timehist;
