@@ -1,6 +1,8 @@
 //! What standard error hears about a run: losses always, and with `-v` where things came from.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 
 use ferf_data::feature::{FileBuildId, id};
 use ferf_data::{Header, kind};
@@ -77,6 +79,30 @@ pub fn describe_speed(summary: &Summary, tally: &Tally) {
         tell(format_args!("cache: {name:28} {misses:9} misses in {lookups} lookups"));
     }
     tell(format_args!("cache: emptied {} time(s) when full", caches.clears));
+}
+
+/// For `-vv`: how often recordings and binaries have been read.
+#[derive(Default)]
+pub struct Work {
+    /// The name of the recording of each session.
+    pub readings: Vec<String>,
+    /// By the file of a binary's symbols: the id of each load of it.
+    loads: BTreeMap<PathBuf, BTreeSet<u64>>,
+}
+
+impl Work {
+    /// After the reading of the recording `name`, which gave `summary`.
+    pub fn describe(&mut self, name: &str, summary: &Summary) {
+        for binary in summary.dsos.iter().filter_map(|dso| dso.binary_if_used()) {
+            if let Some(file) = binary.symbol_source() {
+                self.loads.entry(file.to_owned()).or_default().insert(binary.id());
+            }
+        }
+        let readings = self.readings.iter().filter(|&read| read == name).count();
+        let loads: usize = self.loads.values().map(BTreeSet::len).sum();
+        tell(format_args!("readings: {readings} of {name}"));
+        tell(format_args!("binaries: {loads} load(s) of {} file(s) so far", self.loads.len()));
+    }
 }
 
 fn describe_sources(summary: &Summary) {

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use ferf_data::{Recording, TemporaryFolder};
 use ferf_profile::Selection;
 use ferf_session::stack::{Policy, Tally};
-use ferf_session::{Checkpoint, Filter, FilterError, Options, Session, Summary};
+use ferf_session::{Filter, FilterError, Options, Session, Summary};
 
 use crate::args::{Applied, Opt, Value};
 use crate::elapsed::Elapsed;
@@ -34,8 +34,6 @@ pub struct Input {
     pub label: Option<String>,
     /// Holds what came through a pipe, for commands that read it twice.
     copy: Option<Arc<File>>,
-    /// What came before the recording, if that is the latest part of one that goes on.
-    checkpoint: Option<Arc<Checkpoint>>,
     pub elapsed: Elapsed,
     /// The only event to show. In elapsed time, it is the clock.
     pub event: Option<String>,
@@ -49,8 +47,8 @@ pub struct Input {
     pub policy: Policy,
     /// How often `-v` was given.
     pub verbosity: u8,
-    /// The name of the recording of each session that has been started, by this or by a copy.
-    readings: Arc<Mutex<Vec<String>>>,
+    /// Under `-vv`, what has been read by this and by its copies.
+    work: Arc<Mutex<diagnostics::Work>>,
 }
 
 impl Input {
@@ -214,17 +212,6 @@ impl Input {
         Input { path: Some(path.to_owned()), label: None, ..self.clone() }
     }
 
-    /// The same options for a replay of `top`'s window.
-    pub fn for_replay(&self, file: File, checkpoint: Checkpoint) -> Input {
-        Input {
-            path: Some(ferf_data::host::path_to(&file)),
-            label: Some("the latest samples".into()),
-            copy: Some(Arc::new(file)),
-            checkpoint: Some(Arc::new(checkpoint)),
-            ..self.clone()
-        }
-    }
-
     pub fn name(&self) -> String {
         self.label.clone().unwrap_or_else(|| self.path().display().to_string())
     }
@@ -270,19 +257,20 @@ impl Input {
     /// A session with the filter set.
     pub fn start(&self, recording: Recording) -> Result<Session, Failure> {
         if self.verbosity > 1 {
-            self.readings.lock().unwrap_or_else(PoisonError::into_inner).push(self.name());
+            self.work.lock().unwrap_or_else(PoisonError::into_inner).readings.push(self.name());
         }
         let mut options = self.session.clone();
         if let Some(servers) = &mut options.search.debuginfod {
             servers.progress = diagnostics::show_download;
         }
-        let mut session = Session::new(recording, options)?;
-        if let Some(checkpoint) = &self.checkpoint {
-            session.resume(checkpoint);
-            ferf_profile::join_kinds_of_core(&mut session);
-        } else if self.is_verbose() {
+        let session = Session::new(recording, options)?;
+        if self.is_verbose() {
             diagnostics::describe_header(session.header());
         }
+        self.filtered(session)
+    }
+
+    pub fn filtered(&self, mut session: Session) -> Result<Session, Failure> {
         session.set_filter(self.filter.clone()).map_err(|error| match error {
             FilterError::UnknownSpan => Failure::with_errno(libc::EINVAL, error),
             FilterError::NoCpus | FilterError::NoSuchCpu { .. } => Failure::new(error),
@@ -306,10 +294,7 @@ impl Input {
         diagnostics::describe_gaps(summary, tally, self.is_verbose());
         if self.verbosity > 1 {
             diagnostics::describe_speed(summary, tally);
-            let name = self.name();
-            let readings = self.readings.lock().unwrap_or_else(PoisonError::into_inner);
-            let count = readings.iter().filter(|&read| *read == name).count();
-            output::tell(format_args!("readings: {count} of {name}"));
+            self.work.lock().unwrap_or_else(PoisonError::into_inner).describe(&self.name(), summary);
         }
     }
 }

@@ -25,8 +25,7 @@ pub struct Dso {
     /// If a process has run it as its program, the offset at which its code was mapped.
     pub(crate) program_code: OnceLock<u64>,
     search: Arc<Search>,
-    /// Boxed, since a JIT compiler can make a DSO of each of its functions.
-    binary: OnceLock<Box<Binary>>,
+    binary: OnceLock<Arc<Binary>>,
     jitted: Option<Box<(JitLoad, OnceLock<Vec<u8>>)>>,
 }
 
@@ -66,14 +65,13 @@ impl Dso {
 
     /// Its contents, found on first use; `None` for what has no file.
     pub fn binary(&self) -> Option<&Binary> {
-        matches!(self.kind, Kind::File | Kind::Jit)
-            .then(|| &**self.binary.get_or_init(|| Box::new(self.open())))
+        matches!(self.kind, Kind::File | Kind::Jit).then(|| &**self.binary.get_or_init(|| self.open()))
     }
 
     /// What has its lines and unwind data: its file, or for a function of a jitdump, the one that `inject` would write.
     pub fn details(&self) -> Option<&Binary> {
         let Some((load, _)) = self.jitted.as_deref() else { return self.binary() };
-        let make = || Box::new(Binary::of_image(&self.search, &self.name, load.dump.elf(load.function()).0));
+        let make = || Arc::new(Binary::of_image(&self.search, &self.name, load.dump.elf(load.function()).0));
         load.function().has_details().then(|| &**self.binary.get_or_init(make))
     }
 
@@ -127,11 +125,14 @@ impl Dso {
         Some((binary.image()?.get(offset as usize..)?, binary.is_64_bit()?))
     }
 
-    fn open(&self) -> Binary {
+    fn open(&self) -> Arc<Binary> {
         let root = foreign_root(self.first_mapping.pid);
         let build_id = self.build_id.as_ref().map(BuildId::as_bytes);
         let mapping = Some(self.first_mapping);
-        Binary::open(&self.search, &Wanted { path: &self.name, build_id, root: root.as_deref(), mapping })
+        Binary::open_shared(
+            &self.search,
+            &Wanted { path: &self.name, build_id, root: root.as_deref(), mapping },
+        )
     }
 }
 

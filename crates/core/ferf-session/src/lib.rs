@@ -129,4 +129,4 @@ pub use options::Options;
 pub use parallel::in_parallel;
 pub use session::{Session, search_for};
 pub use summary::{Stage, Summary};
-pub use window::{Checkpoint, Traffic, Window};
+pub use window::{Traffic, Window};

@@ -22,7 +22,7 @@ pub struct Session {
     pub(crate) records: Records,
     pub(crate) machine: Machine,
     pub(crate) options: Options,
-    filter: Arc<Filter>,
+    pub(crate) filter: Arc<Filter>,
 }
 
 impl Session {
@@ -40,11 +40,6 @@ impl Session {
         let machine =
             Machine::new(header, options.search.clone()).map_err(|fault| fault.at(&path, features_offset))?;
         Ok(Session { records, machine, options, filter: Arc::default() })
-    }
-
-    /// For a recording that [`Window::replay`](crate::Window::replay) wrote: starts from the state before it.
-    pub fn resume(&mut self, checkpoint: &crate::Checkpoint) {
-        checkpoint.restore(&mut self.machine);
     }
 
     /// Reads two of the header's events as one: see [`Events::join`](ferf_data::Events::join).

@@ -5,21 +5,20 @@
 //! remembered, so memory does not grow with time or with the processes that come and go.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferf_data::sideband::Body;
-use ferf_data::{CpuMode, Endian, Header, Losses, Malformed, Record, kind, misc};
-use ferf_machine::{Dso, Dsos, Machine, Threads, World};
+use ferf_data::{CpuMode, Endian, Header, Losses, Malformed, Record, Records, kind, misc};
+use ferf_machine::{Dso, Machine, Threads, World};
 use ferf_symbols::{FirstMapping, JitDump, Search};
+
+use crate::{Options, Session};
 
 const SPAN: Duration = Duration::from_secs(60);
 const SLICE_SPAN: Duration = Duration::from_secs(1);
 /// On a large or busy machine, this makes the window shorter than [`SPAN`].
 const MOST_BYTES: usize = 256 << 20;
-/// The magic number and size with which the pipe form starts.
-const PIPE_HEADER: [u64; 2] = [u64::from_le_bytes(*b"PERFILE2"), 16];
 
 /// How many samples have come, in all.
 #[derive(Debug, Clone, Copy, Default)]
@@ -30,22 +29,6 @@ pub struct Traffic {
     pub exact: u64,
     /// Those that the kernel had no room for, or did not take because it throttled the event.
     pub lost: u64,
-}
-
-/// The machine as it was before a replay's first record: see [`Session::resume`](crate::Session::resume).
-pub struct Checkpoint {
-    world: Arc<World>,
-    threads: Threads,
-    dsos: Dsos,
-}
-
-impl Checkpoint {
-    pub(crate) fn restore(&self, machine: &mut Machine) {
-        machine.world = self.world.clone();
-        machine.threads = self.threads.clone();
-        machine.dsos = self.dsos.clone();
-        machine.renew_jit_maps();
-    }
 }
 
 struct Slice {
@@ -193,26 +176,26 @@ impl Window {
         self.closed.iter().map(|slice| slice.samples.len() + slice.side_band.len()).sum()
     }
 
-    /// Writes the closed slices as a recording, which a session can read from the checkpoint that is returned.
+    /// A session over the closed slices, which starts from the machine as it was before them.
     ///
     /// `weight` says, from 0 to 1, what share to keep of the samples of each age. If that leaves more than
     /// `most_samples`, all ages are thinned alike. `is_wanted` chooses among privilege levels.
     pub fn replay(
         &self,
-        out: &mut impl Write,
+        options: Options,
         now: Instant,
         weight: impl Fn(Duration) -> f64,
         most_samples: usize,
         is_wanted: impl Fn(CpuMode) -> bool,
-    ) -> io::Result<Checkpoint> {
+    ) -> Result<Session, Malformed> {
         let weighed = self.closed.iter().map(|slice| (slice, weight(now - slice.ended)));
         let weighed = Vec::from_iter(weighed.skip_while(|(_, weight)| *weight == 0.0));
         let total: f64 = weighed.iter().map(|(slice, weight)| slice.starts.len() as f64 * weight).sum();
         let thinning = (most_samples as f64 / total.max(1.0)).min(1.0);
 
-        out.write_all(PIPE_HEADER.map(u64::to_ne_bytes).as_flattened())?;
+        let mut records = Vec::new();
         for (slice, weight) in &weighed {
-            out.write_all(&slice.side_band)?;
+            records.extend(&slice.side_band);
             // Multiples of the golden ratio spread the chosen samples evenly, and a smaller share is part of a
             // larger one, so the figures do not flicker.
             let threshold = (weight * thinning * u64::MAX as f64) as u64;
@@ -220,7 +203,7 @@ impl Window {
             for (_, &start) in (1..).zip(&slice.starts).filter(|(number, _)| is_chosen(*number)) {
                 let sample = Record::parse(&slice.samples[start..], self.endian);
                 if let Some(sample) = sample.filter(|sample| is_wanted(sample.cpu_mode())) {
-                    out.write_all(sample.bytes())?;
+                    records.extend(sample.bytes());
                 }
             }
         }
@@ -228,7 +211,13 @@ impl Window {
             Some((slice, _)) => (&slice.world, &slice.threads),
             None => (&self.machine.world, &self.machine.threads),
         };
-        Ok(Checkpoint { world: world.clone(), threads: threads.clone(), dsos: self.machine.dsos.clone() })
+        let mut machine = Machine::new(Header::default(), options.search.clone())?;
+        machine.world = world.clone();
+        machine.threads = threads.clone();
+        machine.dsos = self.machine.dsos.clone();
+        machine.renew_jit_maps();
+        let records = Records::in_memory("the latest samples".as_ref(), records, self.endian);
+        Ok(Session { records, machine, options, filter: Arc::default() })
     }
 }
 
@@ -265,9 +254,8 @@ mod tests {
     fn a_replay_keeps_the_share_that_is_asked_for() {
         let (window, now) = filled(50);
         let kept = |weight: f64, most| {
-            let mut out = Vec::new();
-            window.replay(&mut out, now, |_| weight, most, |_| true).unwrap();
-            (out.len() - 16) * 500 / window.size()
+            let session = window.replay(Options::default(), now, |_| weight, most, |_| true).unwrap();
+            session.for_each_sample(|_, _, _| {}).unwrap().count(kind::SAMPLE)
         };
         assert_eq!([kept(1.0, 999), kept(0.5, 999), kept(1.0, 250), kept(0.0, 999)], [500, 250, 250, 0]);
     }

@@ -336,18 +336,8 @@ impl Tables {
         self.texts.count()
     }
 
-    /// How many functions there are.
-    pub fn function_count(&self) -> usize {
-        self.functions.count()
-    }
-
     /// How many sites there are.
     pub fn site_count(&self) -> usize {
         self.sites.count()
-    }
-
-    /// How many lists of callers there are.
-    pub fn stack_count(&self) -> usize {
-        self.stacks.count()
     }
 }

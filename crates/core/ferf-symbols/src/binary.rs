@@ -251,7 +251,7 @@ impl Binary {
         })
     }
 
-    pub(crate) fn id(&self) -> u64 {
+    pub fn id(&self) -> u64 {
         self.id
     }
 

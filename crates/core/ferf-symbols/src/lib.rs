@@ -15,6 +15,7 @@ mod jitdump;
 mod kernel;
 mod lazy;
 mod notice;
+mod opened;
 mod origin;
 mod perf_map;
 mod search;

@@ -33,7 +33,7 @@ pub struct Origin {
 /// A file's identity within its file system.
 ///
 /// The device is left out: overlayfs and btrfs show another to `stat` than to the kernel's records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Inode {
     pub number: u64,
     /// Tells apart the files that have had one number; 0 if it was not recorded.

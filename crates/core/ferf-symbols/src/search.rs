@@ -41,6 +41,8 @@ pub struct Search {
     pub keeps_alive: Option<Arc<dyn std::fmt::Debug + Send + Sync>>,
     /// Asked for what is not on this machine; by default as the environment says.
     pub debuginfod: Option<Debuginfod>,
+    /// Copies of a search share it. A copy that looks elsewhere, but for its bundles, needs a new one.
+    pub opened: Arc<crate::opened::Opened>,
 }
 
 impl Default for Search {
@@ -63,6 +65,7 @@ impl Default for Search {
             origin: Origin::default(),
             keeps_alive: None,
             debuginfod: Debuginfod::from_environment(),
+            opened: Arc::default(),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use ferf_data::attr::software;
 use ferf_report::{Aggregated, Rows};
-use ferf_session::Summary;
 use ferf_session::stack::Tally;
+use ferf_session::{Session, Summary};
 use ferf_table::{Layout, Report};
 use ferf_terminal::{Browsing, KeyCode, Live};
 
@@ -20,8 +20,7 @@ pub struct Refresh {
 }
 
 impl Refresh {
-    pub fn read(options: &mut Options) -> Result<Refresh, Failure> {
-        let session = options.input.session()?;
+    pub fn read(session: Session, options: &mut Options) -> Result<Refresh, Failure> {
         let search = session.search().clone();
         let (layout, mut plan) = lay_out(options, &session)?;
         plan.keeps_instructions = !options.is_stdio;

@@ -452,14 +452,6 @@ impl<'a> OffCpu<'a> {
     }
 }
 
-impl Event {
-    /// A side-band record's own fields: all between its header and its sample id.
-    pub fn body_of<'a>(&self, record: &Record<'a>) -> &'a [u8] {
-        let end = record.end_of_trailer(self.layout.trailer).saturating_sub(8 * self.layout.trailer);
-        record.bytes.get(Record::HEADER_SIZE..end).unwrap_or_default()
-    }
-}
-
 impl Record<'_> {
     /// Where the `words` of sample id end. Some kernels pad three kinds of record after them.
     pub(crate) fn end_of_trailer(&self, words: usize) -> usize {

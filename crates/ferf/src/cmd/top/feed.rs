@@ -1,7 +1,6 @@
 //! Polls the recorder into a window, on a thread of its own.
 
-use std::fs::File;
-use std::io::{self, BufWriter};
+use std::io;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -9,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use ferf_data::{CpuMode, Header, Record};
 use ferf_record::{Live, Notice, Options, Plan, Recorder, Sink};
-use ferf_session::{Traffic, Window};
+use ferf_session::{Session, Traffic, Window};
 use ferf_symbols::Search;
 
 use crate::Failure;
@@ -111,21 +110,18 @@ impl Feed {
         lock(&self.window).traffic
     }
 
-    /// `input`, reading a copy of the window: see [`Window::replay`] for the other arguments.
+    /// A session over the window, with the options of `input`: see [`Window::replay`] for the other arguments.
     pub fn replay(
         &self,
         input: &Input,
         weight: impl Fn(Duration) -> f64,
         most_samples: usize,
         is_wanted: impl Fn(CpuMode) -> bool,
-    ) -> Outcome<Input> {
-        let copy = || -> io::Result<Input> {
-            let memory = rustix::fs::memfd_create(c"ferf-top", rustix::fs::MemfdFlags::CLOEXEC)?;
-            let mut out = BufWriter::with_capacity(1 << 18, File::from(memory));
-            let checkpoint =
-                lock(&self.window).replay(&mut out, Instant::now(), weight, most_samples, is_wanted)?;
-            Ok(input.for_replay(out.into_inner()?, checkpoint))
-        };
-        copy().map_err(failed)
+    ) -> Outcome<Session> {
+        let session =
+            lock(&self.window).replay(input.session.clone(), Instant::now(), weight, most_samples, is_wanted);
+        let mut session = session.map_err(failed)?;
+        ferf_profile::join_kinds_of_core(&mut session);
+        input.filtered(session)
     }
 }

@@ -76,8 +76,8 @@ impl Top {
         let Options { report, own, .. } = &mut self.options;
         let is_wanted = |mode| if mode == CpuMode::Kernel { !own.hides_kernel } else { !own.hides_user };
         let weight = |age| weight(age, own.delay, own.zeroes);
-        report.input = self.feed.replay(&report.input, weight, MOST_SAMPLES, is_wanted)?;
-        Refresh::read(report)
+        let session = self.feed.replay(&report.input, weight, MOST_SAMPLES, is_wanted)?;
+        Refresh::read(session, report)
     }
 
     fn print(&mut self) -> Result<(), Failure> {
@@ -188,10 +188,11 @@ impl Top {
     fn save(&self) -> Result<String, Failure> {
         let mut names = (0..).map(|number| format!("top.{number}.html"));
         let name = names.find(|name| Path::new(name).symlink_metadata().is_err()).unwrap_or_default();
-        let input = self.feed.replay(&self.options.report.input, |_| 1.0, usize::MAX, |_| true)?;
+        let input = &self.options.report.input;
+        let session = self.feed.replay(input, |_| 1.0, usize::MAX, |_| true)?;
         let mut destination = Destination::new(name.as_ref(), Access::default(), false)?;
         destination.give_to_sudo_user();
-        let read = profile::read(&input, page::DETAIL, Extra::Page)?;
+        let read = profile::read_session(input, session, page::DETAIL, Extra::Page)?;
         page::write(&read, "The last minute of ferf top", None, &destination)?;
         Ok(format!("{name} written ({} samples)", read.samples()))
     }

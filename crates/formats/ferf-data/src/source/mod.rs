@@ -42,6 +42,11 @@ impl Records {
         }
     }
 
+    /// Records that lie one after another in memory. `name` is what errors call them.
+    pub fn in_memory(name: &std::path::Path, records: Vec<u8>, endian: crate::Endian) -> Records {
+        Records::new(Stream::in_memory(name, records, endian), Vec::new())
+    }
+
     pub(crate) fn add(&mut self, stream: Stream) {
         self.streams.push_back(stream);
     }

@@ -25,6 +25,8 @@ enum Feed {
         file: File,
         buffer: Vec<u8>,
     },
+    /// All the records are in the first chunk.
+    Memory,
 }
 
 /// What [`Stream::advance`] arrived at.
@@ -54,6 +56,11 @@ impl Stream {
 
     pub fn piped(path: &Path, file: File, endian: Endian, start: u64) -> Stream {
         Stream::new(Feed::Piped { file, buffer: vec![0; CHUNK_SIZE] }, &Arc::from(path), endian, start)
+    }
+
+    pub fn in_memory(name: &Path, records: Vec<u8>, endian: Endian) -> Stream {
+        let framer = Framer::new(Chunk::new(Storage::Piped(records), &Arc::from(name), endian, 0));
+        Stream { feed: Feed::Memory, framer, inflater: None, compressed: [0; 2] }
     }
 
     fn new(feed: Feed, path: &Arc<Path>, endian: Endian, start: u64) -> Stream {
@@ -176,6 +183,7 @@ impl Stream {
                 let end = end.min(offset + needed.max(CHUNK_SIZE as u64));
                 Storage::Mapped(mapping.clone(), offset as usize..end as usize)
             }
+            Feed::Memory => return Ok(false),
             Feed::Piped { file, buffer } => {
                 let mut bytes = rest.to_vec();
                 while (bytes.len() as u64) < needed {
@@ -219,7 +227,7 @@ impl Stream {
                 (Some(_), _) => false,
                 (None, length) => offset != length,
             },
-            Feed::Piped { .. } => !self.framer.rest().is_empty(),
+            Feed::Piped { .. } | Feed::Memory => !self.framer.rest().is_empty(),
         };
         if is_cut || self.inflater.as_ref().is_some_and(|inflater| !inflater.output.rest().is_empty()) {
             warnings.push(Warning::CutShort(path.to_path_buf(), offset));
