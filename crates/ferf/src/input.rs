@@ -232,7 +232,7 @@ impl Input {
         let failed =
             |error| Failure::new(format_args!("cannot copy {name} to a temporary file: {error}; set TMPDIR"));
         let copy = self.copy.insert(Arc::new(copy.map_err(failed)?));
-        (self.path, self.label) = (Some(ferf_data::host::path_to(&copy)), Some(name));
+        (self.path, self.label) = (Some(ferf_data::host::path_to(copy)), Some(name));
         Ok(())
     }
 
