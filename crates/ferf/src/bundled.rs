@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ferf_annotate::{Listing, Sources, Syntax};
+use ferf_annotate::{Listing, Sources, Syntax, Unavailable};
 
 use crate::annotated::Annotated;
 use crate::input::Input;
@@ -35,7 +35,7 @@ pub fn sources_of(recording: &Path) -> Result<BTreeMap<PathBuf, PathBuf>, Failur
                         source.path.clone(),
                     )
                 }
-                Err(ferf_annotate::Unavailable::Changed { path, .. }) => _ = changed.insert(path, ()),
+                Err(Unavailable::Changed(path) | Unavailable::Newer(path)) => _ = changed.insert(path, ()),
                 Err(_) => {}
             }
         }

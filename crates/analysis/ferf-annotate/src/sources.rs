@@ -1,7 +1,7 @@
 //! The text of source files: where it is, and whether it is still what was compiled.
 
 use std::ffi::OsStr;
-use std::fmt;
+
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -50,37 +50,20 @@ impl Source {
 }
 
 /// Why a file is not shown.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Unavailable {
+    #[error("no source for {recorded}: looked for {}; pass --prefix and --prefix-strip", list(tried))]
     Missing { recorded: PathBuf, tried: Vec<PathBuf> },
-    Changed { path: PathBuf, has_checksum: bool },
+    #[error(
+        "{0} has changed since the build, and is not shown; pass --prefix with the version that was built"
+    )]
+    Changed(PathBuf),
+    #[error("{0} is newer than the binary, and is not shown; rebuild, or vouch for it with --prefix /")]
+    Newer(PathBuf),
 }
 
-impl fmt::Display for Unavailable {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Unavailable::Missing { recorded, tried } => {
-                let tried = Vec::from_iter(tried.iter().map(|path| path.display().to_string())).join(", ");
-                write!(
-                    f,
-                    "no source for {}: looked for {tried}; pass --prefix and --prefix-strip",
-                    recorded.display()
-                )
-            }
-            Unavailable::Changed { path, has_checksum: true } => {
-                write!(
-                    f,
-                    "{} has changed since the build, and is not shown; pass --prefix with the version that was built",
-                    path.display()
-                )
-            }
-            Unavailable::Changed { path, has_checksum: false } => write!(
-                f,
-                "{} is newer than the binary, and is not shown; rebuild, or vouch for it with --prefix /",
-                path.display()
-            ),
-        }
-    }
+fn list(paths: &[PathBuf]) -> String {
+    Vec::from_iter(paths.iter().map(|path| path.display().to_string())).join(", ")
 }
 
 type Found = Result<Arc<Source>, Unavailable>;
@@ -197,7 +180,8 @@ impl Sources {
                     lines: lines(&bytes),
                 }));
             }
-            changed.get_or_insert(Unavailable::Changed { path, has_checksum: file.md5.is_some() });
+            let why = if file.md5.is_some() { Unavailable::Changed } else { Unavailable::Newer };
+            changed.get_or_insert(why(path));
         }
         Err(changed.unwrap_or(Unavailable::Missing { recorded: recorded.clone(), tried }))
     }

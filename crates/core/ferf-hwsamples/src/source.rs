@@ -16,8 +16,7 @@ use crate::{Decoded, TraceOptions, WorkerPool};
 pub struct Buffer {
     pub bytes: SharedBytes,
     pub source: TraceSource,
-    /// Counts the buffers of all queues, from 0.
-    pub number: u64,
+
     /// The sample that held it, if one did.
     pub sample: Option<Stamp>,
 }
@@ -127,7 +126,7 @@ pub struct Trace {
     takes_buffers_as_they_come: bool,
     /// Says which queue the samples of each id belong to.
     ids: Vec<IdEntry>,
-    buffers: u64,
+
     pub decoder: Option<Box<dyn SampleSource>>,
     /// The kind of a trace that is passed over although it was wanted.
     pub undecoded: Option<u32>,
@@ -141,7 +140,7 @@ impl Trace {
             pool,
             lookahead,
             ids: Vec::new(),
-            buffers: 0,
+
             decoder: None,
             undecoded: None,
         }
@@ -205,8 +204,7 @@ impl Trace {
         let is_wanted =
             source.cpu < 0 || self.options.cpus.as_ref().is_none_or(|cpus| cpus.contains(source.cpu));
         if let Some(decoder) = self.decoder.as_mut().filter(|_| is_wanted) {
-            decoder.add(Buffer { bytes, source, number: self.buffers, sample });
-            self.buffers += 1;
+            decoder.add(Buffer { bytes, source, sample });
         }
     }
 }

@@ -28,7 +28,7 @@ pub mod branch_flag {
 }
 
 /// A sample made of a hardware trace.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Traced {
     pub ip: u64,
     pub addr: u64,
@@ -65,29 +65,8 @@ pub struct Traced {
 impl Traced {
     /// A sample of the event at `event` in the header, of no thread and with all else zero.
     #[inline]
-    pub const fn new(event: u16) -> Traced {
-        Traced {
-            ip: 0,
-            addr: 0,
-            time: 0,
-            period: 0,
-            physical_addr: 0,
-            data_source: DataSource(0),
-            instructions: 0,
-            cycles: 0,
-            weight: 0,
-            pid: -1,
-            tid: -1,
-            cpu: -1,
-            flags: 0,
-            depth: 0,
-            stretch: 0,
-            tail: 0,
-            event,
-            kind: kind::SAMPLE as u8,
-            mode: CpuMode::Unknown,
-            length: 0,
-        }
+    pub fn new(event: u16) -> Traced {
+        Traced { pid: -1, tid: -1, cpu: -1, event, kind: kind::SAMPLE as u8, ..Traced::default() }
     }
 
     #[inline]

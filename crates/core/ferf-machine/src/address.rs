@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferf_data::{BuildId, CpuMode};
-use ferf_symbols::{Kernel, Symbol};
+use ferf_symbols::{Kernel, Place, Symbol};
 use ferf_tracepoint::KernelNames;
 
 use crate::{Arch, Dso, Image, Kind, Mapping, Task};
@@ -52,11 +52,6 @@ impl MappedRange {
         (address.wrapping_sub(self.start) < self.length) & (self.mode == Some(mode))
     }
 
-    /// How many of its addresses there are from this one on.
-    pub fn room_after(&self, address: u64) -> u64 {
-        self.length - address.wrapping_sub(self.start).min(self.length)
-    }
-
     /// Whether `task` has the same thing at the same addresses.
     pub fn holds_for(&self, task: &Task) -> bool {
         self.mode.is_some_and(|mode| task.mapped_range(mode, self.start) == *self)
@@ -83,26 +78,6 @@ impl SpaceVersion {
     pub fn of_kernel(self) -> SpaceVersion {
         SpaceVersion { user: 0, ..self }
     }
-}
-
-/// What is at an address.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Place<'a> {
-    /// The binary's name, as `perf script` prints it.
-    pub name: &'a [u8],
-    /// The file behind a name such as `[kernel.kallsyms]`, when there is one.
-    pub long_name: &'a [u8],
-    /// The name as `perf report` prints it.
-    pub short_name: &'a [u8],
-    /// Whether `offset` counts from the start of a file.
-    pub is_object_file: bool,
-    /// Whether that file is an image of the kernel's memory.
-    pub is_kcore: bool,
-    /// The offset into the file, or the address itself.
-    pub offset: u64,
-    /// With bounds in the terms of `offset`.
-    pub symbol: Option<Symbol<'a>>,
 }
 
 impl<'a> MappedAddress<'a> {
@@ -172,20 +147,12 @@ impl<'a> MappedAddress<'a> {
                     Kind::KernelFunction(_) => false,
                 },
                 is_kcore: false,
+                part: 0,
                 offset: self.key().offset,
                 symbol: None,
             });
         }
-        let found = self.kernel()?.locate(self.address)?;
-        Some(Place {
-            name: found.name,
-            long_name: found.long_name,
-            short_name: found.short_name,
-            is_object_file: found.is_object_file,
-            is_kcore: found.is_kcore,
-            offset: found.offset,
-            symbol: found.symbol,
-        })
+        self.kernel()?.locate(self.address)
     }
 
     /// The name and build id that the recording gives to the file here. It reads no symbols.

@@ -4,7 +4,7 @@ use ferf_data::Header;
 use ferf_data::feature::{Feature, id};
 
 /// An instruction set. Registers and address spaces depend on it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Arch {
     X86,
@@ -17,6 +17,7 @@ pub enum Arch {
     Mips,
     LoongArch,
     Sparc,
+    #[default]
     Other,
 }
 

@@ -16,9 +16,10 @@ mod space;
 mod task;
 mod threads;
 
-pub use address::{FileAddress, MappedAddress, MappedRange, Place, SpaceVersion};
+pub use address::{FileAddress, MappedAddress, MappedRange, SpaceVersion};
 pub use arch::Arch;
 pub use dso::{Dso, Dsos, Kind, foreign_root, inode_of};
+pub use ferf_symbols::Place;
 pub use frame::{AddressKind, Frame, VirtAddr};
 pub use jit::{JitLoad, JitSchedule};
 pub use kernel::{Image, KernelSpace};

@@ -11,9 +11,10 @@ use ferf_symbols::{FirstMapping, Search};
 use ferf_tracepoint::TracingData;
 use foldhash::{HashMap, HashSet};
 
-use crate::{Arch, Dso, Dsos, JitSchedule, KernelSpace, Kind, Mapping, Task, Threads, World, inode_of, jit};
+use crate::{Arch, Dso, Dsos, JitSchedule, Kind, Mapping, Task, Threads, World, inode_of, jit};
 
 /// Everything that the records so far have told of the machine.
+#[derive(Default)]
 pub struct Machine {
     pub world: Arc<World>,
     pub threads: Threads,
@@ -29,23 +30,8 @@ pub struct Machine {
 impl Machine {
     pub fn new(header: Header, search: Search) -> Result<Machine, Malformed> {
         let header = Arc::new(header);
-        let world = World {
-            arch: Arch::of(&header),
-            header: header.clone(),
-            kernel: KernelSpace::default(),
-            tracing: None,
-            tracepoints: Arc::default(),
-            trace_info: None,
-        };
-        let mut machine = Machine {
-            world: Arc::new(world),
-            threads: Threads::new(),
-            dsos: Dsos::default(),
-            jit: JitSchedule::default(),
-            cgroups: HashMap::default(),
-            starting: HashSet::default(),
-            ended_at_start: HashMap::default(),
-        };
+        let world = World { arch: Arch::of(&header), header: header.clone(), ..World::default() };
+        let mut machine = Machine { world: Arc::new(world), threads: Threads::new(), ..Machine::default() };
         machine.dsos.search = Arc::new(search);
         header.features.build_ids().iter().for_each(|entry| machine.list_build_id(entry));
         drop(header);

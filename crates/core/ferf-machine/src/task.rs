@@ -9,7 +9,7 @@ use ferf_tracepoint::{Tracepoint, TracingData};
 use crate::{Arch, KernelSpace, Space};
 
 /// What all threads share at one moment. It is copied when it changes while a batch still holds it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct World {
     pub header: Arc<Header>,
     pub arch: Arch,

@@ -40,7 +40,7 @@ pub struct Binary {
     finder: Arc<Finder>,
     debug_file: OnceLock<Option<Arc<Elf>>>,
     debug_info: OnceLock<Option<DebugInfo>>,
-    call_frame_tables: CallFrameTables,
+    pub(crate) call_frame_tables: CallFrameTables,
     go_table: OnceLock<Option<GoTable>>,
     is_cpython: OnceLock<bool>,
 }
@@ -253,10 +253,6 @@ impl Binary {
 
     pub fn id(&self) -> u64 {
         self.id
-    }
-
-    pub(crate) fn call_frame_tables(&self) -> &CallFrameTables {
-        &self.call_frame_tables
     }
 
     /// The file with the DWARF, which need not be the one with the symbols.

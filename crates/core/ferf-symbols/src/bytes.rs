@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::ops::{Deref, Range};
+
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::Arc;
+
+use derive_more::{Deref, From};
 
 /// The most that a compressed section, module or symbol table of `packed` bytes may unpack to. The sections of Debian's
 /// debug files shrink by up to 83, and those over 1 MiB by up to 34.
@@ -13,17 +14,11 @@ pub(crate) fn most_unpacked(packed: usize) -> u64 {
     (packed as u64).saturating_mul(200).saturating_add(8 << 20)
 }
 
-enum Storage {
-    Mapped(memmap2::Mmap),
-    Owned(Vec<u8>),
-}
-
 /// A shared, immutable run of bytes.
-#[derive(Clone)]
-pub(crate) struct Bytes {
-    storage: Arc<Storage>,
-    range: Range<usize>,
-}
+#[derive(Clone, Default, Deref, From)]
+#[deref(forward)]
+#[from(Vec<u8>)]
+pub(crate) struct Bytes(::bytes::Bytes);
 
 impl Bytes {
     pub fn map(path: &Path) -> io::Result<Bytes> {
@@ -31,13 +26,13 @@ impl Bytes {
         // SAFETY: the mapping is read-only and every access is bounds-checked. Linkers and package
         // managers replace binaries rather than change them in place.
         let mapping = unsafe { memmap2::Mmap::map(&file)? };
-        Ok(Bytes { range: 0..mapping.len(), storage: Arc::new(Storage::Mapped(mapping)) })
+        Ok(Bytes(::bytes::Bytes::from_owner(mapping)))
     }
 
     pub fn part(&self, offset: u64, size: u64) -> Option<Bytes> {
-        let start = self.range.start.checked_add(usize::try_from(offset).ok()?)?;
+        let start = usize::try_from(offset).ok()?;
         let end = start.checked_add(usize::try_from(size).ok()?)?;
-        (end <= self.range.end).then(|| Bytes { storage: self.storage.clone(), range: start..end })
+        (end <= self.len()).then(|| Bytes(self.0.slice(start..end)))
     }
 
     /// The contents if this is a gzip, xz or zstd file, as kernel modules often are; else itself.
@@ -50,29 +45,6 @@ impl Bytes {
             }
             [0x28, 0xb5, 0x2f, 0xfd, ..] => read_all(zstd::Decoder::with_buffer(&*self)?, None, limit),
             _ => Ok(self),
-        }
-    }
-}
-
-impl Default for Bytes {
-    fn default() -> Bytes {
-        Vec::new().into()
-    }
-}
-
-impl From<Vec<u8>> for Bytes {
-    fn from(bytes: Vec<u8>) -> Bytes {
-        Bytes { range: 0..bytes.len(), storage: Arc::new(Storage::Owned(bytes)) }
-    }
-}
-
-impl Deref for Bytes {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match &*self.storage {
-            Storage::Mapped(mapping) => &mapping[self.range.clone()],
-            Storage::Owned(bytes) => &bytes[self.range.clone()],
         }
     }
 }

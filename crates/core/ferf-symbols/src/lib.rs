@@ -30,7 +30,7 @@ pub use debuginfod::{Debuginfod, DebuginfodSettings, Download};
 pub use dwarf::{InlinedCall, SourceFile, SourceLine};
 pub use elf::Fingerprint;
 pub use jitdump::{GrowingDump, JitDump, JitFunction};
-pub use kernel::{Kernel, KernelPlace, KernelWanted, ModuleWanted, running_kernel_build_id};
+pub use kernel::{Kernel, KernelWanted, ModuleWanted, Place, running_kernel_build_id};
 pub use notice::Notice;
 pub use origin::{FirstMapping, Inode, LiveProcess, Origin};
 pub use search::{Search, is_system_file};

@@ -171,10 +171,33 @@ impl Attr {
         (self.flags / flag::PRECISE_IP_LOW) as u8 & 3
     }
 
+    /// The given [`software`] event, with these [`flag`]s and all else zero.
+    pub fn software(config: u64, flags: u64) -> Attr {
+        Attr { kind: event_type::SOFTWARE, config, flags, ..Attr::default() }
+    }
+
     /// Whether this is the given [`software`] event.
     #[inline]
     pub fn is_software(&self, config: u64) -> bool {
         self.kind == event_type::SOFTWARE && self.config == config
+    }
+
+    /// Sampling every branch, as Intel's branch trace store does, gives lines of `from => to`.
+    /// perf tests the config as a mask, so branch misses and a few more events count too.
+    #[inline]
+    pub fn samples_every_branch(&self) -> bool {
+        const BRANCHES: u64 = 4;
+        self.kind == event_type::HARDWARE && self.config & BRANCHES != 0 && self.sample_period == 1
+    }
+
+    /// Whether a symbol may cover the data address of this event's samples.
+    pub fn names_its_addr(&self) -> bool {
+        self.samples_every_branch() || self.is_page_fault()
+    }
+
+    pub fn is_page_fault(&self) -> bool {
+        use software::{MAJOR_FAULTS, MINOR_FAULTS, PAGE_FAULTS};
+        self.kind == event_type::SOFTWARE && matches!(self.config, PAGE_FAULTS | MINOR_FAULTS | MAJOR_FAULTS)
     }
 
     /// Whether its periods are nanoseconds.

@@ -107,45 +107,24 @@ impl Error {
     pub(crate) fn new(path: &Path, cause: impl Into<Cause>) -> Error {
         Error { path: path.to_owned(), cause: Box::new(cause.into()) }
     }
-
-    /// Why it cannot be read.
-    pub fn cause(&self) -> &Cause {
-        &self.cause
-    }
 }
 
 /// A loss that does not stop the reading.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Warning {
     /// The recorder died before it wrote the data size and the header features.
+    #[error(
+        "{0} was cut short: its recorder did not finish it. Every whole record is read; event names, build ids and \
+         tracepoint formats may be missing"
+    )]
     Unfinished(PathBuf),
     /// The file ends before its data does, at this offset.
+    #[error("{0} was cut short at offset {1:#x}. Every whole record before that is read")]
     CutShort(PathBuf, u64),
     /// The records are whole, but the file ends within the header features that follow them.
+    #[error(
+        "{0} was cut short after its last record. Event names, build ids and tracepoint formats may be missing"
+    )]
     FeaturesCutShort(PathBuf),
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Warning::Unfinished(path) => write!(
-                f,
-                "{} was cut short: its recorder did not finish it. Every whole record is read; event names, \
-                 build ids and tracepoint formats may be missing",
-                path.display()
-            ),
-            Warning::CutShort(path, offset) => write!(
-                f,
-                "{} was cut short at offset {offset:#x}. Every whole record before that is read",
-                path.display()
-            ),
-            Warning::FeaturesCutShort(path) => write!(
-                f,
-                "{} was cut short after its last record. Event names, build ids and tracepoint formats may be \
-                 missing",
-                path.display()
-            ),
-        }
-    }
 }

@@ -1,7 +1,5 @@
 //! The one figure for the samples that a recording lacks. The recorder and every reader add it up here.
 
-use std::fmt;
-
 use foldhash::HashMap;
 
 use crate::attr::software;
@@ -12,7 +10,8 @@ use crate::{Attr, Record, kind, misc};
 const LONGEST_TICK: u64 = 10_000_000;
 
 /// How many samples are missing from a recording, beside how many it has.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, derive_more::Display)]
+#[display("{lost} samples ({:.1}%) were lost", self.percent())]
 pub struct Loss {
     pub lost: u64,
     /// The part of `lost` that was never taken, because the kernel throttled the event.
@@ -34,12 +33,6 @@ impl Loss {
         } else {
             "record with a larger buffer (-m) or a lower frequency (-F)"
         }
-    }
-}
-
-impl fmt::Display for Loss {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} samples ({:.1}%) were lost", self.lost, self.percent())
     }
 }
 

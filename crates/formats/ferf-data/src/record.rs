@@ -50,8 +50,9 @@ pub mod misc {
 }
 
 /// The privilege level at which something happened, and so the address space of its addresses.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum CpuMode {
+    #[default]
     Unknown,
     Kernel,
     User,

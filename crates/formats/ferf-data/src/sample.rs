@@ -149,7 +149,7 @@ pub struct Branch {
     pub speculation: u8,
     /// The kernel's `PERF_BR_NEW_*`, when `kind` is 15.
     pub extended_kind: u8,
-    pub privilege: u8,
+
     /// Set by trace decoders only.
     pub not_taken: bool,
     pub reserved: u32,
@@ -196,7 +196,7 @@ impl<'a> BranchStack<'a> {
                 kind: bits(20, 4) as u8,
                 speculation: bits(24, 2) as u8,
                 extended_kind: bits(26, 4) as u8,
-                privilege: bits(30, 3) as u8,
+
                 not_taken: bits(33, 1) != 0,
                 reserved: bits(34, 30) as u32,
             }
@@ -377,21 +377,13 @@ impl Event {
         if attr.samples(field::TID) {
             (stamp.pid, stamp.tid) = (c.i32()?, c.i32()?);
         }
-        for (field, into) in [
-            (field::TIME, &mut stamp.time),
-            (field::ID, &mut stamp.id),
-            (field::STREAM_ID, &mut stamp.stream_id),
-        ] {
-            if attr.samples(field) {
-                *into = c.u64()?;
-            }
-        }
+        read(&mut c, attr.sample_type & field::TIME, &mut stamp.time)?;
+        read(&mut c, attr.sample_type & field::ID, &mut stamp.id)?;
+        read(&mut c, attr.sample_type & field::STREAM_ID, &mut stamp.stream_id)?;
         if attr.samples(field::CPU) {
             stamp.cpu = (c.u32()?, c.u32()?).0;
         }
-        if attr.samples(field::IDENTIFIER) {
-            stamp.id = c.u64()?;
-        }
+        read(&mut c, attr.sample_type & field::IDENTIFIER, &mut stamp.id)?;
         Ok(stamp)
     }
 

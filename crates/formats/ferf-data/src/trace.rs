@@ -115,7 +115,7 @@ impl AsRef<[u8]> for SharedBytes {
 }
 
 /// How much of a hardware trace the kernel could not record, by the flags of its `PERF_RECORD_AUX`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, derive_more::AddAssign)]
 pub struct TraceLosses {
     /// All pieces of the trace, whole or not. The other counts are of these.
     pub pieces: u64,
@@ -157,14 +157,5 @@ impl TraceLosses {
         kinds.into_iter().filter(|&(count, ..)| count != 0).map(|(count, what, advice)| {
             format!("trace data {what} {count} of {} piece(s); {advice}", self.pieces)
         })
-    }
-}
-
-impl std::ops::AddAssign for TraceLosses {
-    fn add_assign(&mut self, other: TraceLosses) {
-        self.pieces += other.pieces;
-        self.truncated += other.truncated;
-        self.gapped += other.gapped;
-        self.collided += other.collided;
     }
 }

@@ -128,11 +128,6 @@ impl Field {
         self.slot.size as usize
     }
 
-    /// The bytes in one value of an array; 1 when the type does not tell.
-    pub fn element_size(&self) -> usize {
-        self.slot.element_size as usize
-    }
-
     /// Where its value lies.
     pub fn kind(&self) -> FieldKind {
         self.slot.kind

@@ -15,7 +15,6 @@ use crate::select::Note;
 use crate::settings::Style;
 use crate::start::put_start;
 use ferf_text::Put;
-use ferf_text::event::samples_every_branch;
 use ferf_text::trace::{FlagsColumn, put_ipc};
 
 /// What the start of a line depends on, but for the thread's name.
@@ -91,7 +90,7 @@ impl BranchWriter {
         let is_usual =
             |column: &Column| matches!(column, Text(_) | Flags | CallIndent | Code | Addr { .. } | Ipc);
         let is_plain = !event.has_field(sample_type::CALLCHAIN) && !fields.has(Field::SourceLine);
-        (samples_every_branch(&event.attr) && is_plain && rest.iter().all(is_usual)).then(|| BranchWriter {
+        (event.attr.samples_every_branch() && is_plain && rest.iter().all(is_usual)).then(|| BranchWriter {
             leading: leading.to_vec(),
             middle: middle.to_vec(),
             trailing: trailing.to_vec(),

@@ -9,18 +9,13 @@ use crate::latest::put_prefix;
 const SLOT_BITS: u32 = 14;
 
 /// A cache that needs no search of the address space. It may forget a value at any time.
+#[derive(Default)]
 pub struct ByAddress<T> {
     /// The address, the context and the value. Context 0 is an empty slot.
     slots: Vec<(u64, u32, T)>,
     /// A small number for each address space, and the last that was asked for.
     spaces: HashMap<SpaceVersion, u32>,
     latest: Option<(SpaceVersion, u32)>,
-}
-
-impl<T> Default for ByAddress<T> {
-    fn default() -> Self {
-        ByAddress { slots: Vec::new(), spaces: HashMap::default(), latest: None }
-    }
 }
 
 /// A key's slot, and its context.

@@ -12,7 +12,6 @@ use crate::latest::{STRIDE, put_prefix};
 use crate::select::Note;
 use crate::settings::Style;
 use ferf_session::Names;
-use ferf_text::event::{names_its_addr, samples_every_branch};
 use ferf_text::{Put, padded_hex};
 
 const INDENT: usize = 4;
@@ -62,7 +61,7 @@ impl IndentWidth {
     pub fn after(&mut self, item: &Item) -> u32 {
         const SLACK: u32 = 52;
         let traced =
-            item.traced().filter(|_| item.event().is_some_and(|event| samples_every_branch(&event.attr)));
+            item.traced().filter(|_| item.event().is_some_and(|event| event.attr.samples_every_branch()));
         let Some((traced, subject)) = traced.and_then(|traced| Some((traced, subject(traced)?))) else {
             return self.width;
         };
@@ -128,7 +127,7 @@ impl Graph {
         if let Some(&entered) = self.within.get(&tid) {
             return depth > entered || self.within.remove(&tid).is_none();
         }
-        let has_target = item.event().is_some_and(|event| names_its_addr(&event.attr));
+        let has_target = item.event().is_some_and(|event| event.attr.names_its_addr());
         let subject = subject(traced).filter(|&(_, _, is_target)| is_target == 0 || has_target);
         let enters =
             subject.and_then(|subject| name(item, subject)).is_some_and(|name| self.functions.contains(name));

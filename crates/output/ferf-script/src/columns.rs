@@ -6,7 +6,6 @@ use ferf_data::attr::{event_type, sample_type, software};
 use crate::fields::Field;
 use crate::select::Layout;
 use ferf_text::Put;
-use ferf_text::event::{is_page_fault, samples_every_branch};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Column {
@@ -54,7 +53,7 @@ pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
         (has(Field::Flags), Column::Flags),
     ];
     let has_instruction = has(Field::Instruction) || has(Field::InstructionLength) || has(Field::Disassembly);
-    if samples_every_branch(attr) {
+    if attr.samples_every_branch() {
         let has_target = has(Field::Addr) || (attr.samples(sample_type::ADDR) && !layout.is_customised);
         columns.extend([
             (has(Field::CallIndent), Column::CallIndent),
@@ -72,7 +71,7 @@ pub fn compile(event: &Event, name: &[u8], layout: Layout) -> Vec<Column> {
         columns.extend([
             (has(Field::Trace), Column::Trace),
             (has(Field::Synth) && attr.kind == event_type::SYNTHESIZED, Column::Synth(attr.config)),
-            (has(Field::Addr), Column::Addr { named: is_page_fault(attr) }),
+            (has(Field::Addr), Column::Addr { named: attr.is_page_fault() }),
             (has(Field::DataSource), Column::DataSource),
             (has(Field::Weight), Column::Weight),
             (has(Field::InstructionLatency), Column::InstructionLatency),

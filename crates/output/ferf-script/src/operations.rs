@@ -13,7 +13,6 @@ use crate::latest::Latest;
 use crate::select::Note;
 use crate::settings::Style;
 use crate::start::put_start;
-use ferf_text::event::samples_every_branch;
 use ferf_text::memory::DataSourceTexts;
 use ferf_text::{Put, padded_hex};
 
@@ -64,7 +63,7 @@ impl OperationWriters {
             matches!(column, Addr { named: false } | DataSource | Weight | Code | PhysicalAddr)
         };
         let is_plain = !event.has_field(sample_type::CALLCHAIN) && !fields.has(Field::SourceLine);
-        if samples_every_branch(&event.attr) || !is_plain || !rest.iter().all(is_usual) {
+        if event.attr.samples_every_branch() || !is_plain || !rest.iter().all(is_usual) {
             return None;
         }
         let known = self.0.iter().position(|writer| writer.fields == fields && writer.columns == rest);

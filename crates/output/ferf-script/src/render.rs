@@ -20,7 +20,6 @@ use crate::select::{Layout, Note, Outcome, Selector};
 use crate::settings::Style;
 use crate::start::{RecentStarts, put_start, shown_stamp};
 use crate::values::{put_bpf_output, put_branches, put_registers};
-use ferf_text::event::samples_every_branch;
 use ferf_text::header::{Described, has_text};
 use ferf_text::{Put, memory, padded_hex, page_size, put, sideband, trace};
 
@@ -272,7 +271,7 @@ impl SampleWriter<'_> {
         } else {
             let mut fields = note.layout.fields;
             if fields.has(Field::SourceLine)
-                && item.event().is_some_and(|event| samples_every_branch(&event.attr))
+                && item.event().is_some_and(|event| event.attr.samples_every_branch())
             {
                 fields.set(Field::SourceLine, false);
             }

@@ -24,6 +24,7 @@ pub struct LineText {
 }
 
 /// The lines of the sites that were seen, for one choice of fields.
+#[derive(Default)]
 pub struct SiteTexts {
     pub fields: Fields,
     /// By [`SiteId`]: the line of the innermost function. It is empty until it is needed.
@@ -37,13 +38,7 @@ pub struct SiteTexts {
 
 impl SiteTexts {
     pub fn new(fields: Fields) -> SiteTexts {
-        SiteTexts {
-            fields,
-            innermost: Vec::new(),
-            outer_lines: vec![LineText::default()],
-            rests: Vec::new(),
-            bytes: Vec::new(),
-        }
+        SiteTexts { fields, outer_lines: vec![LineText::default()], ..SiteTexts::default() }
     }
 
     /// Starts to fetch from memory what [`SiteTexts::get`] will need.

@@ -38,7 +38,7 @@ impl SourceCode {
         };
         let build_id = binary.and_then(Binary::build_id).unwrap_or_default();
         let source = self.sources.find_described(name, build_id, symbols, line.file, describe);
-        if let Err(why @ Unavailable::Changed { .. }) = &source
+        if let Err(why @ (Unavailable::Changed(_) | Unavailable::Newer(_))) = &source
             && self.changed.insert(line.file.to_vec())
         {
             notify(Notice::ChangedSource(why));

@@ -7,7 +7,7 @@ pub mod branch;
 pub mod clock;
 pub mod code;
 pub mod doubts;
-pub mod event;
+
 pub mod header;
 mod local_pmus;
 pub mod memory;

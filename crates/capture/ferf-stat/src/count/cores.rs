@@ -1,7 +1,7 @@
 //! What counting needs on a CPU with several kinds of core.
 
 use ferf_data::Attr;
-use ferf_data::attr::{event_type, flag, software};
+use ferf_data::attr::{flag, software};
 
 use super::groups::Groups;
 use ferf_events::event::{Catalog, Event, Source};
@@ -33,13 +33,8 @@ pub(super) fn do_without_extended_types(groups: &mut Groups) {
 pub(super) fn add_clocks(groups: &mut Groups, catalog: &Catalog) {
     let mut counted = groups.members.iter().flatten().map(|&index| &groups.events[index]);
     let Some(model) = counted.find(|event| event.source.is_core) else { return };
-    let attr = Attr {
-        kind: event_type::SOFTWARE,
-        config: software::DUMMY,
-        read_format: model.attr.read_format,
-        flags: model.attr.flags & flag::INHERIT | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV,
-        ..Attr::default()
-    };
+    let flags = model.attr.flags & flag::INHERIT | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
+    let attr = Attr { read_format: model.attr.read_format, ..Attr::software(software::DUMMY, flags) };
     for pmu in catalog.cores() {
         let source = Source {
             pmu: pmu.name.clone(),

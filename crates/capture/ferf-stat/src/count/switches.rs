@@ -166,13 +166,8 @@ impl Drop for Switches {
 
 /// An event that counts nothing. Events can share a ring only if they have the same clock.
 fn dummy() -> Attr {
-    Attr {
-        kind: event_type::SOFTWARE,
-        config: software::DUMMY,
-        flags: flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV | flag::USE_CLOCKID,
-        clockid: CLOCK,
-        ..Attr::default()
-    }
+    let flags = flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV | flag::USE_CLOCKID;
+    Attr { clockid: CLOCK, ..Attr::software(software::DUMMY, flags) }
 }
 
 /// The field `processor` of `/proc/PID/stat`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ferf_data::Attr;
-use ferf_data::attr::{event_type, flag, software};
+use ferf_data::attr::{flag, software};
 use ferf_data::sideband::IdEntry;
 
 use super::Counter;
@@ -30,12 +30,8 @@ pub(super) struct Lifeline {
 
 impl Lifeline {
     pub fn attach(pid: i32, cpu: i32) -> Option<Lifeline> {
-        let attr = Attr {
-            kind: event_type::SOFTWARE,
-            config: software::DUMMY,
-            flags: flag::DISABLED | flag::INHERIT | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV,
-            ..Attr::default()
-        };
+        let flags = flag::DISABLED | flag::INHERIT | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
+        let attr = Attr::software(software::DUMMY, flags);
         let event = Arc::new(sys::open_event(&attr, pid, cpu, None, 0).ok()?);
         let place = IdEntry { id: 0, index: 0, cpu: cpu.into(), tid: pid.into(), guest: None };
         Some(Lifeline { _ring: Ring::map(&event, place, 0, false).ok()?, event })

@@ -63,20 +63,20 @@ pub struct ModuleWanted<'a> {
     pub build_id: Option<&'a [u8]>,
 }
 
-/// What is at a kernel address.
+/// What is at an address.
 #[derive(Clone, Copy, Debug)]
-pub struct KernelPlace<'a> {
+pub struct Place<'a> {
     /// What `perf script` prints as the dso.
     pub name: &'a [u8],
-    /// What it prints with `--show-kernel-path`, and for `dsoff` if `name` is in brackets.
+    /// The file behind a name such as `[kernel.kallsyms]`, when there is one. `--show-kernel-path` and `dsoff` print it.
     pub long_name: &'a [u8],
     /// What `perf report` prints.
     pub short_name: &'a [u8],
-    /// False when all that is known comes from kallsyms; `dsoff` then prints no offset.
+    /// Whether `offset` counts from the start of a file. If not, as with kallsyms, `dsoff` prints no offset.
     pub is_object_file: bool,
     /// Whether `long_name` is an image of memory.
     pub is_kcore: bool,
-    /// Tells the image, its other sections and each module apart. [`Symbol::index`] counts within it.
+    /// Tells the kernel's image, its other sections and each module apart. [`Symbol::index`] counts within it.
     pub part: u32,
     /// The offset into `long_name`, or the address itself if that is no object file.
     pub offset: u64,
@@ -175,14 +175,14 @@ impl Kernel {
     }
 
     /// What is at `address`; `None` if it is in neither the image nor a module.
-    pub fn locate(&self, address: u64) -> Option<KernelPlace<'_>> {
+    pub fn locate(&self, address: u64) -> Option<Place<'_>> {
         if let Some(index) = self.module_at(address) {
             let place = self.modules[index].locate(&self.search, address);
-            return Some(KernelPlace { part: (self.parts.len() + index) as u32, ..place });
+            return Some(Place { part: (self.parts.len() + index) as u32, ..place });
         }
         self.parts.iter().zip(0..).find_map(|(part, index)| {
             let offset = part.spans.iter().find_map(|span| span.offset_of(address))?;
-            Some(KernelPlace {
+            Some(Place {
                 name: &part.name,
                 long_name: &self.long_name,
                 short_name: &part.short_name,
@@ -230,7 +230,7 @@ impl Kernel {
 
     /// Copies the code at `address` from `kcore`, `vmlinux` or a module's file. Returns how many bytes there were.
     pub fn read_code(&self, address: u64, into: &mut [u8]) -> usize {
-        let Some(KernelPlace { offset, .. }) = self.locate(address) else { return 0 };
+        let Some(Place { offset, .. }) = self.locate(address) else { return 0 };
         let file = match (self.module_at(address), &self.kcore) {
             (Some(index), _) => self.modules[index].file_if_read(),
             (None, Some(kcore)) => return kcore.read_at(into, offset).unwrap_or(0),

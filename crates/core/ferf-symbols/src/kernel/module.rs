@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{KernelPlace, ModuleWanted, is_assembler_label};
+use super::{ModuleWanted, Place, is_assembler_label};
 use crate::Notice;
 use crate::bytes::string_at;
 use crate::dwarf::DebugInfo;
@@ -48,12 +48,12 @@ impl Module {
         }
     }
 
-    pub fn locate(&self, search: &Search, address: u64) -> KernelPlace<'_> {
+    pub fn locate(&self, search: &Search, address: u64) -> Place<'_> {
         let (table, offset) = match self.file.get_or_init(|| self.read_file(search)) {
             Ok(file) => (&file.table, (address - self.start).wrapping_add(file.text_offset)),
             Err(_) => (&self.listed, address - self.start),
         };
-        KernelPlace {
+        Place {
             name: if self.is_listed { &self.path } else { &self.short_name },
             long_name: &self.path,
             short_name: &self.short_name,

@@ -72,6 +72,10 @@ impl CallFrameTables {
 }
 
 impl Table {
+    fn new(file: &Elf, frames: Bytes, bases: BaseAddresses) -> Table {
+        Table { frames, bases, address_size: file.word_size() as u8, header: None, index: OnceLock::new() }
+    }
+
     /// Through the program headers if it can be, since section headers are optional.
     fn eh_frame(file: &Elf) -> Option<Table> {
         let address_size = file.word_size() as u8;
@@ -83,38 +87,19 @@ impl Table {
                 let address = parsed.table().and(parsed.eh_frame_ptr().direct().ok())?;
                 let offset = file.offset_of(address)?;
                 let frames = file.bytes.part(offset, (file.bytes.len() as u64).checked_sub(offset)?)?;
-                Some(Table {
-                    frames,
-                    bases: bases.set_eh_frame(address),
-                    header: Some(header),
-                    index: OnceLock::new(),
-                    address_size,
-                })
+                Some(Table { header: Some(header), ..Table::new(file, frames, bases.set_eh_frame(address)) })
             });
         by_header.or_else(|| {
             let section = file.section(".eh_frame")?;
             let bases = BaseAddresses::default().set_eh_frame(section.address);
-            Some(Table {
-                frames: file.contents(section)?,
-                bases,
-                header: None,
-                index: OnceLock::new(),
-                address_size,
-            })
+            Some(Table::new(file, file.contents(section)?, bases))
         })
     }
 
     fn debug_frame(binary: &Binary) -> Option<Table> {
-        let address_size = binary.layout()?.word_size() as u8;
         let own = binary.layout()?.debug_section(".debug_frame");
         let frames = own.or_else(|| binary.debug_file()?.debug_section(".debug_frame"))?;
-        Some(Table {
-            frames,
-            bases: BaseAddresses::default(),
-            header: None,
-            index: OnceLock::new(),
-            address_size,
-        })
+        Some(Table::new(binary.layout()?, frames, BaseAddresses::default()))
     }
 
     /// The offset of the only description that can cover `address`.

@@ -219,23 +219,14 @@ impl Unwinder {
                 .or_else(|| {
                     guess::from_go(binary.go_table()?.frame(file.address_of(offset)?)?, architecture, parts)
                 })
-                .or_else(|| binary.call_frame_rule(offset, architecture, parts))
+                .or_else(|| {
+                    binary.call_frame_tables.rule(binary, file.address_of(offset)?, architecture, parts)
+                })
                 .or_else(|| {
                     guess::from_instruction(file, offset, architecture).filter(|_| !frame.follows_call)
                 })
         });
         self.rules.insert(key, rule);
         rule
-    }
-}
-
-impl Binary {
-    fn call_frame_rule(
-        &self,
-        offset: u64,
-        architecture: Architecture,
-        parts: &mut RuleParts,
-    ) -> Option<Rule> {
-        self.call_frame_tables().rule(self, self.layout()?.address_of(offset)?, architecture, parts)
     }
 }

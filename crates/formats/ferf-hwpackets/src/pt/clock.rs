@@ -37,7 +37,7 @@ impl Ctc {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Clock {
     /// In TSC ticks.
     pub time: u64,
@@ -61,20 +61,7 @@ pub(super) struct Clock {
 impl Clock {
     pub fn new(timing: Timing, reference: u64, ceiling: u64) -> Clock {
         let ceiling = if timing.is_ignored { 0 } else { ceiling.min(u64::MAX - 1) };
-        Clock {
-            time: 0,
-            cycles: 0,
-            is_counting: false,
-            ceiling,
-            cyc_ceiling: ceiling,
-            anchor: 0,
-            since_anchor: 0,
-            ticks_per_cycle: 0,
-            cycles_per_tick: 0,
-            ctc: None,
-            reference,
-            timing,
-        }
+        Clock { ceiling, cyc_ceiling: ceiling, reference, timing, ..Clock::default() }
     }
 
     /// Takes in any packet. Those that say nothing of time change nothing.

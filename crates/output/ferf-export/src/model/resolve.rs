@@ -64,6 +64,7 @@ impl<'a> Resolver<'a> {
         let Some(ids) = note.sample else { return Ok(None) };
         let (sample, task, mode) = (item.sample()?, &item.task, item.record.cpu_mode());
         let site = self.stacks.symbol_site(task, Frame::instruction(mode, sample.ip));
+        let has_target = |attr: &Attr| attr.samples(sample_type::ADDR) && attr.names_its_addr();
         let target = item.event().filter(|event| has_target(&event.attr)).map(|_| {
             self.stacks.symbol_site(task, Frame::instruction(task.side_of(mode, sample.addr), sample.addr))
         });
@@ -110,16 +111,4 @@ impl<'a> Resolver<'a> {
         let branch = item.traced().filter(|_| self.options.calls).and_then(TracedBranch::of);
         Ok(Some(Unnumbered { row, site, target, stack, details, branch }))
     }
-}
-
-/// Whether a sample's address is worth a symbol: that of a page fault, or a branch traced by BTS.
-fn has_target(attr: &Attr) -> bool {
-    const FAULTS: [u64; 3] = [2, 5, 6];
-    const BRANCHES: u64 = 4;
-    attr.samples(sample_type::ADDR)
-        && match attr.kind {
-            event_type::SOFTWARE => FAULTS.contains(&attr.config),
-            event_type::HARDWARE => attr.config & BRANCHES != 0 && attr.sample_period == 1,
-            _ => false,
-        }
 }

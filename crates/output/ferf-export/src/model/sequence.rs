@@ -29,6 +29,7 @@ pub(super) struct SampleIds {
 }
 
 /// Follows a recording's items in order, and gives ids to what is exported.
+#[derive(Default)]
 pub struct Sequencer {
     options: Options,
     threads: Threads,
@@ -46,16 +47,7 @@ pub struct Sequencer {
 impl Sequencer {
     /// Starts with no rows.
     pub fn new(options: Options) -> Sequencer {
-        Sequencer {
-            options,
-            threads: Threads::new(),
-            latest_task: None,
-            event_ids: Vec::new(),
-            has_machine: false,
-            events: 0,
-            samples: 0,
-            switches: 0,
-        }
+        Sequencer { options, threads: Threads::new(), ..Sequencer::default() }
     }
 
     /// Must see every item. A sample or a context switch makes rows only if it `is_wanted`.

@@ -49,6 +49,7 @@ struct Counts {
 }
 
 /// The living threads.
+#[derive(Default)]
 pub(super) struct Threads {
     by_tid: HashMap<i32, Thread>,
     /// Whether any name has been marked as an exec's. Old kernels mark none, so until then any name may be one.
@@ -59,8 +60,7 @@ pub(super) struct Threads {
 impl Threads {
     /// Starts with the idle thread, which no record announces.
     pub fn new() -> Threads {
-        let mut threads =
-            Threads { by_tid: HashMap::default(), marks_execs: false, counts: Counts::default() };
+        let mut threads = Threads::default();
         threads.rename(IDLE, IDLE, b"swapper", 0, false);
         threads
     }

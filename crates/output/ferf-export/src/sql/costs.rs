@@ -46,6 +46,7 @@ struct Path {
     call: usize,
 }
 
+#[derive(Default)]
 pub struct Costs {
     by_name: HashMap<(u64, Vec<u8>), usize>,
     /// By symbol id.
@@ -60,14 +61,7 @@ pub struct Costs {
 
 impl Costs {
     pub fn new() -> Costs {
-        Costs {
-            by_name: HashMap::default(),
-            functions: vec![0],
-            paths: vec![Path::default()],
-            calls: Vec::new(),
-            call_indexes: HashMap::default(),
-            leaves: HashMap::default(),
-        }
+        Costs { functions: vec![0], paths: vec![Path::default()], ..Costs::default() }
     }
 
     #[inline]

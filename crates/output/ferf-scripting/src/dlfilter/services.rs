@@ -8,7 +8,6 @@ use ferf_session::{Instruction, Item, MappedAddress};
 use foldhash::HashMap;
 
 use super::abi::{Location, Services};
-use ferf_text::event::names_its_addr;
 
 /// All that pointers given to the filter point into. It lasts as long as the filter, which may keep them.
 #[derive(Default)]
@@ -138,7 +137,7 @@ impl<'a> Context<'a> {
 
 pub fn has_named_addr(item: &Item) -> bool {
     let has_addr = ferf_data::attr::sample_type::ADDR;
-    item.event().is_some_and(|event| event.attr.samples(has_addr) && names_its_addr(&event.attr))
+    item.event().is_some_and(|event| event.attr.samples(has_addr) && event.attr.names_its_addr())
 }
 
 /// # Safety

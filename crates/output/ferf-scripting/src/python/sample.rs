@@ -8,7 +8,6 @@ use ferf_session::{Item, MappedAddress, Traced};
 use super::Setting;
 use super::pickle::Pickle;
 use ferf_text::code::{put_source_line, put_symbol};
-use ferf_text::event::names_its_addr;
 use ferf_text::{memory, registers, trace};
 
 /// The size of the structure in perf 7.3, which scripts unpack.
@@ -174,7 +173,7 @@ fn put_values<'p>(out: &'p mut Pickle, item: &Item, sample: &Sample) -> &'p mut 
         .word("datasrc_decode")
         .text(&text);
     out.word("cpumode").int(item.record.misc & 7);
-    if attr.samples(sample_type::ADDR) && names_its_addr(attr) {
+    if attr.samples(sample_type::ADDR) && attr.names_its_addr() {
         out.word("addr_correlates_sym").bool(true);
         put_place(out, "addr_", &item.task.locate_on_either_side(item.record.cpu_mode(), sample.addr));
     }

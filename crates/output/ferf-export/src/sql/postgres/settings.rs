@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::fmt;
+
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -87,7 +87,8 @@ pub enum Roots {
     File(PathBuf),
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("database `{database}` at {host}:{port}")]
 pub struct Settings {
     /// A name, an address, or the folder of a Unix socket.
     pub host: String,
@@ -311,12 +312,6 @@ fn tls_versions(least: Option<String>, most: Option<String>) -> Result<RangeIncl
 
 fn socket_in(folder: &str, port: u16) -> PathBuf {
     Path::new(folder).join(format!(".s.PGSQL.{port}"))
-}
-
-impl fmt::Display for Settings {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "database `{}` at {}:{}", self.database, self.host, self.port)
-    }
 }
 
 #[cfg(test)]
