@@ -22,6 +22,7 @@ mod script;
 mod stat;
 mod stored;
 mod top;
+mod views;
 mod wall;
 
 use std::path::{Path, PathBuf};

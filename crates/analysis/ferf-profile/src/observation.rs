@@ -53,12 +53,13 @@ impl Location {
             }
         }
         let mut stack = Stack { leaf: site, callers: StackId::EMPTY };
-        if detail.stacks {
-            stack = resolver.stack(&Sampled { stitched, ..item.sampled(sample) });
-            if resolver.hides(site, stack) {
-                site = stack.leaf;
+        if detail.stacks || resolver.hides_interpreters() {
+            let whole = resolver.stack(&Sampled { stitched, ..item.sampled(sample) });
+            if resolver.hides(site, whole) {
+                site = whole.leaf;
                 offset = None;
             }
+            stack = if detail.stacks { whole } else { Stack { leaf: site, ..stack } };
         }
         let has_chain = detail.stacks && sample.callchain.is_some();
         Location { stack, has_chain, site, offset, address: sample.ip, mode }

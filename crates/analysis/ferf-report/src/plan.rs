@@ -181,8 +181,6 @@ pub struct Stacks {
     /// Whether every function in a stack gets an entry.
     pub has_children: bool,
     pub starts_at_root: bool,
-    /// Whether a sample in an interpreter counts for the code that was being run.
-    pub hides_interpreters: bool,
     pub stitches_lbr: bool,
     pub key: CallKey,
     pub parent: Option<Pattern>,
@@ -245,7 +243,7 @@ impl Plan {
         let lines = self.has_any(Part::Line) || self.has(Part::File) || self.stacks.key != CallKey::Function;
         let stacks = &self.stacks;
         Detail {
-            stacks: self.keeps_paths() || stacks.parent.is_some() || stacks.hides_interpreters,
+            stacks: self.keeps_paths() || stacks.parent.is_some(),
             sampled_sites: true,
             instructions: self.keeps_instructions,
             grain,

@@ -264,6 +264,11 @@ impl<'a> Resolver<'a> {
         if self.policy.hides_interpreters { self.without_interpreter(stack) } else { stack }
     }
 
+    #[inline]
+    pub fn hides_interpreters(&self) -> bool {
+        self.policy.hides_interpreters
+    }
+
     /// Whether a sampled site is in an interpreter that has been left out of the sample's `stack`.
     #[inline]
     pub fn hides(&self, sampled: SiteId, stack: Stack) -> bool {

@@ -124,12 +124,13 @@ pub fn conclude(summary: &Summary, tally: &Tally, options: &Options) {
 
 fn lay_out(options: &Options, session: &Session) -> Result<(Layout, Plan), Failure> {
     let input = &options.input;
-    ferf_table::lay_out(&options.table, session, &input.session, input.policy, input.elapsed.is_asked_for())
-        .map_err(|error| match error {
+    ferf_table::lay_out(&options.table, session, &input.session, input.elapsed.is_asked_for()).map_err(
+        |error| match error {
             LayoutError::Key { .. } => COMMAND.misuse(error),
             LayoutError::TwoModes => Failure::new(error),
             _ => Failure::new(format_args!("{}: {error}", input.path().display())),
-        })
+        },
+    )
 }
 
 fn preamble(options: &Options, layout: &Layout, summary: &Summary) -> Vec<u8> {

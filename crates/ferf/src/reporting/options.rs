@@ -167,15 +167,19 @@ pub static FILTERS: &[O] = &[
 pub static OUTPUTS: &[O] = &[
     flag!("stdio", is_stdio, "print the report, even on a terminal"),
     O::flag("tui", "open the browser (default on a terminal)", |o, on| o.is_stdio = !on),
-    flag!("lines", shows_lines, "rank source lines, with inlined code at the line that calls it").ours(),
-    flag!("wakers", shows_wakers, "add up waiting by the stack that waited and the stack that ended the wait").ours(),
-    flag!("summary", shows_summary, "say in a few lines where the elapsed time went, and how far to trust that").ours(),
-    flag!("json", is_json, "print that summary as JSON").ours(),
     flag!("stats", stats, "only count the records of each kind"),
     flag!("header", header, "print the recording's header first"),
     flag!("header-only", header_only, "print only the header"),
     flag!("show-info", full_header, "add the machine's topology to the header").short('I'),
     flag!("quiet", table.quiet, "print only the entries").short('q'),
+];
+
+#[rustfmt::skip]
+static VIEWS: &[O] = &[
+    flag!("lines", shows_lines, "rank source lines, with inlined code at the line that calls it").ours(),
+    flag!("wakers", shows_wakers, "add up waiting by the stack that waited and the stack that ended the wait").ours(),
+    flag!("summary", shows_summary, "say in a few lines where the elapsed time went, and how far to trust that").ours(),
+    flag!("json", is_json, "print that summary as JSON").ours(),
 ];
 
 const ONE_READER: &str = "ferf runs no other program to read debug data";
@@ -207,6 +211,7 @@ pub static COMMAND: Command<Options> = Command {
     options: &[
         &Input::file_options(),
         OUTPUTS,
+        VIEWS,
         &[flag!("dump-raw-trace", dumps, "dump every record, then count them").short('D')],
         COLUMNS,
         TREES,

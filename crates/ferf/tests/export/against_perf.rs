@@ -12,7 +12,8 @@ use super::recordings::{
     ADDR, KERNEL_START, busy_machine, busy_machine_with_faults, corpus, real_program, small_profile,
 };
 
-const OURS: [&str; 13] = [
+const OURS: [&str; 14] = [
+    "measures",
     "line_costs_view",
     "source_lines",
     "call_path_costs",

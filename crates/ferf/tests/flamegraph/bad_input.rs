@@ -1,6 +1,6 @@
 //! Recordings with nothing to show, and command lines that would do harm.
 
-use super::recordings::*;
+use ferf_testkit::app::*;
 
 #[test]
 fn a_recording_without_samples_says_why_that_may_be() {

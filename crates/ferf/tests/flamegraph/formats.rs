@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ferf_testkit::app::*;
 use ferf_testkit::scratch::{Random, Scratch, squeezed};
+use ferf_testkit::views::firefox_stacks;
 use ferf_testkit::{assert_same_text, tool};
-use serde_json::Value;
-
-use super::recordings::*;
 
 #[track_caller]
 pub fn assert_folds_as_inferno(scratch: &Scratch, perf: &Path, inferno: &Path, options: &str) {
@@ -114,32 +113,6 @@ fn gos_pprof_shows_the_same_totals() {
     has(&top("-sample_index=samples"), &["100% of 1000 total"]);
     has(&top("-sample_index=page-faults"), &["14 100% 100% 14 100% load"]);
     has(&top("-unit=ms -tagfocus=thread=worker"), &["40.00% of 1000ms total"]);
-}
-
-/// Each thread's stacks, as the viewer finds them through the file's tables, with their weights.
-pub fn firefox_stacks(scratch: &Scratch, options: &str) -> BTreeMap<String, u64> {
-    let text = scratch.ferf(&format!("export {NAMES} {options} --format firefox -")).ok();
-    let file: Value = serde_json::from_str(&text).unwrap();
-    assert_eq!(file["meta"]["interval"], 1.0);
-    let mut stacks = BTreeMap::new();
-    for thread in file["threads"].as_array().unwrap() {
-        let cell = |table: &str, column: &str, row: u64| thread[table][column][row as usize].as_u64();
-        for sample in 0..thread["samples"]["length"].as_u64().unwrap() {
-            let rows = std::iter::successors(cell("samples", "stack", sample), |&row| {
-                cell("stackTable", "prefix", row)
-            });
-            let name = |row| {
-                cell("funcTable", "name", cell("frameTable", "func", cell("stackTable", "frame", row)?)?)
-            };
-            let mut names = Vec::from_iter(
-                rows.map(|row| thread["stringArray"][name(row).unwrap() as usize].as_str().unwrap()),
-            );
-            names.push(thread["name"].as_str().unwrap());
-            names.reverse();
-            *stacks.entry(names.join(";")).or_default() += cell("samples", "weight", sample).unwrap();
-        }
-    }
-    stacks
 }
 
 #[test]

@@ -1,10 +1,9 @@
 //! What is made to be shared does not tell where the kernel was loaded.
 
+use ferf_testkit::app::clock;
 use ferf_testkit::recording::*;
 use ferf_testkit::scratch::Scratch;
-
-use super::recordings::clock;
-use super::tab::{Tab, by_id, row};
+use ferf_testkit::tab::{Tab, by_id, row};
 
 /// Two places that one kernel may be loaded at.
 const BASES: [u64; 2] = [0xffff_ffff_9a20_0000, 0xffff_ffff_b740_0000];

@@ -1,9 +1,8 @@
 //! `ferf flamegraph -- COMMAND`. Load on the machine moves every figure, so the bounds are wide.
 
 use ferf_testkit::scratch::{Ran, Scratch};
+use ferf_testkit::views::{draw, share, tips};
 use ferf_testkit::{drop_root, stdout_of, tool};
-
-use super::recordings::{draw, share, tips};
 
 /// Holds `./sleeper`, which has no frame pointers.
 fn with_sleeper() -> Option<Scratch> {

@@ -1,10 +1,9 @@
 //! Each view of the page, and each way to steer it.
 
+use ferf_testkit::app::*;
 use ferf_testkit::scratch::Scratch;
+use ferf_testkit::tab::{READY, Tab, by_id, frame, row};
 use serde_json::json;
-
-use super::recordings::*;
-use super::tab::{READY, Tab, by_id, frame, row};
 
 const WHOLE: &str = "all 100, app 100, main 60, worker 40, parse 40, load 20, work 35, [cut short] 5, malloc 30, \
                      sys_read 20, draw 35, memcpy 5, copy_page 20, malloc 25";

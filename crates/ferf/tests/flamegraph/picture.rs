@@ -1,8 +1,8 @@
 //! `-o FILE.svg`.
 
+use ferf_testkit::app::*;
 use ferf_testkit::recording::At;
-
-use super::recordings::*;
+use ferf_testkit::views::{draw, share};
 
 #[test]
 fn each_frame_has_its_share() {

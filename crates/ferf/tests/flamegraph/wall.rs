@@ -1,20 +1,16 @@
 //! `--wall` on recordings whose waits are known.
 
-use ferf_testkit::recording::{At, Event};
-
-use super::recordings::*;
-
-const SWITCH: u32 = 14;
-const OUT: u16 = 1 << 13;
-const PREEMPTED: u16 = 1 << 14;
+use ferf_testkit::app::*;
+use ferf_testkit::recording::{At, Event, PREEMPTED, SWITCH, SWITCH_OUT};
 
 /// Thread 0 runs for 100 ms, sleeps for 200, runs for 50, is preempted for 50 and runs for 1.
 pub fn sleeper(has_stacks: bool, has_records: bool) -> Script {
     let switches = Event { name: "context-switches", config: 3, period: 1, ..clock() };
     let mut script = Script::new(&[clock(), switches]);
-    for (run, stack, why, back) in
-        [(0..100, "main|nap|schedule", OUT, 300), (300..350, "main|work|schedule", OUT | PREEMPTED, 400)]
-    {
+    for (run, stack, why, back) in [
+        (0..100, "main|nap|schedule", SWITCH_OUT, 300),
+        (300..350, "main|work|schedule", SWITCH_OUT | PREEMPTED, 400),
+    ] {
         let away = thread(0, run.end);
         script.run(0, run, "main|work");
         if has_stacks {
@@ -55,8 +51,8 @@ fn switch_records_alone_give_waits_without_stacks() {
 fn a_thread_waits_until_the_end_unless_it_has_exited() {
     let mut script = Script::new(&[clock()]);
     script.run(0, 0..10, "main");
-    script.recording.sideband(SWITCH, OUT, thread(1, 10), |f| f);
-    script.recording.exit(thread(2, 20)).sideband(SWITCH, OUT, thread(2, 20), |f| f);
+    script.recording.sideband(SWITCH, SWITCH_OUT, thread(1, 10), |f| f);
+    script.recording.exit(thread(2, 20)).sideband(SWITCH, SWITCH_OUT, thread(2, 20), |f| f);
     script.run(0, 100..101, "main");
     // A new thread waits for a CPU until it first acts, and the main thread never left its own.
     let expected = "app;[running, not sampled] 90000000\napp;main 10000000\n\

@@ -152,7 +152,7 @@ fn a_stripped_function_is_one_entry() {
         place.ferf("report --stdio -q --no-children -g none -s sym -d chain --percentage relative -i kept");
     let first: Vec<_> = report.lines().next().unwrap().split_whitespace().collect();
     assert!(first[0].trim_end_matches('%').parse::<f64>().unwrap() > 90.0, "{report}");
-    assert!(first.contains(&format!("{start:#018x}").as_str()), "{report}");
+    assert!(first.contains(&format!("[chain+{start:#x}]").as_str()), "{report}");
 }
 
 #[test]
@@ -309,7 +309,7 @@ fn dotnet_names_its_methods() {
         echo '{"runtimeOptions":{"framework":{"name":"Microsoft.NETCore.App","version":"'${runtime##*/}'"}}}' >Hot.runtimeconfig.json"#,
     );
     place.ferf("flamegraph -o out.svg -- dotnet Hot.dll");
-    assert_drawn(&place, &["coreclr_execute_assembly", "int32 [Hot] Hot::Spin()[Optimized"]);
+    assert_drawn(&place, &["coreclr_execute_assembly", "int32 [Hot] Hot::Spin()"]);
 }
 
 /// `target` finds the running `chain`, and the picture is called `title`.

@@ -1,5 +1,6 @@
-//! `ferf sched` beside perf's, on perf's own recording.
+//! `ferf sched` on a built recording, and beside perf's on perf's own.
 
+use ferf_testkit::scheduler::handover;
 use ferf_testkit::scratch::{Scratch, squeezed};
 
 /// Switches some hundred times between two processes that outlive the recording. perf loses track of a thread as it
@@ -36,4 +37,28 @@ fn a_threads_last_switch_keeps_its_id() {
     scratch.ferf("sched record -o perf.data sh script").ok();
     let history = scratch.ferf("sched timehist").ok();
     assert!(history.contains("sleep[") && !history.contains("[-1"), "{history}");
+}
+
+/// The figures of the rows that name `thread`, rounded to whole milliseconds. Moments, which are in seconds, are left out.
+fn figures(text: &str, thread: &str) -> Vec<Vec<u64>> {
+    let rows = text.lines().filter_map(|line| Some(line.split_once(thread)?.1));
+    let words = |row: &str| {
+        let lengths =
+            row.split_whitespace().filter(|word| word.split('.').nth(1).is_none_or(|it| it.len() == 3));
+        lengths.filter_map(|word| Some(word.parse::<f64>().ok()?.round() as u64)).collect()
+    };
+    rows.map(words).collect()
+}
+
+#[test]
+fn a_recording_of_one_command_gives_true_runs_and_delays() {
+    let scratch = handover().scratch();
+    // The time that it ran, how often it waited for a CPU, and for how long on average and at most.
+    let latency = scratch.ferf("sched latency -p").ok();
+    assert_eq!(figures(&latency, "app:500"), [[370, 2, 15, 30]], "{latency}");
+    assert_eq!(figures(&latency, "worker:501"), [[550, 3, 17, 40]], "{latency}");
+    // The time since it last ran, the part of that in which it could have, and the run.
+    let history = scratch.ferf("sched timehist").ok();
+    assert_eq!(figures(&history, "app[500]"), [[0, 0, 100], [630, 30, 270]], "{history}");
+    assert_eq!(figures(&history, "worker[501/500]"), [[0, 0, 0], [110, 10, 290], [40, 40, 260]], "{history}");
 }

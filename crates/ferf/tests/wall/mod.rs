@@ -1,4 +1,5 @@
 //! `--wall`, `--wakers` and `--critical-path`, on programs whose waits are known.
 
+mod built;
 mod long_waits;
 mod waits;

@@ -4,7 +4,6 @@ use ferf_data::Event;
 use ferf_data::attr::{event_type, flag, sample_type};
 use ferf_data::feature::id;
 use ferf_report::{End, Mode, Order, Part, Pattern, Plan, Rows, Stacks, Sum};
-use ferf_session::stack::Policy;
 use ferf_session::{Arch, Filter, Session, TraceOptions};
 
 use crate::Settings;
@@ -269,7 +268,6 @@ pub fn lay_out(
     settings: &Settings,
     session: &Session,
     options: &ferf_session::Options,
-    policy: Policy,
     is_elapsed: bool,
 ) -> Result<(Layout, Plan), LayoutError> {
     let contents = if is_elapsed { Contents::ELAPSED } else { Contents::of(session, &options.trace) };
@@ -338,7 +336,7 @@ pub fn lay_out(
         notes,
         jobs: options.jobs.get(),
     };
-    let plan = plan(settings, &layout, &sorts, policy);
+    let plan = plan(settings, &layout, &sorts);
     if is_elapsed && (!plan.is_view_of_profile() || settings.prefers_latency || plan.stacks.stitches_lbr) {
         return Err(LayoutError::NotOfElapsedTime);
     }
@@ -371,7 +369,7 @@ fn elided_name(column: Column, filter: &Filter) -> Option<(&'static str, &[u8])>
     Some((label, names.as_ref()?.only()?))
 }
 
-fn plan(settings: &Settings, layout: &Layout, sorts: &[Field], policy: Policy) -> Plan {
+fn plan(settings: &Settings, layout: &Layout, sorts: &[Field]) -> Plan {
     let mut parts = Vec::new();
     for part in sorts.iter().flat_map(|sort| sort.column.parts()) {
         if !parts.contains(&part) {
@@ -390,7 +388,6 @@ fn plan(settings: &Settings, layout: &Layout, sorts: &[Field], policy: Policy) -
             are_kept: layout.has_trees,
             has_children: layout.has_children,
             starts_at_root,
-            hides_interpreters: policy.hides_interpreters,
             stitches_lbr: settings.stitches_lbr,
             key: settings.trees.key,
             parent,

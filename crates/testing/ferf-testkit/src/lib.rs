@@ -7,18 +7,22 @@
 //! let Some(perf) = ferf_testkit::perf() else { return };
 //! ```
 
+pub mod app;
 pub mod browser;
 pub mod machines;
 pub mod place;
 pub mod pt;
 pub mod recording;
 pub mod report;
+pub mod scheduler;
 pub mod scratch;
 pub mod script;
 pub mod spe;
+pub mod tab;
 mod tools;
 mod trace;
 mod users;
+pub mod views;
 
 use std::io::Write;
 use std::path::PathBuf;

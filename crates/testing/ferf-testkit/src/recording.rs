@@ -16,7 +16,16 @@ pub const CPU: u64 = 1 << 7;
 pub const PERIOD: u64 = 1 << 8;
 const ADDR: u64 = 1 << 3;
 pub const CALLCHAIN: u64 = 1 << 5;
+pub const RAW: u64 = 1 << 10;
 pub const SAMPLE_ID_ALL: u64 = 1 << 18;
+
+/// The header feature with the formats of tracepoints.
+const TRACING_DATA: u32 = 1;
+
+/// The record of a context switch, and the bits of its `misc`.
+pub const SWITCH: u32 = 14;
+pub const SWITCH_OUT: u16 = 1 << 13;
+pub const PREEMPTED: u16 = 1 << 14;
 
 /// Bytes in a chosen order.
 #[derive(Clone, Default)]
@@ -168,6 +177,17 @@ impl Recording {
     pub fn feature(&mut self, id: u32, body: impl FnOnce(Fields) -> Fields) -> &mut Self {
         self.features.insert(id, body(self.fields()).bytes);
         self
+    }
+
+    /// Adds the formats of tracepoints of the `sched` system.
+    pub(crate) fn scheduler_formats(&mut self, formats: &[&str]) -> &mut Self {
+        self.feature(TRACING_DATA, |f| {
+            let f = f.raw(b"\x17\x08\x44tracing0.6\0\0\x08").u32(4096);
+            let f = f.raw(b"header_page\0").u64(0).raw(b"header_event\0").u64(0).u32(0);
+            let f = f.u32(1).raw(b"sched\0").u32(formats.len() as u32);
+            let f = formats.iter().fold(f, |f, format| f.u64(format.len() as u64).raw(format.as_bytes()));
+            f.u32(0).u32(0).u64(0)
+        })
     }
 
     fn framed(&self, kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
@@ -333,7 +353,13 @@ impl Recording {
             f = f.raw(&self.framed(64, 0, &self.fields().raw(&self.attr(event)).u64(id).bytes));
         }
         for (id, bytes) in self.all_features().into_iter().filter(|(id, _)| *id != crate::trace::INDEX) {
-            f = f.raw(&self.framed(80, 0, &self.fields().u64(id.into()).raw(&bytes).align(8).bytes));
+            let padded = self.fields().raw(&bytes).align(8).bytes;
+            f = match id {
+                TRACING_DATA => f
+                    .raw(&self.framed(66, 0, &self.fields().u32(padded.len() as u32).u32(0).bytes))
+                    .raw(&padded),
+                _ => f.raw(&self.framed(80, 0, &self.fields().u64(id.into()).raw(&padded).bytes)),
+            };
         }
         f.raw(&self.records.concat()).bytes
     }

@@ -62,7 +62,7 @@ const OPTIONS: &[O] = &[
 pub static COMMAND: Command<Options> = Command {
     name: "compare",
     usage: "[<options>] <old> <new>",
-    options: &[OPTIONS, &Input::symbol_options()],
+    options: &[OPTIONS, &Input::interpreter_option(), &Input::symbol_options()],
     examples: &[
         (
             "ferf compare './old input' './new input'",

@@ -99,7 +99,7 @@ const OPTIONS: &[O] = &[
 pub static COMMAND: Command<Options> = Command {
     name: "diff",
     usage: "[<options>] [<baseline> [<recording>...]]",
-    options: &[OPTIONS, &Input::verbose_option(), &Input::symbol_options()],
+    options: &[OPTIONS, &Input::interpreter_option(), &Input::verbose_option(), &Input::symbol_options()],
     examples: &[
         ("ferf diff", "how each function's share changed from perf.data.old to perf.data"),
         ("ferf diff -c ratio -p old.data new.data", "the ratios of their periods"),

@@ -94,6 +94,7 @@ pub static COMMAND: Command<Options> = Command {
         &Elapsed::options(),
         &Input::stack_options(),
         &Input::unmapped_option(),
+        &Input::interpreter_option(),
         &Input::verbose_option(),
         &filter::options(),
         &Input::trace_options(),
@@ -173,6 +174,10 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
         (
             !is_profile && input.event.is_some() && !input.elapsed.is_asked_for(),
             "--event is for folded, pprof and firefox",
+        ),
+        (
+            !is_profile && input.policy.hides_interpreters,
+            "--hide-interpreter is for folded, pprof and firefox",
         ),
         (
             is_profile && !model.call_paths,

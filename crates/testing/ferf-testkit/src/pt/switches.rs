@@ -1,10 +1,8 @@
 //! The three ways in which a recording tells which thread runs on a CPU.
 
-use crate::recording::{At, Event, KERNEL, Recording};
+use crate::recording::{At, Event, KERNEL, RAW, Recording, SWITCH, SWITCH_OUT};
 
-const SWITCH: u32 = 14;
 const SWITCH_CPU_WIDE: u32 = 15;
-const SWITCH_OUT: u16 = 1 << 13;
 
 const SCHED_SWITCH: &str = "name: sched_switch
 ID: 7
@@ -29,21 +27,14 @@ pub enum Switches {
 impl Switches {
     /// The event that they need, made from `basis`.
     pub(super) fn event(self, basis: Event) -> Option<Event> {
-        const RAW: u64 = 1 << 10;
         let event = Event { name: "sched:sched_switch", kind: 2, config: 7, fields: RAW, ..basis };
         (self == Switches::Tracepoint).then_some(event)
     }
 
     /// Adds the tracepoint's format.
     pub(super) fn describe(self, recording: &mut Recording) {
-        const TRACING_DATA: u32 = 1;
         if self == Switches::Tracepoint {
-            recording.feature(TRACING_DATA, |f| {
-                let f = f.raw(b"\x17\x08\x44tracing0.6\0\0\x08").u32(4096);
-                let f = f.raw(b"header_page\0").u64(0).raw(b"header_event\0").u64(0).u32(0);
-                let f = f.u32(1).raw(b"sched\0").u32(1).u64(SCHED_SWITCH.len() as u64);
-                f.raw(SCHED_SWITCH.as_bytes()).u32(0).u32(0).u64(0)
-            });
+            recording.scheduler_formats(&[SCHED_SWITCH]);
         }
     }
 

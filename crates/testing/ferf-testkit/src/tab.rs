@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use ferf_testkit::browser::Browser;
-use ferf_testkit::scratch::Scratch;
+use crate::browser::Browser;
+use crate::scratch::Scratch;
 use serde_json::json;
 
-use super::recordings::NAMES;
+use crate::app::NAMES;
 
 pub const READY: &str = "document.body.dataset.state";
 
@@ -35,7 +35,7 @@ pub fn row(name: &str) -> String {
 
 impl Tab {
     pub fn start() -> Option<Tab> {
-        Some(Tab { browser: Browser::start(&ferf_testkit::tool("chromium")?), file: PathBuf::new() })
+        Some(Tab { browser: Browser::start(&crate::tool("chromium")?), file: PathBuf::new() })
     }
 
     /// Draws a made-up recording, and opens the page.

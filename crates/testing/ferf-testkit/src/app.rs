@@ -1,12 +1,13 @@
-//! Recordings whose profiles are known. Their names come from a made-up library and from a copy of kallsyms.
+//! Recordings of a made-up program, whose profiles are known. Names come from a built library and a kallsyms.
 
-use ferf_testkit::recording::*;
-use ferf_testkit::scratch::Scratch;
+use crate::recording::*;
+use crate::scratch::Scratch;
 
 /// Makes ferf and perf find the names.
 pub const NAMES: &str = "--symfs . --kallsyms kallsyms";
 pub const APP: i32 = 500;
 const CODE: u64 = 0x40_0000;
+const GENERATED_CODE: u64 = 0x80_0000;
 const KERNEL_CODE: u64 = 0xffff_ffff_8100_0000;
 const KERNEL_FUNCTIONS: [&str; 5] = ["_text", "sys_read", "copy_page", "schedule", "end"];
 
@@ -48,20 +49,39 @@ impl Script {
         Script { recording, functions: Vec::new() }
     }
 
+    /// Adds memory for generated code: the functions whose names start with `jit:`, which is no part of the name.
+    pub fn with_jit(mut self) -> Script {
+        self.recording.mmap(thread(0, 0), [GENERATED_CODE, 1 << 20, GENERATED_CODE], "//anon");
+        self
+    }
+
     /// `stack` runs from the root, with `|` between frames. A frame called `?` lies nowhere.
     pub fn sample(&mut self, at: At, stack: &str) -> &mut Script {
+        self.sample_with(at, stack, |f| f)
+    }
+
+    /// `rest` adds the fields after the call chain.
+    pub(crate) fn sample_with(
+        &mut self,
+        at: At,
+        stack: &str,
+        rest: impl FnOnce(Fields) -> Fields,
+    ) -> &mut Script {
         let (mut chain, mut mode) = (Vec::new(), 0);
         for name in stack.rsplit('|') {
             let (context, address) = match KERNEL_FUNCTIONS.iter().position(|&known| known == name) {
                 Some(index) => (CONTEXT_KERNEL, KERNEL_CODE + 0x100 * index as u64),
                 None if name == "?" => (CONTEXT_USER, 0x1000 + chain.len() as u64),
+                None if name.starts_with("jit:") => {
+                    (CONTEXT_USER, GENERATED_CODE + 0x100 * (1 + self.number(name)))
+                }
                 None => (CONTEXT_USER, CODE + 0x100 * (1 + self.number(name))),
             };
             chain.extend((std::mem::replace(&mut mode, context) != context).then_some(context));
             chain.push(address + 4);
         }
         let mode = if chain[0] == CONTEXT_KERNEL { KERNEL } else { USER };
-        self.recording.sample(mode, at, chain[1], |f| f.counted(&chain));
+        self.recording.sample(mode, at, chain[1], |f| rest(f.counted(&chain)));
         self
     }
 
@@ -90,6 +110,14 @@ impl Script {
             .map(|(name, index)| format!("{:x} T {name}\n", KERNEL_CODE + 0x100 * index));
         scratch.write("kallsyms", kernel.collect::<String>());
         scratch.write("app.so", library(&self.functions));
+        let generated = self.functions.iter().zip(1..).filter_map(|(name, number)| {
+            Some(format!("{:x} 100 {}\n", GENERATED_CODE + 0x100 * number, name.strip_prefix("jit:")?))
+        });
+        let map = String::from_iter(generated);
+        if !map.is_empty() {
+            std::fs::create_dir(scratch.path("tmp")).unwrap();
+            scratch.write(&format!("tmp/perf-{APP}.map"), map);
+        }
         scratch
     }
 }
@@ -136,23 +164,4 @@ pub fn hostile() -> Script {
     script.recording.sideband(3, 0, thread(1, 0), |f| f.i32(APP).i32(APP + 1).raw(b"<i>\xff\"'</i>\0"));
     script.run(1, 1..11, &HOSTILE.join("|"));
     script
-}
-
-/// The frames of a picture: each one's tooltip, such as `main: 600.00 ms, 60.00%`.
-pub fn tips(svg: &str) -> Vec<String> {
-    svg.split("<title>").skip(1).map(|rest| rest.split_once("</title>").unwrap().0.to_owned()).collect()
-}
-
-/// The tooltips of the picture that `ferf flamegraph` draws with these options.
-#[track_caller]
-pub fn draw(scratch: &Scratch, options: &str) -> Vec<String> {
-    scratch.ferf(&format!("flamegraph -o out.svg {options}")).ok();
-    tips(&std::fs::read_to_string(scratch.path("out.svg")).unwrap())
-}
-
-/// The percentage of all the frames called `name`.
-pub fn share(tips: &[String], name: &str) -> f64 {
-    let figures =
-        tips.iter().filter_map(|tip| tip.strip_prefix(name)?.strip_prefix(": ")?.split([' ', '%']).nth(2));
-    figures.map(|percent| percent.parse::<f64>().unwrap()).sum()
 }
