@@ -159,10 +159,9 @@ fn jit_map_name(pid: i32) -> Vec<u8> {
 }
 
 fn short_name(name: &[u8]) -> Box<[u8]> {
-    let jit_pid = name.strip_prefix(b"/tmp/perf-").and_then(|rest| rest.strip_suffix(b".map"));
-    match jit_pid.filter(|pid| !pid.is_empty() && pid.iter().all(u8::is_ascii_digit)) {
+    match ferf_symbols::pid_of_perf_map(name) {
         Some(pid) => [b"[JIT] tid ", pid].concat().into(),
-        None => name.rsplit(|&byte| byte == b'/').next().unwrap_or(name).into(),
+        None => ferf_symbols::base_name(name).into(),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use ferf_data::feature::{FileBuildId, id};
 use ferf_data::sideband::{FileIdentity, KernelSymbol, Mmap};
 use ferf_data::{BuildId, CpuMode, Header};
-use ferf_symbols::{Kernel, KernelWanted, ModuleWanted, Search};
+use ferf_symbols::{Kernel, KernelWanted, ModuleWanted, Search, base_name, is_assembler_label};
 
 use crate::Space;
 use crate::dso::{Dsos, Kind};
@@ -101,7 +101,7 @@ impl Image {
 
 /// The name by which a module is known, whatever its file is called: `[snd_pcm]` for `snd-pcm.ko.xz`.
 fn module_name(path: &[u8]) -> Option<Vec<u8>> {
-    let base = path.rsplit(|&byte| byte == b'/').next()?;
+    let base = base_name(path);
     if base.starts_with(b"[") {
         return (!base.starts_with(IMAGE_NAME)).then(|| base.to_vec());
     }
@@ -179,8 +179,7 @@ impl KernelSpace {
 
     pub fn note_symbol(&mut self, symbol: &KernelSymbol, dsos: &mut Dsos) {
         const UNREGISTER: u16 = 1;
-        // Assembler labels and mapping symbols name no function.
-        if matches!(symbol.name, [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', ..]) {
+        if is_assembler_label(symbol.name) {
             return;
         }
         let (start, end) = (symbol.address, symbol.address.saturating_add(symbol.length.into()));

@@ -56,7 +56,7 @@ impl Binary {
     /// Finds the binary's files, and leaves its symbols until one is asked for.
     pub fn open(search: &Search, wanted: &Wanted) -> Binary {
         let mut binary = Binary::empty(search, wanted);
-        if perf_map::is_perf_map(wanted.path) {
+        if perf_map::pid_of_perf_map(wanted.path).is_some() {
             binary.read_perf_map(search, wanted);
         } else {
             binary.files = Files::find(search, wanted);

@@ -30,11 +30,13 @@ pub use debuginfod::{Debuginfod, DebuginfodSettings, Download};
 pub use dwarf::{InlinedCall, SourceFile, SourceLine};
 pub use elf::Fingerprint;
 pub use jitdump::{GrowingDump, JitDump, JitFunction};
-pub use kernel::{Kernel, KernelWanted, ModuleWanted, Place, running_kernel_build_id};
+pub use kernel::{Kernel, KernelWanted, ModuleWanted, Place, is_assembler_label, running_kernel_build_id};
 pub use notice::Notice;
 pub use origin::{FirstMapping, Inode, LiveProcess, Origin};
+pub use perf_map::pid_of_perf_map;
 pub use search::{Search, is_system_file};
 pub use table::Symbol;
+pub use text::base_name;
 pub use unwind::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
 pub use vdso::own_vdso;
 

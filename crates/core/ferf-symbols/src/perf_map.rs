@@ -7,9 +7,10 @@ use crate::search::{Search, beneath};
 use crate::table::{Builder, Entry, Spelling, Table};
 use crate::{Wanted, bytes, text};
 
-pub(crate) fn is_perf_map(path: &[u8]) -> bool {
-    let pid = path.strip_prefix(b"/tmp/perf-").and_then(|rest| rest.strip_suffix(b".map"));
-    pid.is_some_and(|pid| !pid.is_empty() && pid.iter().all(u8::is_ascii_digit))
+/// The digits of `PID`, if `path` is `/tmp/perf-PID.map`.
+pub fn pid_of_perf_map(path: &[u8]) -> Option<&[u8]> {
+    let pid = path.strip_prefix(b"/tmp/perf-")?.strip_suffix(b".map")?;
+    (!pid.is_empty() && pid.iter().all(u8::is_ascii_digit)).then_some(pid)
 }
 
 /// A process in a container writes to its own /tmp, under the pid that it believes it has.

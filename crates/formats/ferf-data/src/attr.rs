@@ -225,7 +225,7 @@ impl Attr {
 }
 
 /// Big-endian compilers fill bit fields from the top bit of each byte, little-endian from the bottom.
-fn bit_fields<const N: usize>(bytes: [u8; N], endian: Endian) -> [u8; N] {
+pub(crate) fn bit_fields<const N: usize>(bytes: [u8; N], endian: Endian) -> [u8; N] {
     match endian {
         Endian::Little => bytes,
         Endian::Big => bytes.map(u8::reverse_bits),

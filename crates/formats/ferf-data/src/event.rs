@@ -76,8 +76,9 @@ impl Event {
 }
 
 /// The events of a recording, in the order they were declared.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, derive_more::Deref)]
 pub struct Events {
+    #[deref(forward)]
     list: Vec<Event>,
     by_id: HashMap<u64, u32>,
     /// The kernel counts ids up, so most have a place here to themselves. Each sample is looked up, some twice.
@@ -192,14 +193,5 @@ impl Events {
             }
             _ => Ok(()),
         }
-    }
-}
-
-impl std::ops::Deref for Events {
-    type Target = [Event];
-
-    #[inline]
-    fn deref(&self) -> &[Event] {
-        &self.list
     }
 }

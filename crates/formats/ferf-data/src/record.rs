@@ -50,6 +50,7 @@ pub mod misc {
 }
 
 /// The privilege level at which something happened, and so the address space of its addresses.
+/// Each has the number that a record's header gives it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum CpuMode {
     #[default]

@@ -7,10 +7,10 @@ use foldhash::HashMap;
 
 use crate::by_address::{ByAddress, Texts};
 use crate::fields::Field;
-use crate::frames::put_dso_name;
 use crate::latest::{STRIDE, put_prefix};
 use crate::select::Note;
 use crate::settings::Style;
+use crate::site_text::{DsoText, put_dso_name};
 use ferf_session::Names;
 use ferf_text::{Put, padded_hex};
 
@@ -91,7 +91,8 @@ impl IndentWriter {
                 item.traced().map_or_else(|| item.sample().map_or(0, |sample| sample.ip), |traced| traced.ip);
             self.0.put(out, &item.task, (mode, ip, BINARY), |text| {
                 text.push(b'(');
-                put_dso_name(text, item.task.locate(mode, ip).place_without_symbol().as_ref(), false, style);
+                let place = item.task.locate(mode, ip).place_without_symbol();
+                put_dso_name(text, place.map(DsoText::from), false, style);
                 text.put(b")\t");
             });
         }

@@ -2,14 +2,14 @@
 
 use ferf_data::{CpuMode, Sample};
 use ferf_session::stack::{AddressKind, Engine, Frame, Located, Resolver, SiteId};
-use ferf_session::{Item, MappedAddress, Place, SpaceVersion, Task};
+use ferf_session::{Item, MappedAddress, SpaceVersion, Task};
 
 use crate::by_address::ByAddress;
 use crate::chain_text::ChainTexts;
 use crate::fields::{Field, Fields};
 use crate::latest::put_prefix;
 use crate::settings::Style;
-use crate::site_text::{self, DsoText, SiteTexts};
+use crate::site_text::{self, DsoText, SiteTexts, put_dso};
 use ferf_text::code::{put_source_line, put_symbol};
 use ferf_text::{Put, padded_hex, put};
 
@@ -126,7 +126,7 @@ impl<'a> FrameWriter<'a> {
             out.push(b' ');
             put_symbol(out, place.as_ref(), fields.has(Field::SymOffset));
         }
-        put_dso(out, place.as_ref(), fields, style);
+        put_dso(out, place.map(DsoText::from), fields, style);
         if fields.has(Field::SourceLine)
             && let Some(place) = place
         {
@@ -329,13 +329,4 @@ fn key_of(frame: &Frame) -> (CpuMode, u64, u8) {
 fn put_address_column(out: &mut Vec<u8>, frame: &Frame) {
     out.push(b'\t');
     out.put(&padded_hex(frame.address.0));
-}
-
-/// ` (name)` or ` (name+0xoffset)`, if `fields` ask for it.
-pub fn put_dso(out: &mut Vec<u8>, place: Option<&Place>, fields: Fields, style: &Style) {
-    site_text::put_dso(out, place.map(DsoText::from), fields, style);
-}
-
-pub fn put_dso_name(out: &mut Vec<u8>, place: Option<&Place>, with_offset: bool, style: &Style) {
-    site_text::put_dso_name(out, place.map(DsoText::from), with_offset, style);
 }

@@ -181,8 +181,8 @@ impl<'a> DsoText<'a> {
     }
 }
 
-impl<'a> From<&ferf_session::Place<'a>> for DsoText<'a> {
-    fn from(place: &ferf_session::Place<'a>) -> DsoText<'a> {
+impl<'a> From<ferf_session::Place<'a>> for DsoText<'a> {
+    fn from(place: ferf_session::Place<'a>) -> DsoText<'a> {
         let offset = place.is_object_file.then_some(place.offset);
         DsoText { name: place.name, long_name: place.long_name, is_kcore: place.is_kcore, offset }
     }

@@ -4,8 +4,8 @@ use ferf_data::{Branch, BranchStack, Registers};
 use ferf_session::{Arch, Item};
 
 use crate::fields::{Field, Fields};
-use crate::frames::put_dso;
 use crate::settings::Style;
+use crate::site_text::{DsoText, put_dso};
 use ferf_text::code::put_symbol;
 use ferf_text::{Put, branch, printable, put, put_dump_line, registers};
 
@@ -44,7 +44,7 @@ pub fn put_branches(
                     spot.filter(|_| form == Field::BranchOffsets).and_then(|spot| spot.relative_address());
                 out.put_hex(relative.unwrap_or(address));
             }
-            put_dso(out, place.as_ref(), fields, style);
+            put_dso(out, place.map(DsoText::from), fields, style);
         }
         put_branch_flags(out, &branch);
     }

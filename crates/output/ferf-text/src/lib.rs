@@ -40,32 +40,20 @@ pub fn count_with_unit(count: u64) -> String {
 }
 
 /// A size as perf abbreviates it: a larger unit is taken only from two of it up.
-pub fn size_with_unit(mut size: u64) -> String {
-    let mut units = "BKMG".chars().peekable();
-    while let Some(unit) = units.next() {
-        if size < 2048 || units.peek().is_none() {
-            return format!("{size}{unit}");
-        }
-        size /= 1024;
-    }
-    unreachable!("the last unit returns")
+pub fn size_with_unit(size: u64) -> String {
+    let steps = (0..3).take_while(|&step| size >> (10 * step) >= 2048).count();
+    format!("{}{}", size >> (10 * steps), ['B', 'K', 'M', 'G'][steps])
 }
 
 /// A time with three or four digits, and its unit.
 pub fn duration(nanoseconds: u64) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
-    let (size, unit) = units.into_iter().find(|unit| nanoseconds as f64 >= unit.0).unwrap_or((1.0, "ns"));
+    let Some((size, unit)) = units.into_iter().find(|unit| nanoseconds as f64 >= unit.0) else {
+        return format!("{nanoseconds} ns");
+    };
     let value = nanoseconds as f64 / size;
-    format!(
-        "{value:.0$} {unit}",
-        if unit == "ns" {
-            0
-        } else if value < 10.0 {
-            2
-        } else {
-            1
-        }
-    )
+    let decimals = if value < 10.0 { 2 } else { 1 };
+    format!("{value:.decimals$} {unit}")
 }
 
 /// A page size, which is 0 when the kernel could not tell.

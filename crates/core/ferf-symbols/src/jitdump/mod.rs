@@ -74,6 +74,7 @@ impl JitFunction {
 }
 
 /// A dump's functions, in time order.
+#[derive(Default)]
 pub struct JitDump {
     bytes: Bytes,
     /// As the recording names it, with its last slash.
@@ -116,20 +117,9 @@ impl JitDump {
 
     fn parse(bytes: Bytes, folder: Vec<u8>, demangles: bool, file: &Path) -> Result<JitDump, Notice> {
         let is_big_endian = bytes.starts_with(b"JiTD");
-        let (functions, notice) = (Vec::new(), None);
-        let mut dump = JitDump {
-            bytes,
-            folder,
-            source: file.to_owned(),
-            is_big_endian,
-            demangles,
-            machine: 0,
-            counts_ticks: false,
-            functions,
-            finished: 0..0,
-            scripts: OnceLock::new(),
-            notice,
-        };
+
+        let source = file.to_owned();
+        let mut dump = JitDump { bytes, folder, source, is_big_endian, demangles, ..JitDump::default() };
         let header =
             (dump.number(0, 4), dump.number(4, 4), dump.number(8, 4), dump.number(12, 4), dump.number(32, 8));
         let (Some(0x4a69_5444), Some(..=2), Some(size @ 40..), Some(machine), Some(flags)) = header else {

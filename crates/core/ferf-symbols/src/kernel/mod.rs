@@ -378,6 +378,6 @@ impl Kernel {
 }
 
 /// Local labels and mapping symbols, which some toolchains leave in the kernel's symbols.
-fn is_assembler_label(name: &[u8]) -> bool {
+pub fn is_assembler_label(name: &[u8]) -> bool {
     matches!(name, [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', ..])
 }

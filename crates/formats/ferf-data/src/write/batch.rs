@@ -1,7 +1,6 @@
 //! Records that a recorder makes up, in the kernel's name or its own.
 
 use super::encode::{self, Encode};
-use super::features::mode_bits;
 use crate::attr::{flag, sample_type as field};
 use crate::sideband::{FileIdentity, IdEntry, KernelSymbol, Mmap, Task, TimeConversion};
 use crate::{Attr, CpuMode, kind, misc};
@@ -62,7 +61,7 @@ impl Batch {
     /// A mapping. [`FileIdentity::Unknown`] gives the first version of the record.
     pub fn mmap(&mut self, mode: CpuMode, map: &Mmap) {
         let is_data = mode == CpuMode::User && !map.is_executable();
-        let bits = mode_bits(mode) | if is_data { misc::MMAP_DATA } else { 0 };
+        let bits = mode as u16 | if is_data { misc::MMAP_DATA } else { 0 };
         let (kind, bits) = match map.identity {
             FileIdentity::Unknown => (kind::MMAP, bits),
             FileIdentity::Inode { .. } => (kind::MMAP2, bits),
@@ -193,7 +192,7 @@ impl Batch {
     /// A sample of user code, for an event whose samples have nothing after their call chain.
     pub fn sample(&mut self, attr: &Attr, stamp: &crate::Stamp, chain: &[u64]) {
         let ip = chain.iter().copied().find(|&entry| entry < crate::context::FIRST).unwrap_or(0);
-        encode::record(&mut self.bytes, kind::SAMPLE, mode_bits(CpuMode::User), |out| {
+        encode::record(&mut self.bytes, kind::SAMPLE, CpuMode::User as u16, |out| {
             let put = |out: &mut Vec<u8>, fields: &[(u64, u64)]| {
                 out.words(fields.iter().filter(|it| attr.samples(it.0)).map(|it| it.1));
             };

@@ -3,7 +3,7 @@
 use super::encode::{self, Encode};
 use super::stream::DECOMPRESSED_LIMIT;
 use crate::feature::{CpuTopology, EventDescription, Feature, FileBuildId, MemoryTopology, Text, id};
-use crate::{CpuMode, misc};
+use crate::misc;
 
 /// The bytes of a feature, or `None` for one that only perf's other tools make.
 pub(super) fn encode(id: u32, feature: &Feature) -> Option<Vec<u8>> {
@@ -64,14 +64,10 @@ fn pairs<'a>(out: &'a mut Vec<u8>, pairs: &[(Text, Text)]) -> &'a mut Vec<u8> {
 
 fn build_id<'a>(out: &'a mut Vec<u8>, entry: &FileBuildId) -> &'a mut Vec<u8> {
     let id = entry.id.as_bytes();
-    encode::record(out, 0, mode_bits(entry.mode) | misc::BUILD_ID_SIZE, |out| {
+    encode::record(out, 0, entry.mode as u16 | misc::BUILD_ID_SIZE, |out| {
         out.i32(entry.machine).fixed(id, 20).fixed(&[id.len() as u8], 4).c_string(&entry.stored_name());
     });
     out
-}
-
-pub(super) fn mode_bits(mode: CpuMode) -> u16 {
-    (0..8).find(|&bits| CpuMode::of(bits) == mode).unwrap_or(0)
 }
 
 fn descriptions<'a>(out: &'a mut Vec<u8>, events: &[EventDescription]) -> &'a mut Vec<u8> {

@@ -7,6 +7,12 @@ pub const PSB: [u8; 16] = [2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82,
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Outcomes(u64);
 
+impl Default for Outcomes {
+    fn default() -> Outcomes {
+        Outcomes::NONE
+    }
+}
+
 impl Outcomes {
     pub const NONE: Outcomes = Outcomes(1 << 63);
 

@@ -18,11 +18,13 @@ pub(super) struct Returns {
     count: usize,
 }
 
-impl Returns {
-    pub fn new() -> Returns {
+impl Default for Returns {
+    fn default() -> Returns {
         Returns { ring: [Caller::default(); DEPTH], top: 0, count: 0 }
     }
+}
 
+impl Returns {
     #[inline(always)]
     pub fn push(&mut self, caller: Caller) {
         self.top = self.top.wrapping_add(1);

@@ -7,7 +7,7 @@
 use super::Period;
 use super::clock::Clock;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Sampler {
     /// The number of the next instruction to sample, unless a timing packet comes first.
     pub due: u64,

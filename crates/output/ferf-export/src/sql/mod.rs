@@ -85,7 +85,7 @@ impl<S: Store> Database<S> {
             Row::CallPath(Default::default()),
             Row::Call(Default::default()),
         ] {
-            row.with_values(|values| store.insert(row.table().into(), values))?;
+            row.with_values(|values| store.insert(Relation::Exported(row.table()), values))?;
         }
         Ok(store)
     }
@@ -148,7 +148,7 @@ impl<S: Store> Outlet for Database<S> {
             self.store.insert(Relation::Measures, &values).map_err(|cause| Error::new(&self.name, cause))?;
         }
         self.has_fields |= matches!(row, Row::Field(_));
-        row.with_values(|values| self.store.insert(row.table().into(), values))
+        row.with_values(|values| self.store.insert(Relation::Exported(row.table()), values))
             .and_then(|()| match row {
                 Row::Sample(sample) if DataSource(sample.data_source).is_access() => self.add_access(sample),
                 _ => Ok(()),

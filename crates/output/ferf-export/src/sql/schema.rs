@@ -37,12 +37,6 @@ pub enum Relation {
     About,
 }
 
-impl From<Table> for Relation {
-    fn from(table: Table) -> Relation {
-        Relation::Exported(table)
-    }
-}
-
 pub type Columns = &'static [(&'static str, Type)];
 
 const ID: (&str, Type) = ("id", Bigint);
@@ -150,7 +144,7 @@ impl Relation {
     const EXPORTED: usize = Table::TraceEvent as usize;
 
     pub fn all() -> impl Iterator<Item = Relation> {
-        let exported = Table::ALL[..Relation::EXPORTED].iter().map(|&table| table.into());
+        let exported = Table::ALL[..Relation::EXPORTED].iter().map(|&table| Relation::Exported(table));
         exported.chain((0..events::TABLES.len()).map(Relation::Events)).chain(Relation::OTHERS)
     }
 

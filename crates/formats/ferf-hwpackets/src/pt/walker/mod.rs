@@ -45,9 +45,10 @@ impl Bounds {
     pub const NONE: Bounds = Bounds { time: u64::MAX, steps: usize::MAX };
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 enum Flow {
     /// `PacketEn` is clear.
+    #[default]
     Off,
     /// The instruction at [`Walker::ip`] runs next.
     On,
@@ -56,15 +57,14 @@ enum Flow {
 }
 
 /// What the next FUP is for, if not for an asynchronous branch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 enum Claim {
+    #[default]
     None,
     /// It gives the address of the events that wait, and of a change of the interrupt flag.
     Events,
     /// MODE.TSX: a transaction begins or commits there.
-    Transaction {
-        is_within: bool,
-    },
+    Transaction { is_within: bool },
     /// MODE.TSX: a transaction is aborted there, and a TIP follows.
     Abort,
     /// OVF: the path goes on there.
@@ -86,7 +86,7 @@ enum Stop {
 }
 
 /// The state of a walk through one piece.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Walker {
     config: Config,
     /// The offset of the next packet.
@@ -137,28 +137,9 @@ impl Walker {
     pub fn new(config: Config, piece: &Piece, earlier: u64) -> Walker {
         Walker {
             config,
-            at: 0,
-            parser: Parser::default(),
-            last_ip: 0,
-            flow: Flow::Off,
-            ip: 0,
-            outcomes: Outcomes::NONE,
-            returns: Returns::new(),
             clock: Clock::new(config.timing, piece.placement.reference, piece.end_time),
             sampler: Sampler::new(config.period, earlier),
-            instructions: 0,
-            unproven: 0,
-            state: 0,
-            has_fresh_cyc: false,
-            claim: Claim::None,
-            unbound: Vec::new(),
-            interruption: None,
-            toggles_interrupts: false,
-            is_in_psb_plus: false,
-            enters_guest: false,
-            is_in_guest: false,
-            has_passed_breakpoint: false,
-            has_given_up: false,
+            ..Walker::default()
         }
     }
 

@@ -163,7 +163,7 @@ impl Store for Postgres {
                 (Value::Integer(number), _) => field(out, &number.to_be_bytes()),
             }
         }
-        let limit = if relation == Table::Sample.into() { SAMPLE_BYTES } else { OTHER_BYTES };
+        let limit = if relation == Relation::Exported(Table::Sample) { SAMPLE_BYTES } else { OTHER_BYTES };
         if out.len() >= limit { self.flush(relation) } else { Ok(()) }
     }
 
