@@ -36,6 +36,21 @@ fn no_crate_depends_on_a_higher_layer() {
     }
 }
 
+#[test]
+fn the_code_map_has_each_crate_above_those_that_it_uses() {
+    let map = std::fs::read_to_string(checkout("ARCHITECTURE.md")).unwrap();
+    let row = |folder: &Path| map.find(&format!("| `{}` | `{}` |", name(folder.parent().unwrap()), name(folder)));
+    let crates = LAYERS.map(|layer| entries(&checkout("crates").join(layer))).concat();
+    for user in &crates {
+        assert!(row(user).is_some(), "{} has no row", name(user));
+        let manifest = std::fs::read_to_string(user.join("Cargo.toml")).unwrap();
+        let product = manifest.split("[dev-dependencies]").next().unwrap();
+        for used in crates.iter().filter(|used| product.contains(&format!("\n{}.", name(used)))) {
+            assert!(row(user) < row(used), "{} is below {}, which it uses", name(user), name(used));
+        }
+    }
+}
+
 /// A command can be reached only through the word `cmd`, or from another by climbing out of that with `super`.
 #[test]
 fn nothing_imports_a_command() {
