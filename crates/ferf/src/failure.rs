@@ -42,7 +42,7 @@ impl Failure {
 
     /// Events cannot be opened. One that ferf does not know may be in a real perf's tables.
     pub fn unusable(error: ferf_record::Error) -> Failure {
-        if error.is_usage() { Failure::lacking(error) } else { Failure::with_status(1, error) }
+        if error.is_usage { Failure::lacking(error) } else { Failure::with_status(1, error) }
     }
 
     /// Ends with this status and no message.
@@ -89,7 +89,7 @@ impl From<ferf_scripting::Error> for Failure {
 
 impl From<ferf_record::Error> for Failure {
     fn from(error: ferf_record::Error) -> Failure {
-        if error.is_usage() { Failure::usage(error) } else { Failure::new(error) }
+        if error.is_usage { Failure::usage(error) } else { Failure::new(error) }
     }
 }
 

@@ -5,25 +5,23 @@ use std::io;
 use std::path::Path;
 
 /// Why recording or bundling failed. The text names the cause and, where there is one, the way out.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Default, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     message: String,
-    is_usage: bool,
-    is_out_of_room: bool,
-    is_short_of_memory: bool,
+    /// Whether the fault lies in what was asked for, not in the machine.
+    pub is_usage: bool,
+    /// Whether the output could take no more. What it had taken by then can be read.
+    pub is_out_of_room: bool,
+    /// Whether a smaller ring buffer might be granted.
+    pub is_short_of_memory: bool,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     pub fn new(message: impl Display) -> Error {
-        Error {
-            message: message.to_string(),
-            is_usage: false,
-            is_out_of_room: false,
-            is_short_of_memory: false,
-        }
+        Error { message: message.to_string(), ..Error::default() }
     }
 
     pub fn usage(message: impl Display) -> Error {
@@ -36,21 +34,6 @@ impl Error {
 
     pub fn short_of_memory(message: impl Display) -> Error {
         Error { is_short_of_memory: true, ..Error::new(message) }
-    }
-
-    /// Whether a smaller ring buffer might be granted.
-    pub fn is_short_of_memory(&self) -> bool {
-        self.is_short_of_memory
-    }
-
-    /// Whether the output could take no more. What it had taken by then can be read.
-    pub fn is_out_of_room(&self) -> bool {
-        self.is_out_of_room
-    }
-
-    /// Whether the fault lies in what was asked for, not in the machine.
-    pub fn is_usage(&self) -> bool {
-        self.is_usage
     }
 }
 

@@ -1,6 +1,7 @@
 //! Small helpers for the files of `/proc` and `/sys`, and for private output.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -25,6 +26,13 @@ pub fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
         .filter_map(|line| line.split_once(':'))
         .find(|line| line.0.trim() == key)
         .map(|line| line.1.trim())
+}
+
+/// Whether `bit` is set in a mask of `/proc/PROCESS/status`, such as `CapEff`.
+pub fn status_has(process: impl Display, mask: &str, bit: i32) -> bool {
+    let status = text(format!("/proc/{process}/status")).unwrap_or_default();
+    let bits = value(&status, mask).and_then(|hex| u64::from_str_radix(hex, 16).ok());
+    bits.is_some_and(|bits| bits >> bit & 1 != 0)
 }
 
 /// A field of a `stat` file in `/proc`, by its number in `proc_pid_stat(5)`, from 3 on.

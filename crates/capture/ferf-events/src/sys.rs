@@ -132,14 +132,10 @@ pub fn setting(name: &str) -> Option<i64> {
 }
 
 /// Whether the process has one of these capabilities. Those of a user namespace do not count for perf events.
-fn has_capability(numbers: &[u32]) -> bool {
+fn has_capability(numbers: &[i32]) -> bool {
     let is_initial_namespace = crate::files::text("/proc/self/uid_map")
         .is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
-    let status = crate::files::text("/proc/self/status").unwrap_or_default();
-    let capabilities =
-        crate::files::value(&status, "CapEff").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-    is_initial_namespace
-        && capabilities.is_some_and(|bits| numbers.iter().any(|number| bits >> number & 1 != 0))
+    is_initial_namespace && numbers.iter().any(|&number| crate::files::status_has("self", "CapEff", number))
 }
 
 /// Whether the process has `CAP_PERFMON` or `CAP_SYS_ADMIN`.

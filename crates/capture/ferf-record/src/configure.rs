@@ -86,8 +86,7 @@ fn requested(options: &Options, catalog: &Catalog) -> Result<Vec<Event>> {
         filters: Vec::new(),
     };
     let default: Vec<_> = catalog.cores().filter(|_| options.events.is_empty()).map(cycles).collect();
-    let lists = options.events.iter().chain(&default).map(|list| catalog.resolve(list));
-    Ok(lists.collect::<Result<Vec<_>>>()?.concat())
+    catalog.resolve_all(options.events.iter().chain(&default))
 }
 
 /// Marks the events of the trace that the options describe, and refuses a trace that nothing has set up.

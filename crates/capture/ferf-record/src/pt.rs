@@ -47,8 +47,7 @@ fn crystal_ratio() -> [u64; 2] {
 /// `options` with all that a trace implies, if they ask for one of PT.
 pub fn complete(mut options: Options, target: &Target, catalog: &Catalog) -> Result<Options> {
     let Some(pmu) = pmu(catalog) else { return Ok(options) };
-    let events =
-        options.events.iter().map(|list| catalog.resolve(list)).collect::<Result<Vec<_>>>()?.concat();
+    let events = catalog.resolve_all(&options.events)?;
     let mut traced = events.iter().filter(|event| event.attr.kind == pmu.kind);
     let Some(Event { attr, .. }) = traced.next() else { return Ok(options) };
     if traced.next().is_some() {

@@ -63,9 +63,7 @@ pub(crate) fn ask_jvms_for_maps(pids: &[i32], notify: Notify) {
 
 /// `jcmd` knocks with SIGQUIT, which would end a process that has no handler for it.
 fn is_listening_jvm(pid: i32) -> bool {
-    let status = files::text(format!("/proc/{pid}/status")).unwrap_or_default();
-    let caught = files::value(&status, "SigCgt").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-    caught.is_some_and(|signals| signals >> (libc::SIGQUIT - 1) & 1 != 0)
+    files::status_has(pid, "SigCgt", libc::SIGQUIT - 1)
         && files::text(format!("/proc/{pid}/maps")).is_some_and(|maps| maps.contains("/libjvm.so"))
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ferf_data::Attr;
-use ferf_data::attr::{event_type, flag, software};
+use ferf_data::attr::{flag, software};
 use foldhash::HashMap;
 
 use crate::target::{Scope, Target};
@@ -34,12 +34,7 @@ impl Method {
             && options.delay == Delay::None
             && matches!(options.call_graph, Some(CallGraph::Unwind { .. }));
         let may_sample_cpus = || {
-            let probe = Attr {
-                kind: event_type::SOFTWARE,
-                config: software::DUMMY,
-                flags: flag::DISABLED,
-                ..Attr::default()
-            };
+            let probe = Attr::software(software::DUMMY, flag::DISABLED);
             target.online.first().is_some_and(|&cpu| sys::open_event(&probe, -1, cpu, None, 0).is_ok())
         };
         applies.then(|| {
@@ -52,6 +47,7 @@ impl Method {
 }
 
 /// For [`Method::CountThreads`]: what the command's threads cost, by their samples and by the kernel's count.
+#[derive(Default)]
 pub struct Ledger {
     /// The names of the latest threads to exit, and of those before them. The kernel reports an exit first, and only then
     /// the thread's count and the samples that are taken while its memory is freed.
@@ -69,13 +65,7 @@ pub struct Ledger {
 impl Ledger {
     /// `name` is what the thread `command` is called now.
     pub fn new(command: i32, name: &[u8]) -> Ledger {
-        Ledger {
-            exited: Default::default(),
-            sampled: HashMap::default(),
-            missing: BTreeMap::new(),
-            counted: 0,
-            command: (name.into(), command),
-        }
+        Ledger { command: (name.into(), command), ..Ledger::default() }
     }
 
     pub fn rename(&mut self, tid: i32, name: &[u8]) {

@@ -86,11 +86,7 @@ impl Signals {
 
     /// Whether the other processes of our group have had this signal too, as they have after Ctrl-C.
     pub(crate) fn has_reached_group(&mut self, signal: Signal) -> bool {
-        let is_pending = |witness: &Child| {
-            let status = files::text(format!("/proc/{}/status", witness.id())).unwrap_or_default();
-            let pending = files::value(&status, "ShdPnd").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-            pending.is_some_and(|pending| pending >> (signal.number - 1) & 1 == 1)
-        };
+        let is_pending = |witness: &Child| files::status_has(witness.id(), "ShdPnd", signal.number - 1);
         let has_reached = match &self.witness {
             _ if signal.is_from_kernel && signal.number == libc::SIGINT => true,
             None => false,

@@ -23,8 +23,7 @@ pub fn complete(options: &Options, target: &Target, catalog: &Catalog) -> Result
     if catalog.spe_pmus().next().is_none() {
         return Ok(options);
     }
-    let events =
-        options.events.iter().map(|list| catalog.resolve(list)).collect::<Result<Vec<_>>>()?.concat();
+    let events = catalog.resolve_all(&options.events)?;
     let mut traced =
         events.iter().filter_map(|event| catalog.spe_pmus().find(|pmu| pmu.kind == event.attr.kind));
     let Some(first) = traced.next() else { return Ok(options) };

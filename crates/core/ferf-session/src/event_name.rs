@@ -1,6 +1,6 @@
 //! An event's name: the recorded one, or one made from its attributes.
 
-use ferf_data::attr::{event_type, flag};
+use ferf_data::attr::event_type;
 use ferf_data::{Attr, Event};
 use ferf_tracepoint::Tracepoint;
 
@@ -73,10 +73,7 @@ fn made_up_name(attr: &Attr) -> String {
         event_type::TRACEPOINT => return format!("unknown tracepoint id={}", hex(config)),
         kind => return format!("unknown event PMU={} config={}", kind as i32, hex(config)),
     };
-    match modifiers(attr) {
-        modifiers if modifiers.is_empty() => name,
-        modifiers => format!("{name}:{modifiers}"),
-    }
+    attr.with_modifiers(&name)
 }
 
 fn cache_name(config: u64) -> String {
@@ -101,17 +98,6 @@ fn cache_name(config: u64) -> String {
         (Some((cache, _)), Some((_, plural)), 0) => format!("{cache}-{plural}"),
         (Some((cache, _)), Some((singular, _)), 1) => format!("{cache}-{singular}-misses"),
     }
-}
-
-/// Within each set of exclusions, what remains is named, unless nothing is excluded.
-fn modifiers(attr: &Attr) -> String {
-    let remaining = |set: &[(u64, char)]| -> String {
-        let any = set.iter().any(|&(exclusion, _)| attr.has(exclusion));
-        set.iter().filter(|&&(exclusion, _)| any && !attr.has(exclusion)).map(|&(_, letter)| letter).collect()
-    };
-    remaining(&[(flag::EXCLUDE_KERNEL, 'k'), (flag::EXCLUDE_USER, 'u'), (flag::EXCLUDE_HV, 'h')])
-        + &"p".repeat(attr.precise_ip().into())
-        + &remaining(&[(flag::EXCLUDE_HOST, 'H'), (flag::EXCLUDE_GUEST, 'G')])
 }
 
 /// As C's `%#x`, which gives 0 no prefix.

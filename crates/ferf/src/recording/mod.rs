@@ -236,7 +236,7 @@ impl Driver<'_> {
         let mut status = None;
         if let Some(workload) = &mut workload {
             let why = match &outcome {
-                Err(error) if error.is_out_of_room() => "the disk is full, so the recording has stopped",
+                Err(error) if error.is_out_of_room => "the disk is full, so the recording has stopped",
                 _ => "the recording has stopped",
             };
             workload.await_end(&mut signals, &mut stopped_by, why, notify)?;

@@ -39,7 +39,8 @@ fn no_crate_depends_on_a_higher_layer() {
 #[test]
 fn the_code_map_has_each_crate_above_those_that_it_uses() {
     let map = std::fs::read_to_string(checkout("ARCHITECTURE.md")).unwrap();
-    let row = |folder: &Path| map.find(&format!("| `{}` | `{}` |", name(folder.parent().unwrap()), name(folder)));
+    let row =
+        |folder: &Path| map.find(&format!("| `{}` | `{}` |", name(folder.parent().unwrap()), name(folder)));
     let crates = LAYERS.map(|layer| entries(&checkout("crates").join(layer))).concat();
     for user in &crates {
         assert!(row(user).is_some(), "{} has no row", name(user));

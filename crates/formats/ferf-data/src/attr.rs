@@ -200,6 +200,20 @@ impl Attr {
         self.kind == event_type::SOFTWARE && matches!(self.config, PAGE_FAULTS | MINOR_FAULTS | MAJOR_FAULTS)
     }
 
+    /// `name` with the modifiers that stand for its flags. Within each set of exclusions, what remains is named, unless
+    /// nothing is excluded.
+    pub fn with_modifiers(&self, name: &str) -> String {
+        let remaining = |set: &[(u64, char)]| -> String {
+            let any = set.iter().any(|&(exclusion, _)| self.has(exclusion));
+            set.iter().filter(|level| any && !self.has(level.0)).map(|&(_, letter)| letter).collect()
+        };
+        let levels =
+            remaining(&[(flag::EXCLUDE_KERNEL, 'k'), (flag::EXCLUDE_USER, 'u'), (flag::EXCLUDE_HV, 'h')]);
+        let machines = remaining(&[(flag::EXCLUDE_HOST, 'H'), (flag::EXCLUDE_GUEST, 'G')]);
+        let modifiers = levels + &"p".repeat(self.precise_ip().into()) + &machines;
+        if modifiers.is_empty() { name.to_owned() } else { format!("{name}:{modifiers}") }
+    }
+
     /// Whether its periods are nanoseconds.
     pub fn is_clock(&self) -> bool {
         self.is_software(software::CPU_CLOCK) || self.is_software(software::TASK_CLOCK)

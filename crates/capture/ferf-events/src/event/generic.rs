@@ -1,7 +1,7 @@
 //! The events that the kernel's interface names itself, the same on every machine.
 
 use ferf_data::Attr;
-use ferf_data::attr::{event_type, flag};
+use ferf_data::attr::event_type;
 
 /// By `config`: the usual name, then any other.
 pub(super) const HARDWARE: [&[&str]; 10] = [
@@ -96,14 +96,5 @@ pub(super) fn cache_names() -> impl Iterator<Item = String> {
 
 /// The name of the software clock that stands in for `cycles`, with the modifiers that it kept.
 pub fn name_after_fallback(attr: &Attr) -> String {
-    let counted = |levels: &[(u64, char)]| -> String {
-        let any_excluded = levels.iter().any(|level| attr.has(level.0));
-        levels.iter().filter(|level| any_excluded && !attr.has(level.0)).map(|level| level.1).collect()
-    };
-    let modifiers =
-        counted(&[(flag::EXCLUDE_KERNEL, 'k'), (flag::EXCLUDE_USER, 'u'), (flag::EXCLUDE_HV, 'h')])
-            + &"p".repeat(attr.precise_ip().into())
-            + &counted(&[(flag::EXCLUDE_HOST, 'H'), (flag::EXCLUDE_GUEST, 'G')]);
-    let name = SOFTWARE[attr.config as usize][0];
-    if modifiers.is_empty() { name.to_owned() } else { format!("{name}:{modifiers}") }
+    attr.with_modifiers(SOFTWARE[attr.config as usize][0])
 }

@@ -4,7 +4,7 @@
 //! would otherwise have to relocate. A static build cannot load it, and links it with the feature `linked-libpfm`.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::ptr::{null, null_mut};
+
 use std::sync::OnceLock;
 
 use super::VendorEvent;
@@ -62,22 +62,18 @@ struct AttributeInfo {
 
 /// `pfm_perf_encode_arg_t`
 #[repr(C)]
+#[derive(Default)]
 struct Encoding {
     attr: *mut u64,
-    full_name: *mut *mut c_char,
+    _full_name: *mut *mut c_char,
     size: usize,
-    results: [c_int; 4],
+    _results: [c_int; 4],
 }
 
 /// A string of the library's, or null.
 #[repr(transparent)]
+#[derive(Default)]
 struct Text(*const c_char);
-
-impl Default for Text {
-    fn default() -> Text {
-        Text(null())
-    }
-}
 
 impl Text {
     fn get(&self) -> String {
@@ -183,12 +179,8 @@ impl Library {
     fn encode(&self, model: &str, name: &str, description: String) -> Option<TypedEvent> {
         let wanted = CString::new(format!("{model}::{}", name.replacen('.', ":", 1))).ok()?;
         let mut words = [0u64; 32];
-        let mut encoding = Encoding {
-            attr: words.as_mut_ptr(),
-            full_name: null_mut(),
-            size: size_of::<Encoding>(),
-            results: [0; 4],
-        };
+        let mut encoding =
+            Encoding { attr: words.as_mut_ptr(), size: size_of::<Encoding>(), ..Encoding::default() };
         // SAFETY: the name ends with NUL, the structure has the library's layout, and `words` is larger than any
         // version of `perf_event_attr`.
         let status = unsafe {

@@ -45,17 +45,7 @@ pub fn nearest(wanted: &str, known: impl Iterator<Item = String>) -> Vec<String>
 
 /// Levenshtein's, without regard to case.
 fn distance(a: &str, b: &str) -> usize {
-    let mut row: Vec<usize> = (0..=b.len()).collect();
-    for a in a.bytes() {
-        let mut diagonal = row[0];
-        row[0] += 1;
-        for (at, b) in b.bytes().enumerate() {
-            let replaced = diagonal + usize::from(!a.eq_ignore_ascii_case(&b));
-            diagonal = row[at + 1];
-            row[at + 1] = replaced.min(row[at] + 1).min(diagonal + 1);
-        }
-    }
-    row[b.len()]
+    strsim::generic_levenshtein(&a.as_bytes().to_ascii_lowercase(), &b.as_bytes().to_ascii_lowercase())
 }
 
 #[cfg(test)]

@@ -39,14 +39,8 @@ impl Pmu {
             let (own, shared) = (text(path.join("cpus")), text(path.join("cpumask")));
             let is_core = name == "cpu" || own.is_some();
             let cpus = own.or(shared).and_then(|list| CpuSet::from_list(&list));
-            Some(Pmu {
-                name,
-                kind: number(path.join("type"))?,
-                cpus,
-                is_core,
-                vendor_events: Vec::new().into(),
-                path,
-            })
+            let kind = number(path.join("type"))?;
+            Some(Pmu { name, kind, cpus, is_core, vendor_events: Vec::new().into(), path })
         };
         let mut pmus: Vec<_> = names_in(&devices).into_iter().filter_map(read).collect();
         if !pmus.iter().any(|pmu| pmu.is_core) {

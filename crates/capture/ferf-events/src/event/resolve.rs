@@ -1,7 +1,7 @@
 //! Gives meaning to parsed events: one name may stand for an event on each of several PMUs.
 
 use ferf_data::Attr;
-use ferf_data::attr::{event_type, flag, sample_type as field, software};
+use ferf_data::attr::{event_type, flag, sample_type as field};
 
 use super::pmu::{config_field, place};
 use super::syntax::{self, Item, Spec, Term, What};
@@ -25,6 +25,10 @@ impl Catalog {
         Ok(events.into_iter().map(|event| event.name).collect())
     }
 
+    pub fn resolve_all<'a>(&self, lists: impl IntoIterator<Item = &'a EventList>) -> Result<Vec<Event>> {
+        Ok(lists.into_iter().map(|list| self.resolve(list)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
     pub fn resolve(&self, list: &EventList) -> Result<Vec<Event>> {
         let invalid = |text: &str, why| Error::usage(format_args!("event `{text}`: {why}"));
         let mut events = Vec::new();
@@ -34,10 +38,7 @@ impl Catalog {
                 let mut found = self.spec(spec).map_err(|why| invalid(spec.text, why))?;
                 for (event, _) in &mut found {
                     event.source.written = spec.text.to_owned();
-                    if [software::CPU_CLOCK, software::TASK_CLOCK]
-                        .iter()
-                        .any(|&it| event.attr.is_software(it))
-                    {
+                    if event.attr.is_clock() {
                         event.source.measure_as_clock();
                     }
                     modify(event, spec.modifiers)
@@ -102,11 +103,9 @@ impl Catalog {
                 Ok(vec![(Event { name: spec.text.into(), source, ..Event::default() }, None)])
             }
             What::Name(name) => match generic::find(name) {
-                Some((event_type::SOFTWARE, config)) => Ok(vec![plain(
-                    spec.text.into(),
-                    Attr { kind: event_type::SOFTWARE, config, ..Attr::default() },
-                    None,
-                )?]),
+                Some((event_type::SOFTWARE, config)) => {
+                    Ok(vec![plain(spec.text.into(), Attr::software(config, 0), None)?])
+                }
                 generic => self.on_pmus(spec, name, generic),
             },
         }

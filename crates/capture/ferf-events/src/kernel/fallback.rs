@@ -167,8 +167,7 @@ fn is_invalid(attr: &Attr) -> bool {
 fn lacking(is_invalid: impl Fn(&Attr) -> bool) -> Vec<&'static Optional> {
     let is_lacking = |optional: &&Optional| {
         let flags = flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
-        let mut probe =
-            Attr { kind: event_type::SOFTWARE, config: software::DUMMY, flags, ..Attr::default() };
+        let mut probe = Attr::software(software::DUMMY, flags);
         (optional.add)(&mut probe);
         if probe.branch_sample_type != 0 {
             probe.sample_type |= field::BRANCH_STACK;

@@ -76,7 +76,7 @@ pub fn open_with_rings(
         let mut opened = Opened::open(events, target, notify)?;
         let error = match opened.map_pages(sizes, options) {
             Ok(rings) => return Ok((opened, rings)),
-            Err(error) if error.is_short_of_memory() => error,
+            Err(error) if error.is_short_of_memory => error,
             Err(error) => return Err(error),
         };
         events = opened.events;

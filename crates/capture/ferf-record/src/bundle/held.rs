@@ -5,10 +5,12 @@ use std::io::{self, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use ferf_data::host::path_to;
+
+use crate::lock;
 
 /// How often the files that are only held open are checked for having been deleted.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
@@ -59,13 +61,9 @@ pub struct Held {
 }
 
 impl Held {
-    fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `None` if the contents are lost.
     pub fn file(&self) -> Option<Arc<File>> {
-        match &*self.contents() {
+        match &*lock(&self.contents) {
             Contents::Original(file)
                 if self.copying == Copying::Never || Version::of(file) == self.version =>
             {
@@ -78,7 +76,7 @@ impl Held {
 
     /// Swaps the original for a copy in `folder` if the time has come. Returns whether to ask again later.
     fn copy_if_due(&self, folder: &Path) -> bool {
-        let mut contents = self.contents();
+        let mut contents = lock(&self.contents);
         let Contents::Original(original) = &*contents else { return false };
         let is_deleted = original.metadata().is_ok_and(|of| of.nlink() == 0);
         if self.copying == Copying::WhenDeleted && !is_deleted {

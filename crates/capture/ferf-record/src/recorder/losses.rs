@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use ferf_data::Attr;
-use ferf_data::attr::{event_type, flag, software};
+use ferf_data::attr::{flag, software};
 use ferf_data::write::Batch;
 
 use crate::kernel::Opened;
@@ -23,12 +23,8 @@ impl Reckoning {
     pub fn new(opened: &Opened, target: &Target) -> Reckoning {
         let samples_others = target.scope == Scope::Command
             && opened.events.iter().any(|event| event.is_everywhere && !event.is_side_band());
-        let clock = Attr {
-            kind: event_type::SOFTWARE,
-            config: software::TASK_CLOCK,
-            flags: flag::DISABLED | flag::ENABLE_ON_EXEC | flag::INHERIT,
-            ..Attr::default()
-        };
+        let flags = flag::DISABLED | flag::ENABLE_ON_EXEC | flag::INHERIT;
+        let clock = Attr::software(software::TASK_CLOCK, flags);
         let open = || sys::open_event(&clock, target.threads[0], ANY, None, 0).ok();
         Reckoning {
             command_clock: samples_others.then(open).flatten(),

@@ -23,7 +23,7 @@ pub const MACHINE: (Architecture, u32, u32) = if cfg!(target_arch = "aarch64") {
 };
 
 /// How the stacks ended.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy, derive_more::AddAssign)]
 pub struct Endings {
     pub all: u64,
     /// At the thread's first frame.
@@ -32,15 +32,6 @@ pub struct Endings {
     pub beyond_copy: u64,
     /// Those that are not whole, and whose copy was short because the recorder was behind.
     pub cut_by_delay: u64,
-}
-
-impl std::ops::AddAssign for Endings {
-    fn add_assign(&mut self, other: Endings) {
-        self.all += other.all;
-        self.whole += other.whole;
-        self.beyond_copy += other.beyond_copy;
-        self.cut_by_delay += other.cut_by_delay;
-    }
 }
 
 /// What one thread needs to unwind. It remembers the rule of each address that it has met.

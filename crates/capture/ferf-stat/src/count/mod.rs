@@ -48,10 +48,7 @@ impl<'a> Counting<'a> {
         notify: Notify<'a>,
     ) -> Result<Counting<'a>> {
         catalog.has_timers = true;
-        let mut events = Vec::new();
-        for list in &options.events {
-            events.extend(catalog.resolve(list)?);
-        }
+        let mut events = catalog.resolve_all(&options.events)?;
         confine(&mut events, &options.cgroups)?;
         events.iter_mut().for_each(|event| counters::configure(event, options));
         let mut groups = Groups::new(events);

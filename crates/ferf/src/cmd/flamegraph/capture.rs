@@ -81,8 +81,8 @@ pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, F
     }
     let ending = match recorded.ending {
         Ok(ending) => Ok(ending),
-        Err(error) if !error.is_out_of_room() && recorded.finished.samples == 0 => return Err(error.into()),
-        Err(error) if is_kept || !error.is_out_of_room() => Err(error.into()),
+        Err(error) if !error.is_out_of_room && recorded.finished.samples == 0 => return Err(error.into()),
+        Err(error) if is_kept || !error.is_out_of_room => Err(error.into()),
         Err(_) => Err(Failure::new(format_args!(
             "{} ran out of room, so the end of the run is not in the graph; set TMPDIR to a folder with more",
             std::env::temp_dir().display()
