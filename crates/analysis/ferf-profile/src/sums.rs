@@ -184,7 +184,10 @@ impl Sums {
 
 #[inline(always)]
 pub(crate) fn add_to(cells: &mut Cells, key: Key, cell: Cell) {
-    cells.entry(key).and_modify(|known| *known += cell).or_insert(cell);
+    match cells.get_mut(&key) {
+        Some(known) => *known += cell,
+        None => _ = cells.insert(key, cell),
+    }
 }
 
 #[cfg(test)]

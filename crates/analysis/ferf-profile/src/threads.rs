@@ -109,20 +109,20 @@ impl ThreadHistory {
     }
 }
 
-/// One reader's memory of the latest name of each of a few threads, which spares it the lock of the tables. Threads
+/// One reader's memory of the latest name of each of many threads, which spares it the lock of the tables. Threads
 /// that share a slot only cost each other time.
-pub struct NameCache([TextId; 64]);
+pub struct NameCache([TextId; 1024]);
 
 impl Default for NameCache {
     fn default() -> NameCache {
-        NameCache([TextId::default(); 64])
+        NameCache([TextId::default(); 1024])
     }
 }
 
 impl NameCache {
     #[inline]
     pub fn intern(&mut self, tables: &Tables, tid: i32, name: &[u8]) -> TextId {
-        let known = &mut self.0[tid as usize % 64];
+        let known = &mut self.0[tid as usize % 1024];
         if tables.text(*known) != name {
             *known = tables.intern_text(name);
         }

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 
 use crate::event::{Event, Kind, SwitchOut};
 use crate::model::ClockSample;
+use crate::switches::Shown;
 use crate::unseen::Awaited;
 use crate::{Marker, State};
 
@@ -163,8 +164,8 @@ pub enum Purpose<'a> {
     States,
     /// As that, with each sample of the clock. `clock` names its event, if that is not the first that can be one.
     ElapsedTime { detail: Detail, filter: &'a Filter, clock: Option<&'a str> },
-    /// A list of switches, with threads' names, and with the stacks at which they leave if those are shown.
-    Switches { has_stacks: bool },
+    /// A list of switches, with threads' names.
+    Switches(Shown),
 }
 
 pub struct Decoder<'a> {
@@ -172,7 +173,7 @@ pub struct Decoder<'a> {
     purpose: Purpose<'a>,
     /// By the event's index.
     formats: Vec<Option<Format>>,
-    hints: HashMap<Option<Stack>, StackHints>,
+    hints: HashMap<Stack, StackHints>,
     names: NameCache,
 }
 
@@ -196,9 +197,10 @@ impl<'a> Decoder<'a> {
     }
 
     fn hints(&mut self, stack: Option<Stack>) -> StackHints {
+        let Some(stack) = stack else { return StackHints::of(&[]) };
         let tables = self.resolver.tables();
         *self.hints.entry(stack).or_insert_with(|| {
-            let sites = stack.into_iter().flat_map(|stack| stack.sites(tables)).map(|site| tables.site(site));
+            let sites = stack.sites(tables).map(|site| tables.site(site));
             let in_kernel = sites.filter(|site| site.mode == CpuMode::Kernel);
             let names = in_kernel.filter_map(|site| tables.name(site.outermost().function));
             StackHints::of(&Vec::from_iter(names.map(|name| String::from_utf8_lossy(name).into_owned())))
@@ -219,7 +221,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn switch_out(&mut self, item: &Item, sample: &Sample, state: Option<u64>) -> SwitchOut {
-        let has_stack = !matches!(self.purpose, Purpose::Switches { has_stacks: false });
+        let has_stack = !matches!(self.purpose, Purpose::Switches(Shown { stacks: false, .. }));
         let stack = if has_stack { self.stack(item, sample) } else { None };
         let hints = self.hints(stack);
         // A bit above those of the real states also says that the thread could have run on.
@@ -243,7 +245,7 @@ impl<'a> Decoder<'a> {
 
     /// `is_idle` says whether the CPU had nothing to run, so that no thread can be the waker.
     fn wake(&mut self, item: &Item, sample: &Sample, target: i32, flags: u64, is_idle: bool) -> Kind {
-        if let Purpose::Switches { .. } = self.purpose {
+        if let Purpose::Switches(_) = self.purpose {
             return Kind::Wake { target, source: None, stack: None };
         }
         let stack = self.stack(item, sample);
@@ -281,7 +283,7 @@ impl<'a> Decoder<'a> {
             Role::Account => Kind::Account { target: other?, nanoseconds: value? },
         };
         let mut event = Event { global_tid, ..Event::new(&sample.stamp, kind) };
-        if let Purpose::Switches { .. } = self.purpose {
+        if let Purpose::Switches(shown) = self.purpose {
             let text = |field: &Option<Field>| field.as_ref()?.bytes(raw)?.split(|&byte| byte == 0).next();
             // An exiting thread, and one outside the recorder's container, is named only by the tracepoint.
             let is_named = event.tid > 0 && !item.task.comm.starts_with(b":");
@@ -289,8 +291,10 @@ impl<'a> Decoder<'a> {
                 if is_named { item.task.comm } else { text(&format.own_name).unwrap_or(item.task.comm) };
             let tables = self.resolver.tables();
             event.name = self.names.intern(tables, global_tid.unwrap_or(event.tid), name);
-            event.other_name =
-                self.names.intern(tables, other.unwrap_or(0), text(&format.other_name).unwrap_or_default());
+            if shown.other_threads || matches!(format.role, Role::Account) {
+                let name = text(&format.other_name).unwrap_or_default();
+                event.other_name = self.names.intern(tables, other.unwrap_or(0), name);
+            }
         }
         Some(event)
     }
@@ -317,7 +321,7 @@ impl<'a> Decoder<'a> {
             _ => Kind::Other,
         };
         let mut event = Event::new(&stamp, kind);
-        if let Purpose::Switches { .. } = self.purpose {
+        if let Purpose::Switches(_) = self.purpose {
             event.name = self.names.intern(self.resolver.tables(), stamp.tid, item.task.comm);
         }
         Ok(event)

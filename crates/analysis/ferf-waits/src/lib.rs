@@ -27,6 +27,6 @@ pub use decode::is_of_scheduler;
 pub use marker::Marker;
 pub use model::{Contents, Model, Piece, Span, State, Thread, Waker};
 pub use path::{End, PathError};
-pub use read::{CRITICAL_PATH, Elapsed, Error, Options, WALL_TIME, Waits, read};
+pub use read::{CRITICAL_PATH, Elapsed, Error, Extra, Options, WALL_TIME, Waits, read};
 pub use split::Split;
 pub use tracks::{Stretch, Tracks};

@@ -39,29 +39,46 @@ impl Context<'_> {
     }
 
     /// Cuts pieces to the selected times, and where their threads change their names.
-    pub fn select(&self, pieces: impl IntoIterator<Item = Piece>) -> Vec<Selected> {
+    pub fn select(&self, pieces: impl Iterator<Item = Piece>, mut take: impl FnMut(&Selected)) {
         let ranges = match self.filter.ranges() {
             [] => &[(0, u64::MAX)],
             ranges => ranges,
         };
-        let mut selected = Vec::new();
-        for Piece { thread: index, span } in
-            pieces.into_iter().filter(|it| self.filter.passes_cpu(it.span.cpu))
-        {
-            for &(first, last) in ranges {
-                let mut start = span.start.max(first);
-                let end = span.end.min(last.saturating_add(1));
-                while start < end {
-                    let (thread, named_until) = self.thread_at(index, start);
-                    let until = if named_until > start { end.min(named_until) } else { end };
-                    let piece = Piece { thread: index, span: Span { start, end: until, ..span } };
-                    selected.push(Selected { piece, thread, is_filtered: self.is_filtered(thread) });
-                    start = until;
+        // Most pieces follow one of the same thread, under the same name.
+        let mut named = Named::default();
+        pieces.filter(|piece| self.filter.passes_cpu(piece.span.cpu)).for_each(
+            |Piece { thread: index, span }| {
+                for &(first, last) in ranges {
+                    let mut start = span.start.max(first);
+                    let end = span.end.min(last.saturating_add(1));
+                    while start < end {
+                        if named.index != index || !named.times.contains(&start) {
+                            let (thread, until) = self.thread_at(index, start);
+                            named = Named {
+                                index,
+                                times: start..until,
+                                thread,
+                                is_filtered: self.is_filtered(thread),
+                            };
+                        }
+                        let until = if named.times.end > start { end.min(named.times.end) } else { end };
+                        let piece = Piece { thread: index, span: Span { start, end: until, ..span } };
+                        take(&Selected { piece, thread: named.thread, is_filtered: named.is_filtered });
+                        start = until;
+                    }
                 }
-            }
-        }
-        selected
+            },
+        );
     }
+}
+
+/// A thread while it has one name.
+#[derive(Default)]
+struct Named {
+    index: u32,
+    times: std::ops::Range<u64>,
+    thread: Thread,
+    is_filtered: bool,
 }
 
 /// What a sample of the clock has been given so far of the running that it stands for.
@@ -110,27 +127,28 @@ impl<'a, O: Observer> Observing<'a, O> {
     }
 
     /// Observes the time in which threads were blocked.
-    pub fn blocked_time(mut self, pieces: &[Selected]) {
-        for selected in pieces.iter().filter(|it| it.piece.span.state.is_blocked()) {
-            self.wait(selected);
-        }
+    pub fn blocked_time(mut self, pieces: impl Iterator<Item = Piece>) {
+        let context = self.context;
+        context.select(pieces.filter(|piece| piece.span.state.is_blocked()), |selected| self.wait(selected));
     }
 
     /// Observes all the time of `pieces`, which are in order for each thread.
-    pub fn all_time(mut self, pieces: &[Selected]) {
-        for selected in pieces {
-            match selected.piece.span.state {
-                State::Running => self.running(selected),
-                _ => self.wait(selected),
-            }
+    pub fn all_time(mut self, pieces: impl Iterator<Item = Piece>) {
+        let context = self.context;
+        if !context.model.contents.has_states {
+            return self.samples_alone();
         }
+        context.select(pieces, |selected| match selected.piece.span.state {
+            State::Running => self.running(selected),
+            _ => self.wait(selected),
+        });
         for (thread, credit) in std::mem::take(&mut self.credits) {
             self.sample(thread, credit);
         }
     }
 
     /// Without switches, all that is known of a thread is its samples.
-    pub fn samples_alone(mut self) {
+    fn samples_alone(mut self) {
         for (index, thread) in (0..).zip(&self.context.model.threads) {
             for (sample, &ClockSample { time, weight, cpu, .. }) in thread.samples.iter().enumerate() {
                 if self.context.filter.passes_stamp(time, cpu) {

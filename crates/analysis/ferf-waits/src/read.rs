@@ -1,15 +1,16 @@
 //! Follows the scheduler in the one reading of a recording, and makes profiles of what threads did.
 
+use either::Either;
 use ferf_data::attr::flag;
 use ferf_profile::{
-    Detail, Measure, MeasureId, Observation, Observer, Profile, Reader, Reading, Selection, Series, Slicing,
-    Sums, Unit,
+    Detail, Measure, MeasureId, Observation, Profile, Reader, Reading, Selection, Series, Slicing, Sums, Unit,
 };
 use ferf_session::Session;
 use ferf_session::stack::Policy;
 
 use crate::decode::{Decoder, Purpose};
-use crate::observe::{Context, Observing, Selected};
+use crate::observe::{Context, Observing};
+use crate::split::Edges;
 use crate::tracker::{Settled, Tracker};
 use crate::{End, Model, PathError, Piece, Span, Split, Tracks};
 
@@ -37,10 +38,23 @@ pub struct Options {
     /// `None` leaves the profile to the samples.
     pub elapsed: Option<Elapsed>,
     pub detail: Detail,
-    /// Whether a profile of one kind of elapsed time has the other as a second measure, where that can be known.
-    pub has_both: bool,
-    /// Whether the observations of elapsed time are listed, and not added up.
-    pub lists: bool,
+    pub extra: Extra,
+}
+
+/// What is shown besides the profile. Whatever of [`Waits`] that does not need stays empty.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Extra {
+    Nothing,
+    /// The times of the first and the last record, which the model has.
+    Duration,
+    /// The blocked time.
+    Wakers,
+    /// That, and the split.
+    Verdict,
+    /// Those and the tracks. A profile of one kind of elapsed time has the other too, where that can be known.
+    Page,
+    /// Each observation of elapsed time, and no sums of them.
+    Observations,
 }
 
 /// What a reading found of threads' states, under its selection.
@@ -53,7 +67,7 @@ pub struct Waits {
     pub blocked: Profile,
     /// The samples of the recording, also where the profile is of elapsed time.
     pub sampled: Vec<Series>,
-    /// Under [`Options::lists`], in time order.
+    /// Under [`Extra::Observations`], in time order.
     pub observations: Vec<Observation>,
 }
 
@@ -71,6 +85,7 @@ pub enum Error {
 
 /// What is made of pieces, whether or not elapsed time is shown.
 struct Totals {
+    extra: Extra,
     split: Split,
     tracks: Tracks,
     blocked: Sums,
@@ -79,25 +94,37 @@ struct Totals {
 }
 
 impl Totals {
-    /// Takes the selected `pieces`, which have ended, and the part before `moment` of those that are `ongoing`.
-    fn add(&mut self, context: Context, pieces: &[Selected], ongoing: &[Selected], moment: u64) {
-        let unsettled = |span: Span| {
-            let start = span.start.max(self.settled_until);
-            let end = span.end.min(moment);
-            (start < end).then_some(Span { start, end, ..span })
-        };
-        self.split.add(kept(pieces).chain(kept(ongoing)).filter_map(|piece| unsettled(piece.span)));
-        self.settled_until = moment;
-        Observing::new(context, &mut self.blocked, MeasureId(0)).blocked_time(pieces);
+    /// Takes `pieces`, which have ended, and the part before `moment` of those that are `ongoing`.
+    fn add(
+        &mut self,
+        context: Context,
+        pieces: impl Iterator<Item = Piece> + Clone,
+        ongoing: &[Piece],
+        moment: u64,
+    ) {
+        if matches!(self.extra, Extra::Verdict | Extra::Page) {
+            let mut edges = Edges::default();
+            context.select(pieces.clone().chain(ongoing.iter().copied()), |selected| {
+                let Span { start, end, state, .. } = selected.piece.span;
+                if !selected.is_filtered {
+                    edges.add(state, start.max(self.settled_until)..end.min(moment));
+                }
+            });
+            self.split.add(edges);
+            self.settled_until = moment;
+        }
+        if matches!(self.extra, Extra::Wakers | Extra::Verdict | Extra::Page) {
+            Observing::new(context, &mut self.blocked, MeasureId(0)).blocked_time(pieces);
+        }
     }
 
-    fn add_to_tracks(&mut self, model: &Model, pieces: &[Selected]) {
-        self.tracks.add(kept(pieces), model.end - model.start);
+    fn add_to_tracks(&mut self, context: Context, pieces: impl Iterator<Item = Piece>) {
+        if self.extra == Extra::Page {
+            let mut kept = Vec::new();
+            context.select(pieces, |selected| kept.extend((!selected.is_filtered).then_some(selected.piece)));
+            self.tracks.add(&kept, context.model.end - context.model.start);
+        }
     }
-}
-
-fn kept(pieces: &[Selected]) -> impl Iterator<Item = Piece> + Clone {
-    pieces.iter().filter(|selected| !selected.is_filtered).map(|selected| selected.piece)
 }
 
 /// Reads a recording for its profile and its threads' states. The scheduler is followed for every thread, whatever
@@ -117,6 +144,7 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
 
     let mut tracker = Tracker::default();
     let mut totals = Totals {
+        extra: options.extra,
         split: Split::default(),
         tracks: Tracks::default(),
         blocked: reader.new_sums(BLOCKED),
@@ -130,9 +158,8 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
             if tracker.span_count >= next_count && !is_elapsed {
                 let Settled { ended, ongoing } = tracker.settle(next_moment);
                 let context = Context { model: &tracker.model, history: &reader.threads(), tables, filter };
-                let ended = context.select(ended);
-                totals.add(context, &ended, &context.select(ongoing), next_moment);
-                totals.add_to_tracks(&tracker.model, &ended);
+                totals.add(context, ended.iter().copied(), &ongoing, next_moment);
+                totals.add_to_tracks(context, ended.into_iter());
                 next_count = tracker.span_count + SETTLED_AT_ONCE.max(tracker.model.threads.len() as u64);
                 next_moment = tracker.model.end;
             }
@@ -151,21 +178,20 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
 
     let samples = &reading.profile;
     let context = Context { model: &model, history: samples.threads(), tables, filter };
-    let all = context.select(model.pieces());
+    let has_both = options.extra == Extra::Page;
     let path = match options.elapsed {
         Some(Elapsed::CriticalPath(end)) => Some(model.critical_path(end)?),
-        Some(Elapsed::Wall) if options.has_both => model.critical_path(End::default()).ok(),
+        Some(Elapsed::Wall) if has_both => model.critical_path(End::default()).ok(),
         _ => None,
     };
-    let path = path.map(|path| context.select(path));
-    let mut shown = vec![(WALL_TIME, &all)];
-    shown.extend(path.as_ref().map(|path| (CRITICAL_PATH, path)));
+    let mut shown = vec![(WALL_TIME, Either::Left(model.pieces()))];
+    shown.extend(path.as_ref().map(|path| (CRITICAL_PATH, Either::Right(path.iter().copied()))));
     if let Some(Elapsed::CriticalPath(_)) = options.elapsed {
         shown.reverse();
     }
-    shown.truncate(if options.has_both { 2 } else { 1 });
-    totals.add(context, shown[0].1, &[], u64::MAX);
-    totals.add_to_tracks(&model, &all);
+    shown.truncate(if has_both { 2 } else { 1 });
+    totals.add(context, shown[0].1.clone(), &[], u64::MAX);
+    totals.add_to_tracks(context, model.pieces());
 
     let interval = events.iter().find_map(|event| event.attr.interval()).or(Some(1_000_000));
     let measure = |name: &str| Measure {
@@ -180,25 +206,17 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
     let mut observations = Vec::new();
     if is_elapsed {
         let mut profile =
-            samples.beside(shown.iter().map(|&(name, _)| measure(name)).collect(), options.detail);
+            samples.beside(shown.iter().map(|(name, _)| measure(name)).collect(), options.detail);
         let mut sums = profile.new_sums();
-        for (number, &(_, pieces)) in (0..).zip(&shown) {
-            if options.lists {
-                observe(
-                    Observing::new(context, &mut observations, MeasureId(number)),
-                    pieces,
-                    &model,
-                    selection,
-                    options,
-                );
+        for (measure, (_, pieces)) in (0..).map(MeasureId).zip(&shown) {
+            if options.extra == Extra::Observations {
+                Observing::new(context, &mut observations, measure)
+                    .with_frames(selection.frames, options.detail.stacks, true)
+                    .all_time(pieces.clone());
             } else {
-                observe(
-                    Observing::new(context, &mut sums, MeasureId(number)),
-                    pieces,
-                    &model,
-                    selection,
-                    options,
-                );
+                Observing::new(context, &mut sums, measure)
+                    .with_frames(selection.frames, options.detail.stacks, false)
+                    .all_time(pieces.clone());
             }
         }
         observations
@@ -207,6 +225,7 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
         reading.profile = profile;
         reading.tally = engine.tally();
     }
+    drop(shown);
     let (split, tracks) =
         if model.contents.has_states { (totals.split, totals.tracks) } else { Default::default() };
     Ok((reading, Waits { model, split, tracks, blocked, sampled, observations }))
@@ -224,15 +243,4 @@ fn check(model: &Model, reading: &Reading, slicing: Slicing) -> Result<(), Error
         }
         _ => Ok(()),
     }
-}
-
-fn observe(
-    observing: Observing<impl Observer>,
-    pieces: &[Selected],
-    model: &Model,
-    selection: &Selection,
-    options: Options,
-) {
-    let observing = observing.with_frames(selection.frames, options.detail.stacks, options.lists);
-    if model.contents.has_states { observing.all_time(pieces) } else { observing.samples_alone() }
 }

@@ -12,6 +12,15 @@ use crate::event::{Event, Kind};
 use crate::tracker::{Tracker, Transition};
 use crate::{Contents, State};
 
+/// What steps have, of the parts that take time to find.
+#[derive(Clone, Copy, Default)]
+pub struct Shown {
+    /// Where each thread left.
+    pub stacks: bool,
+    /// Wake-ups, the thread that comes next, and the name of one that migrates.
+    pub other_threads: bool,
+}
+
 /// One thing that the scheduler did.
 pub struct Step {
     pub time: u64,
@@ -82,6 +91,7 @@ impl Runs {
 /// Makes steps of the tracker's transitions.
 struct Stepper {
     tracker: Tracker,
+    shown: Shown,
     /// Whether switch records tell of threads' entries. They also end with a thread's exit, before its last switch.
     has_records: bool,
     /// By the index among the model's threads.
@@ -111,7 +121,9 @@ impl Stepper {
         let mut current = Thread { pid, tid, name };
         let other = |target| self.thread(target, other_name);
         let kind = match event.kind {
-            Kind::Wake { target, .. } | Kind::WakeNew { target } => Some(StepKind::Woke(other(target))),
+            Kind::Wake { target, .. } | Kind::WakeNew { target } => {
+                self.shown.other_threads.then(|| StepKind::Woke(other(target)))
+            }
             Kind::Migrate { target, from, to } => {
                 Some(StepKind::Migrated { thread: other(target), from, to })
             }
@@ -125,7 +137,7 @@ impl Stepper {
 
         let mut leaving = Run { state_bits: 0x10, ..Run::default() };
         if let Kind::SwitchOut(out) = event.kind {
-            let next = out.next.map(other);
+            let next = out.next.filter(|_| self.shown.other_threads).map(other);
             leaving = Run { state_bits: out.state_bits, next, stack: out.stack, ..leaving };
             if event.global_tid == Some(0) {
                 let Run { waited, ran, .. } = self.idle.entry(cpu).or_default().leave(time);
@@ -186,25 +198,24 @@ impl<E: From<ferf_data::Error> + Send> Render<Chooser<E>> for Decoder<'_> {
     }
 }
 
-/// Gives `take` every step, a batch at a time. Names are texts of `engine`, which with `has_stacks` also resolves where
-/// each thread left.
+/// Gives `take` every step, a batch at a time. Names and stacks are those of `engine`.
 pub fn follow<E: From<ferf_data::Error> + Send>(
     session: Session,
     engine: &Engine,
-    has_stacks: bool,
+    shown: Shown,
     mut take: impl FnMut(&[Step]) -> Result<(), E> + Send,
 ) -> (Summary, Result<Contents, E>) {
     let has_records = session.header().events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
     let mut tracker = Tracker::default();
     tracker.transitions = Some(Vec::new());
-    let mut stepper = Stepper { tracker, has_records, runs: Vec::new(), idle: HashMap::default() };
+    let mut stepper = Stepper { tracker, shown, has_records, runs: Vec::new(), idle: HashMap::default() };
     let mut steps = Vec::new();
     let sink = |events: &mut Vec<Event>| {
         steps.clear();
         events.drain(..).for_each(|event| stepper.follow(event, &mut steps));
         take(&steps)
     };
-    let new_decoder = || Decoder::new(engine.resolver(), Purpose::Switches { has_stacks });
+    let new_decoder = || Decoder::new(engine.resolver(), Purpose::Switches(shown));
     let (_, summary, result) = session.run(Chooser(std::marker::PhantomData), new_decoder, sink);
     (summary, result.map(|()| stepper.tracker.model.contents))
 }

@@ -30,9 +30,9 @@ pub struct Tracks(pub Vec<Vec<Stretch>>);
 
 impl Tracks {
     /// `pieces` follow those of earlier calls. `duration` is that of the recording so far.
-    pub(crate) fn add(&mut self, pieces: impl Iterator<Item = Piece> + Clone, duration: u64) {
+    pub(crate) fn add(&mut self, pieces: &[Piece], duration: u64) {
         let mut is_used = Vec::from_iter(self.0.iter().map(|track| !track.is_empty()));
-        for piece in pieces.clone() {
+        for piece in pieces {
             is_used.resize(is_used.len().max(piece.thread as usize + 1), false);
             is_used[piece.thread as usize] = true;
         }
@@ -43,7 +43,7 @@ impl Tracks {
         for track in &mut self.0 {
             track.dedup_by(|next, last| merge(last, next, shortest));
         }
-        for Piece { thread, span } in pieces {
+        for &Piece { thread, span } in pieces {
             let mut times = [0; State::COUNT];
             times[span.state as usize] = span.length();
             let next = Stretch { start: span.start, end: span.end, times, waker: span.waker };

@@ -12,24 +12,11 @@ use ferf_verdict::Doubt;
 use ferf_waits::{PathError, Waits};
 
 pub use destination::Destination;
+pub use ferf_waits::Extra;
 
 use crate::elapsed::RECIPE;
 use crate::input::Input;
 use crate::{Failure, output};
-
-/// What a command shows besides a profile.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extra {
-    Nothing,
-    /// Threads' states, if the recording has them.
-    Verdict,
-    /// As for a verdict, and in elapsed time both its kinds.
-    Page,
-    /// Threads' states, and the times of the first and the last record.
-    States,
-    /// Each observation of elapsed time, and no sums of them.
-    Observations,
-}
 
 pub struct Read {
     pub reading: Reading,
@@ -52,10 +39,10 @@ pub fn read_session(input: &Input, session: Session, detail: Detail, extra: Extr
         _ if elapsed.is_some() => true,
         Extra::Nothing => false,
         Extra::Verdict | Extra::Page => may_have_switches(&session),
-        Extra::States | Extra::Observations => true,
+        Extra::Duration | Extra::Wakers | Extra::Observations => true,
     };
     let (mut reading, waits) = if follows_scheduler {
-        let options = ferf_waits::Options { elapsed, detail, has_both: extra == Extra::Page, lists };
+        let options = ferf_waits::Options { elapsed, detail, extra };
         let (reading, waits) =
             ferf_waits::read(session, &selection, options).map_err(|error| failure(input, error))?;
         (reading, Some(waits))

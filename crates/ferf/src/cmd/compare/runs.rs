@@ -148,7 +148,7 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
     let usage = usage
         .or_else(|| serde_json::from_slice(&std::fs::read(path.join(USAGE)).ok()?).ok())
         .unwrap_or_default();
-    let Read { reading, waits, .. } = profile::read(&input, DETAIL, Extra::States)?;
+    let Read { reading, waits, .. } = profile::read(&input, DETAIL, Extra::Duration)?;
     let waits = waits.expect("states come of following the scheduler");
     if reading.summary.loss().percent() > 1.0 {
         let name = input.name();

@@ -62,7 +62,7 @@ fn print_wakers(options: Options) -> Result<(), Failure> {
     /// Without `--percent-limit`, pairs with a smaller share are left out.
     const LEAST_PERCENT: f64 = 0.1;
     let input = &options.input;
-    let Read { reading, waits, .. } = profile::read(input, Detail::TOTALS, Extra::States)?;
+    let Read { reading, waits, .. } = profile::read(input, Detail::TOTALS, Extra::Wakers)?;
     let Some(waits) = waits.filter(|waits| waits.model.contents.knows_wakes) else {
         return Err(Failure::new(format_args!("{}: it has no wake-ups; as root, {RECIPE}", input.name())));
     };

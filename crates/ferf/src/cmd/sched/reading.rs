@@ -11,7 +11,7 @@ use ferf_table::sched::latency::{Key, Latencies};
 use ferf_table::sched::timehist::{History, Settings};
 use ferf_text::doubts::Sentence;
 use ferf_verdict::Doubt;
-use ferf_waits::switches::{self, Step};
+use ferf_waits::switches::{self, Shown, Step};
 
 use crate::args::{Command, Opt};
 use crate::input::Input;
@@ -131,10 +131,10 @@ fn follow(
     input: &Input,
     session: Session,
     engine: &Engine,
-    has_stacks: bool,
+    shown: Shown,
     take: impl FnMut(&[Step]) -> Result<(), Failure> + Send,
 ) -> Result<(), Failure> {
-    let (summary, contents) = switches::follow(session, engine, has_stacks, take);
+    let (summary, contents) = switches::follow(session, engine, shown, take);
     input.conclude(&summary, &engine.tally());
     if let Some(doubt) = Doubt::of_estimates(&contents?) {
         output::warn(Sentence(&doubt));
@@ -152,7 +152,7 @@ pub fn latency(arguments: &[OsString]) -> Result<(), Failure> {
     let filter = session.filter();
     let engine = Engine::new(Policy::default());
     let mut latencies = Latencies::default();
-    follow(&options.input, session, &engine, false, |steps| {
+    follow(&options.input, session, &engine, Shown::default(), |steps| {
         steps.iter().for_each(|step| latencies.follow(step, &filter));
         Ok(())
     })?;
@@ -174,7 +174,8 @@ pub fn timehist(arguments: &[OsString]) -> Result<(), Failure> {
     let engine = Engine::new(Policy { inlines: false, keeps_unmapped: true, ..Policy::default() });
     let mut history = History::new(settings, &filter, engine.tables(), cpus, is_of_whole_cpus);
     let has_stacks = !hides_stacks && !settings.hides_events && settings.most_frames != 0;
-    follow(input, session, &engine, has_stacks, |steps| {
+    let other_threads = settings.shows_wakes || settings.shows_next || settings.shows_migrations;
+    follow(input, session, &engine, Shown { stacks: has_stacks, other_threads }, |steps| {
         steps.iter().for_each(|step| history.follow(step));
         let written = stdout.write(&history.out);
         history.out.clear();
