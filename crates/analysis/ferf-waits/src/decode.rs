@@ -2,9 +2,9 @@
 
 use ferf_data::attr::{event_type, flag};
 use ferf_data::sideband::Body;
-use ferf_data::{Attr, CpuMode, Error, Sample, kind, misc, snapshot};
+use ferf_data::{Attr, CpuMode, Error, Sample, Stamp, kind, misc, snapshot};
 use ferf_profile::{Detail, Location, NameCache, is_meant, printable};
-use ferf_session::stack::{Resolver, Stack};
+use ferf_session::stack::{Resolver, Stack, TextId};
 use ferf_session::tracepoint::{Field, Tracepoint};
 use ferf_session::{Filter, Item};
 use foldhash::HashMap;
@@ -207,17 +207,17 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    fn clock_sample(&mut self, item: &Item, sample: &Sample, weight: u64) -> Option<ClockSample> {
+    fn clock_sample(&mut self, item: &Item, sample: &Sample, weight: u64) -> Option<Box<ClockSample>> {
         let Purpose::ElapsedTime { detail, filter, .. } = &self.purpose else { return None };
         let location = Location::of_sample(&mut self.resolver, item, sample, &[], detail);
-        Some(ClockSample {
+        Some(Box::new(ClockSample {
             time: sample.stamp.time,
             weight,
             cpu: sample.stamp.cpu,
             // Every wait has a chain, so a sample without one counts as a chain of one frame.
             location: Location { has_chain: detail.stacks, ..location },
             is_filtered: filter.needs_sample() && !filter.passes_code(item, sample.ip),
-        })
+        }))
     }
 
     fn switch_out(&mut self, item: &Item, sample: &Sample, state: Option<u64>) -> SwitchOut {
@@ -260,7 +260,13 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline]
-    fn of_sample(&mut self, item: &Item, sample: &Sample, format: &Format) -> Option<Event> {
+    fn add_sample(
+        &mut self,
+        item: &Item,
+        sample: &Sample,
+        format: &Format,
+        events: &mut Vec<Event>,
+    ) -> Option<()> {
         let raw = sample.raw.unwrap_or_default();
         let read = |field: &Option<Field>| field.as_ref()?.integer(raw);
         let global_tid = read(&format.own).map(|tid| tid as i32);
@@ -282,21 +288,29 @@ impl<'a> Decoder<'a> {
             Role::Migrate => Kind::Migrate { target: other?, from: value?, to: read(&format.values[1])? },
             Role::Account => Kind::Account { target: other?, nanoseconds: value? },
         };
-        let mut event = Event { global_tid, ..Event::new(&sample.stamp, kind) };
+        let Stamp { time, pid, tid, cpu, .. } = sample.stamp;
+        let mut name = TextId::default();
+        let mut other_name = TextId::default();
         if let Purpose::Switches(shown) = self.purpose {
-            let text = |field: &Option<Field>| field.as_ref()?.bytes(raw)?.split(|&byte| byte == 0).next();
+            let text = |field: &Option<Field>| field.as_ref()?.string(raw);
             // An exiting thread, and one outside the recorder's container, is named only by the tracepoint.
-            let is_named = event.tid > 0 && !item.task.comm.starts_with(b":");
-            let name =
+            let is_named = tid > 0 && !item.task.comm.starts_with(b":");
+            let own =
                 if is_named { item.task.comm } else { text(&format.own_name).unwrap_or(item.task.comm) };
             let tables = self.resolver.tables();
-            event.name = self.names.intern(tables, global_tid.unwrap_or(event.tid), name);
-            if shown.other_threads || matches!(format.role, Role::Account) {
-                let name = text(&format.other_name).unwrap_or_default();
-                event.other_name = self.names.intern(tables, other.unwrap_or(0), name);
+            name = self.names.intern(tables, global_tid.unwrap_or(tid), own);
+            if matches!(format.role, Role::Account) && other == global_tid {
+                other_name = name;
+            } else if shown.other_threads || matches!(format.role, Role::Account) {
+                other_name = self.names.intern(
+                    tables,
+                    other.unwrap_or(0),
+                    text(&format.other_name).unwrap_or_default(),
+                );
             }
         }
-        Some(event)
+        events.push(Event { time, pid, tid, cpu, global_tid, name, other_name, kind });
+        Some(())
     }
 
     fn of_side_band(&mut self, item: &Item) -> Result<Event, Error> {
@@ -354,9 +368,8 @@ impl ferf_profile::Decoder for Decoder<'_> {
         }
         let clock = if let Purpose::ElapsedTime { clock, .. } = self.purpose { clock } else { None };
         let format = formats[index].get_or_insert_with(|| Format::of(item, index, clock));
-        let event = item.with_sample(|sample| self.of_sample(item, sample, format));
+        let added = item.with_sample(|sample| self.add_sample(item, sample, format, events));
         self.formats = formats;
-        events.extend(event?);
-        Ok(())
+        added.map(drop)
     }
 }

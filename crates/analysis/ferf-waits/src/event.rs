@@ -8,7 +8,6 @@ use crate::unseen::Awaited;
 use crate::{Marker, State};
 
 /// Something that the scheduler did, or that shows what a thread was doing.
-#[derive(Clone, Copy)]
 pub struct Event {
     pub time: u64,
     pub pid: i32,
@@ -38,10 +37,10 @@ impl Event {
     }
 }
 
-#[derive(Clone, Copy)]
 pub enum Kind {
-    /// A sample of the clock. It is there only if elapsed time is shown.
-    Sampled(Option<ClockSample>),
+    /// A sample of the clock. It is there only if elapsed time is shown, and in a box because it would double
+    /// the size of every event.
+    Sampled(Option<Box<ClockSample>>),
     SwitchOut(SwitchOut),
     SwitchIn,
     /// The thread, or a `source` that interrupted it, wakes the thread with this global id.

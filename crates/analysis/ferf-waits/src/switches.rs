@@ -5,11 +5,10 @@ use ferf_data::kind;
 use ferf_profile::{Decoder as _, Thread};
 use ferf_session::stack::{Engine, Stack, TextId};
 use ferf_session::{Item, Render, Select, Session, Summary};
-use foldhash::HashMap;
 
 use crate::decode::{Decoder, Purpose};
 use crate::event::{Event, Kind};
-use crate::tracker::{Tracker, Transition};
+use crate::tracker::{ByCpu, Tracker, Transition};
 use crate::{Contents, State};
 
 /// What steps have, of the parts that take time to find.
@@ -96,8 +95,7 @@ struct Stepper {
     has_records: bool,
     /// By the index among the model's threads.
     runs: Vec<Runs>,
-    /// By CPU.
-    idle: HashMap<u32, Runs>,
+    idle: ByCpu<Runs>,
 }
 
 impl Stepper {
@@ -107,7 +105,7 @@ impl Stepper {
         Thread { pid, tid, name }
     }
 
-    fn follow(&mut self, mut event: Event, steps: &mut Vec<Step>) {
+    fn follow(&mut self, event: &mut Event, steps: &mut Vec<Step>) {
         self.has_records |= matches!(event.kind, Kind::SwitchIn);
         if !self.has_records {
             if matches!(event.kind, Kind::Exit) {
@@ -116,43 +114,45 @@ impl Stepper {
             // Tracepoints know the threads outside the recorder's container too.
             event.tid = event.global_tid.unwrap_or(event.tid);
         }
-        self.tracker.follow(&event);
-        let Event { time, cpu, pid, tid, name, other_name, .. } = event;
+        self.tracker.follow(event);
+        let Event { time, cpu, pid, tid, name, other_name, .. } = *event;
         let mut current = Thread { pid, tid, name };
         let other = |target| self.thread(target, other_name);
-        let kind = match event.kind {
-            Kind::Wake { target, .. } | Kind::WakeNew { target } => {
-                self.shown.other_threads.then(|| StepKind::Woke(other(target)))
+        let mut add = |kind| steps.push(Step { time, cpu, current, kind });
+        match event.kind {
+            Kind::Wake { target, .. } | Kind::WakeNew { target } if self.shown.other_threads => {
+                add(StepKind::Woke(other(target)))
             }
-            Kind::Migrate { target, from, to } => {
-                Some(StepKind::Migrated { thread: other(target), from, to })
-            }
+            Kind::Migrate { target, from, to } => add(StepKind::Migrated { thread: other(target), from, to }),
             Kind::Account { target, nanoseconds } => {
-                Some(StepKind::Accounted { thread: other(target), nanoseconds })
+                let thread = if target == tid && pid >= 0 { current } else { other(target) };
+                return add(StepKind::Accounted { thread, nanoseconds });
             }
-            Kind::Fork { parent_pid, .. } => Some(StepKind::Forked { parent_pid }),
-            _ => None,
-        };
-        steps.extend(kind.map(|kind| Step { time, cpu, current, kind }));
+            Kind::Fork { parent_pid, .. } => add(StepKind::Forked { parent_pid }),
+            _ => {}
+        }
 
         let mut leaving = Run { state_bits: 0x10, ..Run::default() };
         if let Kind::SwitchOut(out) = event.kind {
             let next = out.next.filter(|_| self.shown.other_threads).map(other);
             leaving = Run { state_bits: out.state_bits, next, stack: out.stack, ..leaving };
             if event.global_tid == Some(0) {
-                let Run { waited, ran, .. } = self.idle.entry(cpu).or_default().leave(time);
+                let Run { waited, ran, .. } = self.idle.of(cpu).leave(time);
                 let run = Run { waited, delayed: waited, ran, stack: None, ..leaving };
                 steps.push(Step { time, cpu, current, kind: StepKind::Left(run) });
             } else if out.next == Some(0) {
-                self.idle.entry(cpu).or_default().entered = Some(time);
+                self.idle.of(cpu).entered = Some(time);
             }
         }
         let Tracker { model, transitions, .. } = &mut self.tracker;
-        self.runs.resize(model.threads.len(), Runs::default());
-        for Transition { thread, ended, state } in transitions.iter_mut().flat_map(|all| all.drain(..)) {
+        let transitions = transitions.get_or_insert_default();
+        if self.runs.len() < model.threads.len() {
+            self.runs.resize(model.threads.len(), Runs::default());
+        }
+        for &Transition { thread, ended, state } in &*transitions {
             let runs = &mut self.runs[thread as usize];
             let tid = model.threads[thread as usize].tid;
-            let kind = match ended.map(|span| (span.state, span.length())) {
+            let kind = match ended {
                 before if state == State::Running => {
                     let delay = before
                         .map_or(Some(0), |(state, length)| (state == State::Runnable).then_some(length));
@@ -168,6 +168,7 @@ impl Stepper {
             };
             steps.push(Step { time, cpu, current, kind });
         }
+        transitions.clear();
     }
 }
 
@@ -208,11 +209,12 @@ pub fn follow<E: From<ferf_data::Error> + Send>(
     let has_records = session.header().events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
     let mut tracker = Tracker::default();
     tracker.transitions = Some(Vec::new());
-    let mut stepper = Stepper { tracker, shown, has_records, runs: Vec::new(), idle: HashMap::default() };
+    let mut stepper = Stepper { tracker, shown, has_records, runs: Vec::new(), idle: ByCpu::default() };
     let mut steps = Vec::new();
     let sink = |events: &mut Vec<Event>| {
         steps.clear();
-        events.drain(..).for_each(|event| stepper.follow(event, &mut steps));
+        events.iter_mut().for_each(|event| stepper.follow(event, &mut steps));
+        events.clear();
         take(&steps)
     };
     let new_decoder = || Decoder::new(engine.resolver(), Purpose::Switches(shown));

@@ -7,6 +7,7 @@ use ferf_session::stack::Stack;
 use foldhash::HashMap;
 
 use crate::event::{Event, Kind, SwitchOut};
+use crate::model::ClockSample;
 use crate::{Marker, Model, Piece, Span, State, Thread, Waker, unseen};
 
 /// A wake-up can come just before the switch that it undoes. One that is older than this came for nothing.
@@ -33,6 +34,22 @@ impl Current {
     }
 }
 
+/// A value for each CPU. Numbers that no machine has, such as that of an unknown CPU, share one.
+#[derive(Default)]
+pub struct ByCpu<T>(Vec<T>);
+
+impl<T: Default> ByCpu<T> {
+    #[inline]
+    pub fn of(&mut self, cpu: u32) -> &mut T {
+        const MOST: u32 = 1 << 14;
+        let index = if cpu < MOST { cpu as usize + 1 } else { 0 };
+        if self.0.len() <= index {
+            self.0.resize_with(index + 1, T::default);
+        }
+        &mut self.0[index]
+    }
+}
+
 /// The spans that reach before some moment.
 pub struct Settled {
     /// These are complete, and the tracker has forgotten them.
@@ -44,8 +61,8 @@ pub struct Settled {
 /// A thread changes its state.
 pub struct Transition {
     pub thread: u32,
-    /// `None` if nothing was known of the thread.
-    pub ended: Option<Span>,
+    /// The state that it leaves, and for how long it was in that. `None` if nothing was known of the thread.
+    pub ended: Option<(State, u64)>,
     pub state: State,
 }
 
@@ -57,8 +74,8 @@ pub struct Tracker {
     by_tid: HashMap<i32, u32>,
     /// From the ids in tracepoints to those in samples, where they differ.
     local_tids: HashMap<i32, i32>,
-    /// By CPU: the time of its latest event.
-    latest: HashMap<u32, u64>,
+    /// The time of each CPU's latest event.
+    latest: ByCpu<Option<u64>>,
     /// When which thread exited, in time order.
     exits: Vec<(u64, u32)>,
     /// The times in which events are missing, in order and apart.
@@ -70,15 +87,22 @@ pub struct Tracker {
 }
 
 impl Tracker {
+    #[inline]
     fn thread(&mut self, pid: i32, tid: i32) -> usize {
-        let index = *self.by_tid.entry(tid).or_insert(self.currents.len() as u32) as usize;
-        if index == self.currents.len() {
-            self.currents.push(Current::default());
-            self.model.threads.push(Thread { pid, tid, ..Thread::default() });
+        let Some(&index) = self.by_tid.get(&tid) else { return self.add_thread(pid, tid) };
+        let thread = &mut self.model.threads[index as usize];
+        if thread.pid < 0 {
+            thread.pid = pid;
         }
-        if self.model.threads[index].pid < 0 {
-            self.model.threads[index].pid = pid;
-        }
+        index as usize
+    }
+
+    #[cold]
+    fn add_thread(&mut self, pid: i32, tid: i32) -> usize {
+        let index = self.currents.len();
+        self.by_tid.insert(tid, index as u32);
+        self.currents.push(Current::default());
+        self.model.threads.push(Thread { pid, tid, ..Thread::default() });
         index
     }
 
@@ -94,13 +118,16 @@ impl Tracker {
     /// Ends a thread's open span, and begins another.
     fn change(&mut self, index: usize, time: u64, cpu: u32, state: State, stack: Option<Stack>) {
         let next = (state != State::Gone).then_some(Span::starting(time, cpu, state, stack));
-        let ended =
-            std::mem::replace(&mut self.currents[index].open, next).map(|span| Span { end: time, ..span });
-        self.span_count += u64::from(ended.is_some());
+        let open = &mut self.currents[index].open;
+        self.span_count += u64::from(open.is_some());
         match &mut self.transitions {
-            Some(transitions) => transitions.push(Transition { thread: index as u32, ended, state }),
-            None => self.model.threads[index].spans.extend(ended),
+            Some(transitions) => {
+                let ended = open.as_ref().map(|span| (span.state, time - span.start));
+                transitions.push(Transition { thread: index as u32, ended, state });
+            }
+            None => self.model.threads[index].spans.extend(open.map(|span| Span { end: time, ..span })),
         }
+        *open = next;
     }
 
     /// A thread that acts is running, though nothing may have said since when.
@@ -218,7 +245,7 @@ impl Tracker {
         let is_timed = event.time != 0 && event.time != u64::MAX;
         // Records that come a little late must not turn time back.
         let time = if is_timed { event.time.max(self.model.end) } else { self.model.end };
-        let previous = if is_timed { self.latest.insert(cpu, time) } else { None };
+        let previous = if is_timed { self.latest.of(cpu).replace(time) } else { None };
         self.model.end = time;
         if self.model.start == 0 {
             self.model.start = time;
@@ -270,9 +297,8 @@ impl Tracker {
             (Kind::Sampled(sample), Some(index)) => {
                 self.model.contents.clock_samples += 1;
                 self.see_running(index, time, cpu);
-                if let Some(mut sample) = *sample {
-                    sample.time = time;
-                    self.model.threads[index].samples.push(sample);
+                if let Some(sample) = sample {
+                    self.model.threads[index].samples.push(ClockSample { time, ..**sample });
                 }
             }
             (&Kind::Snapshot { stack }, Some(index)) => self.snapshot(index, cpu, stack),
