@@ -24,12 +24,18 @@ impl Annotated {
     }
 
     /// `detail` has either instructions or lines.
-    pub fn read(input: &Input, showing: &Showing, detail: Detail) -> Result<(Annotated, Reading), Failure> {
+    pub fn read(
+        input: &Input,
+        showing: &Showing,
+        detail: Detail,
+        costs_of: fn(&Profile) -> Costs,
+    ) -> Result<(Annotated, Reading), Failure> {
         let mut input = input.clone();
         // A function's own line for inlined code is that of the call, which only the inlined frames have.
         input.policy.inlines = true;
         let Read { reading, search, .. } = profile::read(&input, detail, Extra::Nothing)?;
-        Ok((Annotated::of(&reading.profile, search, showing), reading))
+        let sources = Sources::new(showing.search.clone(), search);
+        Ok((Annotated { costs: costs_of(&reading.profile), sources }, reading))
     }
 
     /// The measures that have samples, alone or in the groups that `report` would make.

@@ -13,8 +13,12 @@ use crate::{Failure, output};
 /// The files of the functions that a recording's samples touch: each one's name among a bundle's binaries, and its
 /// path now. One that has changed since the build is left out.
 pub fn sources_of(recording: &Path) -> Result<BTreeMap<PathBuf, PathBuf>, Failure> {
-    let (Annotated { costs, sources }, _) =
-        &Annotated::read(&Input::trusted(recording), &Showing::default(), ferf_profile::Detail::LINES)?;
+    let (Annotated { costs, sources }, _) = &Annotated::read(
+        &Input::trusted(recording),
+        &Showing::default(),
+        ferf_profile::Detail::LINES,
+        ferf_annotate::Costs::of,
+    )?;
     let (mut files, mut changed) = (BTreeMap::new(), BTreeMap::new());
     for function in costs.functions.iter().filter(|function| function.lines.keys().any(Option::is_some)) {
         let listing = Listing::of(costs, function, Syntax::default(), true);

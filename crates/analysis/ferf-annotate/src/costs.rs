@@ -66,9 +66,14 @@ fn frame_of(site: SiteId, tables: &Tables) -> Option<(FunctionId, Option<Line>)>
     (function.end > function.start).then_some((frame.function, frame.line.filter(|line| line.number != 0)))
 }
 
-/// Adds the costs of a profile whose frames have offsets and lines.
-fn add_stacks(profile: &Profile, functions: &mut HashMap<FunctionId, FunctionCosts>) {
+/// Adds the costs of a profile whose frames have offsets and lines, each to the function that `counted_as` gives.
+fn add_stacks(
+    profile: &Profile,
+    functions: &mut HashMap<FunctionId, FunctionCosts>,
+    mut counted_as: impl FnMut(FunctionId) -> FunctionId,
+) {
     let tables = profile.tables();
+    let mut frame_of = |site, tables| frame_of(site, tables).map(|(id, line)| (counted_as(id), line));
     // Recursion must not count a sample twice.
     let mut seen_functions = HashSet::default();
     let mut seen_lines = HashSet::default();
@@ -102,10 +107,31 @@ impl FunctionCosts {
 impl Costs {
     /// Of a profile that has instructions, or else lines.
     pub fn of(profile: &Profile) -> Costs {
+        Costs::counting_as(profile, |id| id)
+    }
+
+    /// Of a profile with lines. All that a JIT made of one function is one, so its instructions cannot be listed.
+    pub fn by_name(profile: &Profile) -> Costs {
+        let tables = profile.tables();
+        let mut known = HashMap::default();
+        let mut by_name = HashMap::default();
+        Costs::counting_as(profile, |id| {
+            *known.entry(id).or_insert_with(|| {
+                match tables.function(id).binary.filter(|_| tables.is_generated(id)) {
+                    Some(binary) => *by_name
+                        .entry((tables.binary(binary).shown_name, tables.shown_name(id)))
+                        .or_insert(id),
+                    None => id,
+                }
+            })
+        })
+    }
+
+    fn counting_as(profile: &Profile, counted_as: impl FnMut(FunctionId) -> FunctionId) -> Costs {
         let tables = profile.tables().clone();
         let mut functions = HashMap::<FunctionId, FunctionCosts>::default();
         if !profile.detail().instructions {
-            add_stacks(profile, &mut functions);
+            add_stacks(profile, &mut functions, counted_as);
         }
         for (measure, site, offset, cost) in profile.instructions() {
             if let Some((id, _)) = frame_of(site, &tables) {

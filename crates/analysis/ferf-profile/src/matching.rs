@@ -33,7 +33,9 @@ pub fn name_of(function: &Function) -> String {
 pub fn matching_name(name: &str) -> String {
     let mut name = name.split(" [clone .").next().unwrap_or(name).split(" (.").next().unwrap_or(name);
     while let Some((stem, last)) = name.rsplit_once('.').filter(|it| !it.0.is_empty()) {
-        let is_number = !last.is_empty() && last.bytes().all(|byte| byte.is_ascii_digit());
+        // After an `@` comes a symbol's version.
+        let is_number =
+            !stem.contains('@') && !last.is_empty() && last.bytes().all(|byte| byte.is_ascii_digit());
         if !is_number && !SUFFIXES.contains(&last) {
             break;
         }
@@ -64,6 +66,7 @@ mod tests {
             ("ns::f(int) [clone .part.0] [clone .cold]", "ns::f(int)"),
             ("main.main.func1", "main.main.func1"),
             ("<[u8; 4]>::len", "<[u8; 4]>::len"),
+            ("cfree@GLIBC_2.2.5", "cfree@GLIBC_2.2.5"),
             ("[libc.so.6]", "[libc.so.6]"),
         ] {
             assert_eq!(matching_name(name), matching);

@@ -27,6 +27,10 @@ pub enum Doubt {
     /// The kernel showed nothing of these programs.
     Privileged(Vec<Vec<u8>>),
     FewSamples(u64),
+    /// Only user code was sampled, and this share of the running has no samples.
+    UnsampledRunning {
+        percent: f64,
+    },
     CutStacks(Tally),
     /// This share of the running has no function's name, most likely for this gap.
     Unnamed {
@@ -62,6 +66,7 @@ impl Doubt {
             Doubt::MapTimeouts(_) => "incomplete_mappings",
             Doubt::Privileged(_) => "privileged_programs",
             Doubt::FewSamples(_) => "few_samples",
+            Doubt::UnsampledRunning { .. } => "unsampled_running",
             Doubt::CutStacks(_) => "cut_stacks",
             Doubt::Unnamed { .. } => "unnamed_functions",
             Doubt::NoLines(_) => "no_source_lines",

@@ -193,9 +193,22 @@ impl Verdict {
             verdict.lines = running.lines(costs, series);
             unnamed = running.unnamed_percent(profile);
         }
-        verdict.doubts = verdict.doubts(reading, unnamed);
+        verdict.doubts.extend(verdict.unsampled_running(reading, waits));
+        verdict.doubts.extend(verdict.doubts(reading, unnamed));
         verdict.doubts.extend(verdict.doubts_about_waits(waits));
         verdict
+    }
+
+    /// A clock that may not look at the kernel misses the time there, which the switches still have.
+    fn unsampled_running(&self, reading: &Reading, waits: Option<&Waits>) -> Option<Doubt> {
+        /// In percent. Each thread's last period has no sample either.
+        const WORTH_SAYING: f64 = 20.0;
+        let running = waits?.running?;
+        let clock = self.measure.as_ref().filter(|series| series.is_time())?;
+        let attr = &reading.summary.header.events[clock.measures[0].index()].attr;
+        let percent = percent(running.saturating_sub(clock.total.weight), running);
+        (attr.has(ferf_data::attr::flag::EXCLUDE_KERNEL) && percent >= WORTH_SAYING)
+            .then_some(Doubt::UnsampledRunning { percent })
     }
 
     fn doubts(&self, Reading { summary, tally, .. }: &Reading, unnamed: f64) -> Vec<Doubt> {

@@ -67,6 +67,8 @@ pub struct Waits {
     pub blocked: Profile,
     /// The samples of the recording, also where the profile is of elapsed time.
     pub sampled: Vec<Series>,
+    /// The nanoseconds that all threads ran for, if the profile is of all their samples.
+    pub running: Option<u64>,
     /// Under [`Extra::Observations`], in time order.
     pub observations: Vec<Observation>,
 }
@@ -228,7 +230,9 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
     drop(shown);
     let (split, tracks) =
         if model.contents.has_states { (totals.split, totals.tracks) } else { Default::default() };
-    Ok((reading, Waits { model, split, tracks, blocked, sampled, observations }))
+    let running =
+        (!is_elapsed && filter.passes_all() && model.contents.has_states).then_some(model.contents.running);
+    Ok((reading, Waits { model, split, tracks, blocked, sampled, running, observations }))
 }
 
 /// Fails if elapsed time cannot be shown.

@@ -72,11 +72,6 @@ impl Window {
         })
     }
 
-    /// Whether the events are known, so that there can be a replay.
-    pub fn has_begun(&self) -> bool {
-        self.has_begun
-    }
-
     /// Takes in the next record, which came at `now`.
     pub fn add(&mut self, record: &Record, payload: &[u8], now: Instant) -> Result<(), Malformed> {
         if Header::is_changed_by(record.kind) {

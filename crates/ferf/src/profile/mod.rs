@@ -117,7 +117,7 @@ impl Read {
         let Reading { profile, summary, tally, .. } = &mut self.reading;
         input.conclude(summary, tally);
         let Some(series) = profile.series().into_iter().next() else {
-            return Err(Failure::new(format_args!("{}: {}", input.name(), why_empty(summary, input))));
+            return Err(emptiness(summary, input));
         };
         // Every thread ends part of the way through a period, so a little is always missing. That is left out.
         const NEGLIGIBLE_PERCENT: f64 = 5.0;
@@ -156,6 +156,11 @@ impl Read {
     }
 }
 
+/// The failure of a view that has nothing to show.
+pub fn emptiness(summary: &Summary, input: &Input) -> Failure {
+    Failure::new(format_args!("{}: {}", input.name(), why_empty(summary, input)))
+}
+
 fn why_empty(summary: &Summary, input: &Input) -> String {
     let samples = summary.count(kind::SAMPLE);
     let names = event_list(summary);
@@ -164,6 +169,10 @@ fn why_empty(summary: &Summary, input: &Input) -> String {
             Some(event) if input.filter.passes_all() => {
                 format!("no sample is of the event `{event}`; the events are {names}")
             }
+            _ if input.time_text.is_some() => format!(
+                "none of the {samples} samples passes the filters; --time takes the times that `ferf script` prints, \
+                 or shares such as 0%-50%"
+            ),
             _ => format!("none of the {samples} samples passes the filters"),
         };
     }

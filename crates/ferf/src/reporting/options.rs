@@ -18,6 +18,7 @@ use crate::{Failure, settings};
 pub struct Options {
     pub input: Input,
     pub switch: Switch,
+    pub asks_for_absolute: bool,
     pub table: Settings,
     pub accesses: Accesses,
 
@@ -159,8 +160,11 @@ pub static FILTERS: &[O] = &[
         o.table.trees.least_percent = percent.into();
         Ok(())
     }),
-    value!("percentage", "relative|absolute", table.is_relative, filter::is_relative,
-        "take shares of what passes the filters, or of all"),
+    O::value("percentage", "relative|absolute", "take shares of what passes the filters, or of all", |o, v| {
+        o.table.is_relative = filter::is_relative(v)?;
+        o.asks_for_absolute = !o.table.is_relative;
+        Ok(())
+    }),
 ];
 
 #[rustfmt::skip]

@@ -152,7 +152,15 @@ fn a_stripped_function_is_one_entry() {
         place.ferf("report --stdio -q --no-children -g none -s sym -d chain --percentage relative -i kept");
     let first: Vec<_> = report.lines().next().unwrap().split_whitespace().collect();
     assert!(first[0].trim_end_matches('%').parse::<f64>().unwrap() > 90.0, "{report}");
-    assert!(first.contains(&format!("[chain+{start:#x}]").as_str()), "{report}");
+    let name = format!("[chain+{start:#x}]");
+    assert!(first.contains(&name.as_str()), "{report}");
+    for view in ["report --summary", "report --lines", "export --format folded -"] {
+        assert!(place.ferf(&format!("{view} -i kept")).contains(&name), "{view}");
+    }
+    place.ferf("export -i kept out.db");
+    let database = rusqlite::Connection::open(place.path("out.db")).unwrap();
+    let query = "SELECT symbol FROM function_costs_view ORDER BY self_samples DESC";
+    assert_eq!(database.query_row(query, [], |row| row.get(0)), Ok(name));
 }
 
 #[test]

@@ -138,13 +138,13 @@ impl Asked<'_> {
         let total = self.truths.len() as u64;
         self.assert_same("report", &expected, &functions::of_report(scratch, &self.for_report()));
         self.assert_same("pprof", &expected, &functions::of_pprof(scratch, options));
-        if self.kind != Kind::Elapsed {
-            let diff = functions::of_diff(scratch, self.input, &format!("{} {}", self.choice, self.filter.0));
-            self.assert_same("diff", &expected, &diff);
-        }
-        if matches!(self.kind, Kind::Samples | Kind::OneEvent) {
-            // The kernel's code is not there to be read.
-            let mut with_code = expected.clone();
+        let diff = functions::of_diff(scratch, self.input, &format!("{} {}", self.choice, self.filter.0));
+        self.assert_same("diff", &expected, &diff);
+        let mut with_code = expected.clone();
+        with_code.retain(|name, _| !name.starts_with('['));
+        self.assert_same("--lines", &with_code, &functions::of_lines(scratch, &self.for_report()));
+        // Neither the kernel's code nor generated code is there to be read.
+        if self.kind != Kind::Generated {
             with_code.remove("copy_page");
             self.assert_same("annotate", &with_code, &functions::of_annotate(scratch, options));
         }

@@ -1,6 +1,7 @@
 //! Reads functions' own costs back from the views that show them, in milliseconds.
 
 use ferf_testkit::app::NAMES;
+use ferf_testkit::instructions;
 use ferf_testkit::scratch::{Scratch, squeezed};
 use ferf_testkit::tab::Tab;
 use ferf_testkit::views::draw;
@@ -34,11 +35,29 @@ pub fn of_diff(scratch: &Scratch, input: &str, options: &str) -> Functions {
 }
 
 pub fn of_annotate(scratch: &Scratch, options: &str) -> Functions {
-    let text = scratch.ferf(&format!("annotate --stdio --skip-missing {NAMES} {options}")).stdout;
-    count(text.split(" for cpu-clock (").skip(1).map(|listing| {
+    let line =
+        format!("annotate --stdio --skip-missing --show-total-period --event cpu-clock {NAMES} {options}");
+    let text = scratch.ferf(&line).stdout;
+    count(text.split(" samples, percent").skip(1).map(|listing| {
         let name = listing.split_once('<').unwrap().1.split_once('>').unwrap().0;
-        (name.to_owned(), listing.split(' ').next().unwrap().parse().unwrap())
+        (name.to_owned(), instructions(listing).iter().map(|&(_, period)| milliseconds(period)).sum())
     }))
+}
+
+/// No function has lines here, so each has one row.
+pub fn of_lines(scratch: &Scratch, options: &str) -> Functions {
+    let text = scratch
+        .ferf(&format!("report --lines --show-total-period --percent-limit 0.001 {NAMES} {options}"))
+        .ok();
+    let mut functions = Functions::new();
+    for row in squeezed(&text).iter().filter(|row| !row.starts_with('#')) {
+        let (figures, rest) = row.split_once(" (").expect(row);
+        if let Some((own, _)) = figures.split_once(' ') {
+            let name = rest.rsplit_once(") ").expect(row).1;
+            assert_eq!(functions.insert(name.to_owned(), milliseconds(own)), None, "{text}");
+        }
+    }
+    count(functions)
 }
 
 pub fn of_pprof(scratch: &Scratch, options: &str) -> Functions {

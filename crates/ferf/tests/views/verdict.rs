@@ -1,7 +1,7 @@
 //! The verdict says what its figures are of.
 
-use ferf_testkit::app::{NAMES, one_second};
-use ferf_testkit::scheduler::handover;
+use ferf_testkit::app::{NAMES, Script, one_second, thread};
+use ferf_testkit::scheduler::{Leaving, handover};
 use ferf_testkit::scratch::{Scratch, squeezed};
 use serde_json::{Value, json};
 
@@ -37,4 +37,35 @@ fn a_wait_has_its_waker_and_its_lengths() {
         assert!((first[length].as_f64().unwrap() / 600e6 - 1.0).abs() < 0.02, "{first}");
     }
     assert_eq!(answer["doubt_codes"].as_array().unwrap().len(), answer["doubts"].as_array().unwrap().len());
+}
+
+#[test]
+fn it_says_when_nothing_is_selected() {
+    let scratch = handover().scratch();
+    let summary = |options| scratch.ferf(&format!("report --summary {NAMES} {options}"));
+    summary("--tid 1").assert_failed(255, &["none of the 1926 samples passes the filters"]);
+    summary("-S absent").assert_failed(255, &["passes the filters"]);
+    summary("--time 0.1,0.2").assert_failed(255, &["--time takes the times that `ferf script` prints"]);
+    summary("--percentage absolute").assert_failed(129, &["--percentage absolute"]);
+}
+
+#[test]
+fn it_tells_of_running_that_a_clock_of_user_code_missed() {
+    const EXCLUDE_KERNEL: u64 = 1 << 5;
+    for (sampled, is_doubted) in [(200, true), (950, false)] {
+        let mut script = Script::scheduled();
+        script.recording.events[0].flags |= EXCLUDE_KERNEL;
+        script.enter(thread(0, 0)).run(0, 0..sampled, "main").leave(
+            thread(0, 1000),
+            Leaving::Asleep,
+            "main|schedule",
+        );
+        let scratch = script.scratch();
+        let rows = verdict(&scratch, "");
+        let doubt = rows.iter().find(|row| row.contains("of the running has no samples"));
+        assert_eq!(doubt.map(|row| row.starts_with("Trust 80% ")), is_doubted.then_some(true), "{rows:#?}");
+        let compared: Value =
+            serde_json::from_str(&scratch.ferf("compare --json perf.data perf.data").ok()).unwrap();
+        assert_eq!((compared["figures"]["cpu_ns"]["old"].as_f64().unwrap() / 1e6).round(), 1000.0);
+    }
 }

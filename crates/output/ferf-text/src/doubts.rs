@@ -46,6 +46,11 @@ impl fmt::Display for Sentence<'_> {
                     "{count} samples make shares rough; record for longer, or at a higher frequency (-F)"
                 )
             }
+            Doubt::UnsampledRunning { percent } => write!(
+                f,
+                "{percent:.0}% of the running has no samples, and is not in these shares; to see the time in the \
+                 kernel, record as root"
+            ),
             Doubt::CutStacks(tally) => {
                 let lines = cut_short(tally, false);
                 f.write_str(&Vec::from_iter(lines.iter().take(2).map(|line| line.trim())).join(" "))

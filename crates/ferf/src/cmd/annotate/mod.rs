@@ -32,7 +32,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         Some(layout) => layout,
     };
     let detail = if layout == Layout::SourceOnly { Detail::LINES } else { Detail::INSTRUCTIONS };
-    let (annotated, reading) = Annotated::read(&options.input, &options.showing, detail)?;
+    let (annotated, reading) =
+        Annotated::read(&options.input, &options.showing, detail, ferf_annotate::Costs::of)?;
     let all_events = annotated.events(&reading.profile, options.groups, options.skips_empty);
     let chosen =
         Vec::from_iter(all_events.iter().map(|events| (events, choose(&annotated, events, &options))));

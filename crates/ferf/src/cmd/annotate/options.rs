@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use ferf_text::annotation::Figure;
 
 use crate::args::{Command, Opt, flag};
+use crate::elapsed::Elapsed;
 use crate::input::Input;
 use crate::showing::Showing;
 use crate::{Failure, filter};
@@ -85,6 +86,8 @@ pub static COMMAND: Command<Options> = Command {
         OPTIONS,
         &Showing::options(),
         &Showing::source_options(),
+        &Elapsed::options(),
+        &Input::event_option(),
         &Input::verbose_option(),
         &filter::options(),
         &Input::trace_options(),

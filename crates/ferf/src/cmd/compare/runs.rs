@@ -9,6 +9,7 @@ use ferf_compare::{DETAIL, Run};
 use ferf_data::TemporaryFolder;
 use ferf_profile::{CallTree, Series};
 use ferf_record::{Catalog, EventList, Finished, Frequency, Launcher, Notice, Plan, Program, Usage};
+use ferf_verdict::Doubt;
 use serde_json::{Value, json};
 
 use super::options::Options;
@@ -159,9 +160,12 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
     let sum = |is_wanted: &dyn Fn(&Series) -> bool| {
         waits.sampled.iter().find(|series| is_wanted(series)).map(|series| series.total.weight as f64)
     };
+    // Samples may be of user code alone.
+    let contents = waits.model.contents;
+    let running = Doubt::of_states(&contents).is_none().then_some(contents.running as f64);
     let mut figures = vec![
         ("elapsed_ns", usage["elapsed_ns"].as_f64().or(Some((waits.model.end - waits.model.start) as f64))),
-        ("cpu_ns", usage["cpu_ns"].as_f64().or(sum(&Series::is_time))),
+        ("cpu_ns", usage["cpu_ns"].as_f64().or(running).or(sum(&Series::is_time))),
         ("peak_bytes", usage["peak_bytes"].as_f64()),
     ];
     figures.extend(

@@ -8,6 +8,7 @@ use ferf_session::Times;
 use ferf_table::diff::{Compute, Settings};
 
 use crate::args::{Command, Opt, Value, flag, value};
+use crate::elapsed::Elapsed;
 use crate::input::Input;
 use crate::{Failure, filter};
 
@@ -99,7 +100,14 @@ const OPTIONS: &[O] = &[
 pub static COMMAND: Command<Options> = Command {
     name: "diff",
     usage: "[<options>] [<baseline> [<recording>...]]",
-    options: &[OPTIONS, &Input::interpreter_option(), &Input::verbose_option(), &Input::symbol_options()],
+    options: &[
+        OPTIONS,
+        &Elapsed::options(),
+        &Input::event_option(),
+        &Input::interpreter_option(),
+        &Input::verbose_option(),
+        &Input::symbol_options(),
+    ],
     examples: &[
         ("ferf diff", "how each function's share changed from perf.data.old to perf.data"),
         ("ferf diff -c ratio -p old.data new.data", "the ratios of their periods"),

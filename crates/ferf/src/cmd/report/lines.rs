@@ -1,5 +1,6 @@
 //! `ferf report --lines`: the costliest source lines of a whole recording.
 
+use ferf_annotate::Costs;
 use ferf_profile::{Detail, Reading};
 use ferf_text::annotation::{Figure, Style, put_ranked_lines};
 
@@ -21,7 +22,8 @@ pub fn run(options: Options) -> Result<(), Failure> {
         return Err(super::COMMAND
             .misuse("--lines has its own columns, so it takes no --sort, --fields, -t or --hierarchy"));
     }
-    let (annotated, reading) = Annotated::read(&options.input, &options.showing, Detail::LINES)?;
+    let (annotated, reading) =
+        Annotated::read(&options.input, &options.showing, Detail::LINES, Costs::by_name)?;
     let Annotated { costs, sources } = &annotated;
     let Reading { profile, summary, tally, .. } = &reading;
     let figure = match (options.table.shows_samples, options.table.shows_period) {

@@ -26,6 +26,10 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         return Err(COMMAND
             .misuse("--switch-on and --switch-off choose among the samples of the table alone; use --time"));
     }
+    if options.asks_for_absolute && is_of_profile {
+        return Err(COMMAND
+            .misuse("--percentage absolute is for the table; the other views take shares of what passes"));
+    }
     if (options.dumps || options.stats) && (is_elapsed || options.input.event.is_some()) {
         return Err(COMMAND.misuse(
             "-D and --stats are of every record, so they take no --wall, --critical-path or --event",
@@ -44,6 +48,11 @@ fn print_summary(options: Options) -> Result<(), Failure> {
     let read = profile::read(&options.input, Verdict::DETAIL, Extra::Verdict)?;
     let Read { reading, waits, .. } = &read;
     let verdict = Verdict::of(reading, waits.as_ref(), &Costs::of(&reading.profile));
+    let filter = &options.input.filter;
+    let has_only_waits = verdict.split.is_some() && filter.symbols.is_none() && filter.dsos.is_none();
+    if verdict.measure.is_none() && !has_only_waits && !filter.passes_all() {
+        return Err(profile::emptiness(&reading.summary, &options.input));
+    }
     if options.input.is_verbose() {
         options.input.conclude(&reading.summary, &reading.tally);
     }

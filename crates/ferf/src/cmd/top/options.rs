@@ -140,6 +140,7 @@ pub static COMMAND: Command<Line> = Command {
         &Showing::options(),
         &Showing::source_options(),
         &Input::stack_options(),
+        &Input::interpreter_option(),
         &Input::symbol_options(),
         &Input::verbose_option(),
         LACKING,

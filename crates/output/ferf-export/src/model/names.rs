@@ -94,7 +94,9 @@ impl Names {
                 if known != next {
                     return Ok(known);
                 }
-                let (name, relative_start) = (Cow::Borrowed(&b"unknown"[..]), site.position.relative);
+                let name =
+                    Cow::Borrowed(tables.shown_name(id).map_or(&b"unknown"[..], |name| tables.text(name)));
+                let relative_start = site.position.relative;
                 row::Symbol {
                     id: next,
                     dso_id,

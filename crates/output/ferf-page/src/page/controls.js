@@ -17,7 +17,11 @@ function hidingBoxes() {
 export function introduce(profile) {
   document.title = byId("title").textContent = profile.title;
   const verdict = [...(profile.headline ? [["Outcome", profile.headline]] : []), ...profile.verdict];
-  byId("verdict-rows").append(...verdict.flatMap(([title, text]) => [element("dt", title), element("dd", text)]));
+  byId("verdict-rows").append(...verdict.map(([title, text]) => {
+    const row = element("div");
+    row.append(element("dt", title), element("dd", text));
+    return row;
+  }));
   byId("verdict").hidden = verdict.length === 0;
   byId("timeline").hidden = profile.duration === 0 || profile.isComparison;
   for (const part of document.querySelectorAll("nav, main, footer")) part.removeAttribute("hidden");
