@@ -3,25 +3,13 @@
 //! A function is all the symbols of one name in one binary, wherever they were inlined, and goes by the id
 //! of the first. A sample counts once towards a total however often its stack holds the function or call.
 
+use ferf_profile::Cost;
 use foldhash::HashMap;
 
 use super::schema::Relation;
 use crate::{Row, Value};
 
 const ROOT: usize = 1;
-
-#[derive(Clone, Copy, Default)]
-struct Cost {
-    samples: u64,
-    period: u64,
-}
-
-impl Cost {
-    fn add(&mut self, other: Cost) {
-        self.samples += other.samples;
-        self.period = self.period.saturating_add(other.period);
-    }
-}
 
 /// A cost, and the last stack that added to it.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +21,7 @@ struct Total {
 impl Total {
     fn add_once(&mut self, stack: usize, cost: Cost) {
         if std::mem::replace(&mut self.stack, stack) != stack {
-            self.cost.add(cost);
+            self.cost += cost;
         }
     }
 }
@@ -70,7 +58,7 @@ impl Costs {
             Row::Sample(sample) => {
                 let symbol = if sample.call_path_id == 0 { sample.symbol_id as usize } else { 0 };
                 let leaf = (sample.event_id, sample.call_path_id as usize, symbol);
-                self.leaves.entry(leaf).or_default().add(Cost { samples: 1, period: sample.period });
+                *self.leaves.entry(leaf).or_default() += Cost { count: 1, weight: sample.period };
             }
             Row::Symbol(symbol) => {
                 let first =
@@ -104,11 +92,11 @@ impl Costs {
             let mut calls = vec![Total::default(); self.calls.len()];
             for (&((_, mut path, symbol), cost), stack) in leaves.iter().zip(1..) {
                 if path != 0 {
-                    put(Relation::PathCosts, &[event, id(path), number(cost.samples), number(cost.period)])?;
+                    put(Relation::PathCosts, &[event, id(path), number(cost.count), number(cost.weight)])?;
                 }
                 let (own, total) = &mut functions
                     [if path == 0 { self.functions[symbol] } else { self.paths[path].function }];
-                own.add(cost);
+                *own += cost;
                 total.add_once(stack, cost);
                 while path > ROOT {
                     let Path { parent, function, call } = self.paths[path];
@@ -122,8 +110,7 @@ impl Costs {
             for (function, (own, total)) in
                 functions.iter().enumerate().filter(|(_, costs)| costs.1.stack != 0)
             {
-                let [a, b, c, d] =
-                    [own.samples, own.period, total.cost.samples, total.cost.period].map(number);
+                let [a, b, c, d] = [own.count, own.weight, total.cost.count, total.cost.weight].map(number);
                 put(Relation::FunctionCosts, &[event, id(function), a, b, c, d])?;
             }
             for (&(caller, callee), Total { cost, .. }) in
@@ -131,7 +118,7 @@ impl Costs {
             {
                 put(
                     Relation::FunctionCalls,
-                    &[event, id(caller), id(callee), number(cost.samples), number(cost.period)],
+                    &[event, id(caller), id(callee), number(cost.count), number(cost.weight)],
                 )?;
             }
         }
