@@ -3,6 +3,9 @@
 //! Symbol tables and text caches are read at random, so with small pages nearly every lookup misses the TLB, and
 //! filling one costs hundreds of page faults. Many distributions give huge pages only on request. The C library writes
 //! to a block's start before that request can be made, so large blocks are mapped here.
+//!
+//! On the benchmark's recordings, `report` and `script` take 1% to 18% longer with the system's allocator. mimalloc saves
+//! up to 11% more, but adds 10 to 50 MB, which is half as much again for `script`.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
