@@ -13,6 +13,9 @@ use crate::{
 /// Cells are added this many at a time, so that their cache misses overlap. That saves 5% of a report or a diff
 /// of the benchmark's `stacks`.
 const QUEUE_LENGTH: usize = 64;
+/// Without stacks, a few cells have most observations, and this many are kept at hand. That saves a tenth of a diff
+/// or a flat report.
+const RECENT_CELLS: usize = 1024;
 /// The shortest of the slices that grow, in nanoseconds.
 const SHORTEST_SLICE: u64 = 1 << 16;
 
@@ -59,7 +62,9 @@ pub struct Sums {
     labels: Arc<Labels>,
     /// Every thread puts a given stack into the same shard, so shards can be joined side by side.
     pub(crate) shards: Vec<Cells>,
+    /// Cells that are not in the shards yet. A key has one place in `recent`, which is empty if there are stacks.
     queue: Vec<(Key, Cell)>,
+    recent: Vec<Option<(Key, Cell)>>,
     pub(crate) instructions: HashMap<Instruction, Cost>,
     pub(crate) distributions: HashMap<Key, Distribution>,
     pub(crate) span: Span,
@@ -121,6 +126,7 @@ impl Sums {
             labels,
             shards: vec![Cells::default(); shards],
             queue: Vec::with_capacity(QUEUE_LENGTH),
+            recent: vec![None; if detail.stacks { 0 } else { RECENT_CELLS }],
             instructions: HashMap::default(),
             distributions: HashMap::default(),
             span: Span::EMPTY,
@@ -167,14 +173,25 @@ impl Sums {
 
     #[inline(always)]
     pub(crate) fn push(&mut self, key: Key, cell: Cell) {
-        self.queue.push((key, cell));
+        let place = (key.code_bits() ^ key.thread.name.0).wrapping_mul(0x9e37_79b9) >> 16;
+        match self.recent.get_mut(place as usize % RECENT_CELLS) {
+            Some(Some((known, sum))) if *known == key => return *sum += cell,
+            Some(slot) => self.queue.extend(slot.replace((key, cell))),
+            None => self.queue.push((key, cell)),
+        }
         if self.queue.len() == QUEUE_LENGTH {
-            self.flush();
+            self.empty_queue();
         }
     }
 
-    #[inline(never)]
+    /// Puts every cell into the shards.
     pub(crate) fn flush(&mut self) {
+        self.queue.extend(self.recent.iter_mut().filter_map(Option::take));
+        self.empty_queue();
+    }
+
+    #[inline(never)]
+    fn empty_queue(&mut self) {
         let count = self.shards.len() as u64;
         for (key, cell) in self.queue.drain(..) {
             let spread = u64::from(key.code_bits().wrapping_mul(0x9e37_79b9));

@@ -291,7 +291,9 @@ impl<'a> Decoder<'a> {
         let Stamp { time, pid, tid, cpu, .. } = sample.stamp;
         let mut name = TextId::default();
         let mut other_name = TextId::default();
-        if let Purpose::Switches(shown) = self.purpose {
+        if let Purpose::Switches(shown) = self.purpose
+            && (shown.other_threads || matches!(format.role, Role::Switch { .. } | Role::Account))
+        {
             let text = |field: &Option<Field>| field.as_ref()?.string(raw);
             // An exiting thread, and one outside the recorder's container, is named only by the tracepoint.
             let is_named = tid > 0 && !item.task.comm.starts_with(b":");

@@ -114,7 +114,9 @@ impl Stepper {
             // Tracepoints know the threads outside the recorder's container too.
             event.tid = event.global_tid.unwrap_or(event.tid);
         }
-        self.tracker.follow(event);
+        if !matches!(event.kind, Kind::Account { .. }) {
+            self.tracker.follow(event);
+        }
         let Event { time, cpu, pid, tid, name, other_name, .. } = *event;
         let mut current = Thread { pid, tid, name };
         let other = |target| self.thread(target, other_name);
