@@ -300,7 +300,9 @@ impl<'a> Decoder<'a> {
             let own =
                 if is_named { item.task.comm } else { text(&format.own_name).unwrap_or(item.task.comm) };
             let tables = self.resolver.tables();
-            name = self.names.intern(tables, global_tid.unwrap_or(tid), own);
+            // Each CPU's idle thread has the id 0, and a name of its own.
+            let id = global_tid.unwrap_or(tid);
+            name = self.names.intern(tables, if id == 0 { cpu as i32 } else { id }, own);
             if matches!(format.role, Role::Account) && other == global_tid {
                 other_name = name;
             } else if shown.other_threads || matches!(format.role, Role::Account) {
