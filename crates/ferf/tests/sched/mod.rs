@@ -1,6 +1,8 @@
 //! `ferf sched` on a built recording, and beside perf's on perf's own.
 
-use ferf_testkit::scheduler::handover;
+use ferf_testkit::app::{Script, thread};
+use ferf_testkit::recording::At;
+use ferf_testkit::scheduler::{Leaving, handover};
 use ferf_testkit::scratch::{Scratch, squeezed};
 
 /// Switches some hundred times between two processes that outlive the recording. perf loses track of a thread as it
@@ -61,4 +63,15 @@ fn a_recording_of_one_command_gives_true_runs_and_delays() {
     let history = scratch.ferf("sched timehist").ok();
     assert_eq!(figures(&history, "app[500]"), [[0, 0, 100], [630, 30, 270]], "{history}");
     assert_eq!(figures(&history, "worker[501/500]"), [[0, 0, 0], [110, 10, 290], [40, 40, 260]], "{history}");
+}
+
+#[test]
+fn a_thread_that_is_woken_as_it_leaves_waits_for_a_cpu() {
+    let mut script = Script::scheduled();
+    let waker = |time| At { cpu: 1, ..thread(1, time) };
+    script.enter(waker(0)).enter(thread(0, 0));
+    script.wake(waker(10), thread(0, 10), "work").leave(thread(0, 10), Leaving::Asleep, "main|schedule");
+    script.enter(thread(0, 30)).leave(thread(0, 35), Leaving::Asleep, "main|schedule");
+    let history = script.scratch().ferf("sched timehist").ok();
+    assert_eq!(figures(&history, "app[500]"), [[0, 0, 10], [20, 20, 5]], "{history}");
 }

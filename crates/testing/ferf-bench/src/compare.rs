@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
+use ferf_testkit::report::is_named;
 use ferf_testkit::scratch::squeezed;
 use serde_json::Value;
 
@@ -56,7 +57,7 @@ pub fn run_diff(bench: &mut Bench) -> Result<(), String> {
     // perf names a binary's unnamed code after any one of its addresses, and leaves the order of equal shares to chance.
     let named = |tool: &Path| -> Result<Vec<String>, String> {
         let mut rows = squeezed(&printed(&mut command(tool, &line))?);
-        rows.retain(|row| !row.starts_with('#') && !row.contains("] 0x") && !row.contains("] [unknown]"));
+        rows.retain(|row| !row.starts_with('#') && is_named(row) && !row.contains("] [unknown]"));
         rows.sort();
         Ok(rows)
     };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use ferf_testkit::report::{comparable, is_entry};
+use ferf_testkit::report::{comparable, is_entry, is_named};
 
 use crate::measure::{anonymous_megabytes, command, is_same_for_any_jobs, medians, printed, seconds};
 use crate::{Bench, Target};
@@ -66,7 +66,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
             let flat: &[&str] = if name == "sched" { &["-g", "none"] } else { FLAT };
             let expected = text(ferf().args(flat))?;
             // perf has an entry for each address of a stripped function, and ferf one for all.
-            let is_named = |line: &&str| !line.contains("] 0x");
+            let is_named = |line: &&str| is_named(line);
             let is_same =
                 text(perf().args(flat))?.lines().filter(is_named).eq(expected.lines().filter(is_named));
             bench.check(&format!("{name}: perf's named entries"), is_same);

@@ -5,6 +5,19 @@ use ferf_testkit::scratch::squeezed;
 use crate::measure::{command, medians, printed, seconds};
 use crate::{Bench, Target};
 
+/// Whether two rows of `timehist` are the same, but for the delay of a thread that was woken just before it left its CPU.
+/// That is all of its wait, and perf has none.
+fn is_same_run(by_perf: &str, by_ferf: &str) -> bool {
+    let mut cells = Vec::from_iter(by_ferf.split(' '));
+    if let [.., waited, delayed, _] = &mut cells[..]
+        && waited == delayed
+        && by_perf != by_ferf
+    {
+        *delayed = "0.000";
+    }
+    cells.join(" ") == by_perf
+}
+
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
@@ -13,21 +26,27 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     seconds(recorder.arg(&perf).args(["bench", "sched", "pipe", "-l", "650000"]))?;
     let size = std::fs::metadata(&path).map_err(|error| error.to_string())?.len();
     bench.report("MB of perf's own recording", size as f64 / 1e6, Target::AtLeast(200.0), "");
+    let line = |part| ["sched", "-i", &path, part];
+    let rows = |part| -> Result<[Vec<String>; 2], String> {
+        let of = |tool| printed(&mut command(tool, &line(part))).map(|text| squeezed(&text));
+        Ok([of(&perf)?, of(&ferf)?]
+            .map(|rows| rows.into_iter().filter(|row| row.contains("sched-pipe")).collect()))
+    };
+    let [theirs, ours] = rows("timehist")?;
+    let runs = ours.len();
+    let differing = theirs.iter().zip(&ours).filter(|(theirs, ours)| !is_same_run(theirs, ours)).count();
+    // perf loses track of each of the two threads at its last switch.
+    bench.check("perf's rows of sched timehist", runs != 0 && runs == theirs.len() && differing <= 2);
+    // perf leaves the same early wake-ups out of its count and its average. The count must be that of the runs.
+    let [theirs, ours] =
+        rows("latency")?.map(|rows| Vec::from_iter(rows.concat().split(" | ").map(str::to_owned)));
+    let is_same = ours.len() == 7
+        && ours[2] == runs.to_string()
+        && ours[..2] == theirs[..2]
+        && ours[4..] == theirs[4..];
+    bench.check("perf's figures of sched latency", is_same);
     for part in ["latency", "timehist"] {
-        let line = ["sched", "-i", &path, part];
-        let rows = |tool| -> Result<Vec<String>, String> {
-            let mut rows = squeezed(&printed(&mut command(tool, &line))?);
-            rows.retain(|row| row.contains("sched-pipe"));
-            Ok(rows)
-        };
-        let theirs = rows(&perf)?;
-        let ours = rows(&ferf)?;
-        // perf loses track of each of the two threads at its last switch.
-        let excused = if part == "timehist" { 2 } else { 0 };
-        let differing = theirs.iter().zip(&ours).filter(|(theirs, ours)| theirs != ours).count();
-        let is_same = !ours.is_empty() && ours.len() == theirs.len() && differing <= excused;
-        bench.check(&format!("perf's rows of sched {part}"), is_same);
-        bench.race(&format!("speed-up of sched {part}"), &line, Target::AtLeast(5.0))?;
+        bench.race(&format!("speed-up of sched {part}"), &line(part), Target::AtLeast(5.0))?;
     }
 
     let path = bench.recording("sched");

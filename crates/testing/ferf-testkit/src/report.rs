@@ -19,12 +19,21 @@ pub fn is_entry(line: &str) -> bool {
     (1..=6).contains(&(line.len() - figure.len())) && figure.starts_with(|first: char| first.is_ascii_digit())
 }
 
-/// Puts `0x` for each address. perf shows an unnamed caller by its virtual address, and ferf by its offset.
+/// Whether an entry has a symbol. Without one it is an address, or in ferf a stripped function such as `[libfoo.so+0x1a40]`.
+pub fn is_named(line: &str) -> bool {
+    !without_addresses(line).contains("] 0x")
+}
+
+/// Puts `0x` for each address and each stripped function. perf shows an unnamed caller by its virtual address.
 fn without_addresses(line: &str) -> String {
     let mut parts = line.split("0x");
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |text, part| {
-        text + "0x" + part.trim_start_matches(|digit: char| digit.is_ascii_hexdigit())
+        let rest = part.trim_start_matches(|digit: char| digit.is_ascii_hexdigit());
+        match (text.strip_suffix('+').and_then(|text| text.rsplit_once('[')), rest.strip_prefix(']')) {
+            (Some((before, _)), Some(rest)) => format!("{before}0x{rest}"),
+            _ => format!("{text}0x{rest}"),
+        }
     })
 }
 
@@ -45,9 +54,7 @@ pub fn comparable(report: &str) -> String {
             let line = without_addresses(&line.replace('|', " ").replace("[...] (inlined)", "[...]"));
             entry.tree.extend(Some(line).filter(|line| !line.trim().is_empty()));
         } else {
-            entries.retain(|entry| {
-                !has_callers || !["] 0x", "] 0000"].iter().any(|start| entry.line.contains(start))
-            });
+            entries.retain(|entry| !has_callers || is_named(&entry.line) && !entry.line.contains("] 0000"));
             entries.iter_mut().for_each(|entry| entry.tree.sort());
             entries
                 .chunk_by_mut(|one, next| one.first_figure() == next.first_figure())
