@@ -23,7 +23,8 @@ fn read(bytes: &[u8]) -> Result<(), Error> {
         },
         ..Plan::default()
     };
-    let Aggregated { rows: profile, result, .. } = ferf_report::aggregate(session, &Default::default(), plan, None);
+    let Aggregated { rows: profile, result, .. } =
+        ferf_report::aggregate(session, &Default::default(), plan, None);
     let tables = profile.tables(&[vec![0, 1]], &Order::default(), 1);
     if let Some(&entry) = tables[0].leads().first() {
         profile.chains([entry]).tree(entry, Threshold::Period(0));
