@@ -19,8 +19,8 @@ pub struct Annotated {
 
 impl Annotated {
     /// `search` is where the profile's binaries were looked for.
-    pub fn of(profile: &Profile, search: Search, showing: &Showing) -> Annotated {
-        Annotated { costs: Costs::of(profile), sources: Sources::new(showing.search.clone(), search) }
+    pub fn of(costs: Costs, search: Search, showing: &Showing) -> Annotated {
+        Annotated { costs, sources: Sources::new(showing.search.clone(), search) }
     }
 
     /// `detail` has either instructions or lines.
@@ -34,8 +34,7 @@ impl Annotated {
         // A function's own line for inlined code is that of the call, which only the inlined frames have.
         input.policy.inlines = true;
         let Read { reading, search, .. } = profile::read(&input, detail, Extra::Nothing)?;
-        let sources = Sources::new(showing.search.clone(), search);
-        Ok((Annotated { costs: costs_of(&reading.profile), sources }, reading))
+        Ok((Annotated::of(costs_of(&reading.profile), search, showing), reading))
     }
 
     /// The measures that have samples, alone or in the groups that `report` would make.

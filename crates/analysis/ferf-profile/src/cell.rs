@@ -30,6 +30,11 @@ impl std::iter::Sum for Cost {
     }
 }
 
+/// The share of `part` in `whole`; 0 if there is no whole.
+pub fn percent(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}
+
 /// What the observations of one cell have in common. What the [`Detail`](crate::Detail) does not tell apart is zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Key {

@@ -22,7 +22,7 @@ mod text;
 mod threads;
 pub mod tree;
 
-pub use cell::{Cell, Cost, Key};
+pub use cell::{Cell, Cost, Key, percent};
 pub use function::{Binary, Function, Kind, Namer};
 pub use intake::{Gate, Note, Order};
 pub use matching::{matching_name, name_of};

@@ -10,8 +10,3 @@ mod verdict;
 pub use doubt::Doubt;
 pub use gaps::{Gap, Lack, gaps};
 pub use verdict::{FunctionShare, LineShare, Verdict};
-
-/// `part` as a percentage of `whole`; 0 of nothing.
-fn percent(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
-}

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use ferf_annotate::Costs;
 use ferf_data::Loss;
-use ferf_profile::{Detail, Function, Namer, Profile, Reading, Series};
+use ferf_profile::{Detail, Function, Namer, Profile, Reading, Series, percent};
 use ferf_session::stack::{FunctionKind, SiteId};
 use ferf_waits::wakers::{self, Pair};
 use ferf_waits::{Split, State, Waits};
 use foldhash::HashMap;
 
-use crate::{Doubt, Lack, gaps, percent};
+use crate::{Doubt, Lack, gaps};
 
 /// How many functions, lines and waits it names.
 const MOST: usize = 3;

@@ -1,6 +1,6 @@
 //! From a recording's items to scheduler events. This step runs on every core.
 
-use ferf_data::attr::{event_type, flag};
+use ferf_data::attr::event_type;
 use ferf_data::sideband::Body;
 use ferf_data::{Attr, CpuMode, Error, Sample, Stamp, kind, misc, snapshot};
 use ferf_profile::{Detail, Location, NameCache, is_meant, printable};
@@ -84,7 +84,7 @@ fn role(item: &Item, index: usize, clock: Option<&str>) -> Role {
     let attr = &events[index].attr;
     let has =
         |name| (0..events.len()).any(|index| item.tracepoint(index).is_some_and(|it| it.name() == name));
-    let has_records = events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
+    let has_records = item.header().has_switch_records();
     if let Some(format) = item.tracepoint(index) {
         return match format.name() {
             "sched_switch" => Role::Switch { has_records },

@@ -1,7 +1,6 @@
 //! Follows the scheduler in the one reading of a recording, and makes profiles of what threads did.
 
 use either::Either;
-use ferf_data::attr::flag;
 use ferf_profile::{
     Detail, Measure, MeasureId, Observation, Profile, Reader, Reading, Selection, Series, Slicing, Sums, Unit,
 };
@@ -41,7 +40,7 @@ pub struct Options {
     pub extra: Extra,
 }
 
-/// What is shown besides the profile. Whatever of [`Waits`] that does not need stays empty.
+/// What is shown besides the profile. The parts of [`Waits`] that it does not need stay empty.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Extra {
     Nothing,
@@ -171,7 +170,7 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
     std::mem::replace(&mut reading.result, Ok(()))?;
 
     let events = &reading.summary.header.events;
-    let has_records = events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
+    let has_records = reading.summary.header.has_switch_records();
     let knows_wakes = reading.summary.event_names().iter().any(|name| name.starts_with(b"sched:sched_wak"));
     let model = tracker.finish(has_records, knows_wakes);
     if is_elapsed {

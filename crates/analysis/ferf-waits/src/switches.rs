@@ -1,6 +1,5 @@
 //! The view of the scheduler switch by switch, for `ferf sched`.
 
-use ferf_data::attr::flag;
 use ferf_data::kind;
 use ferf_profile::{Decoder as _, Thread};
 use ferf_session::stack::{Engine, Stack, TextId};
@@ -208,7 +207,7 @@ pub fn follow<E: From<ferf_data::Error> + Send>(
     shown: Shown,
     mut take: impl FnMut(&[Step]) -> Result<(), E> + Send,
 ) -> (Summary, Result<Contents, E>) {
-    let has_records = session.header().events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
+    let has_records = session.header().has_switch_records();
     let mut tracker = Tracker::default();
     tracker.transitions = Some(Vec::new());
     let mut stepper = Stepper { tracker, shown, has_records, runs: Vec::new(), idle: ByCpu::default() };

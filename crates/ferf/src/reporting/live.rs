@@ -26,7 +26,7 @@ impl Refresh {
         plan.keeps_instructions = !options.is_stdio;
         let Aggregated { rows, summary, tally, result } = aggregate(session, plan, options)?;
         result?;
-        let annotated = Annotated::of(rows.profile(), search, &options.showing);
+        let annotated = Annotated::of(ferf_annotate::Costs::of(rows.profile()), search, &options.showing);
         Ok(Refresh { rows, annotated, layout, summary, tally })
     }
 

@@ -67,7 +67,7 @@ pub fn run(mut options: Options) -> Result<(), Failure> {
         (true, _) if result.is_err() => {}
         (true, _) => explain_emptiness(&summary, &options),
         (false, true) => {
-            let annotated = Annotated::of(rows.profile(), search, &options.showing);
+            let annotated = Annotated::of(ferf_annotate::Costs::of(rows.profile()), search, &options.showing);
             let mut recorded = Browsed {
                 options: &options,
                 summary: &summary,

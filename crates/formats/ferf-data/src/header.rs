@@ -33,6 +33,11 @@ const FILE_HEADER_SIZE: u64 = 104;
 const FILE_HEADER_SIZE_WITHOUT_FEATURES: u64 = 72;
 
 impl Header {
+    /// Whether the kernel was asked for a record of each context switch.
+    pub fn has_switch_records(&self) -> bool {
+        self.events.iter().any(|event| event.attr.has(crate::attr::flag::CONTEXT_SWITCH))
+    }
+
     /// For records that come straight from a recorder on this machine.
     pub fn of(events: &[EventDescription], features: BTreeMap<u32, Feature>) -> Result<Header, Malformed> {
         let mut header = Header { endian: Endian::HOST, features: features.into(), ..Header::default() };

@@ -1,7 +1,7 @@
 //! From the settings and the recording to the columns of the report, their order, and the plan behind them.
 
 use ferf_data::Event;
-use ferf_data::attr::{event_type, flag, sample_type};
+use ferf_data::attr::{event_type, sample_type};
 use ferf_data::feature::id;
 use ferf_report::{End, Mode, Order, Part, Pattern, Plan, Rows, Stacks, Sum};
 use ferf_session::{Arch, Filter, Session, TraceOptions};
@@ -226,7 +226,7 @@ impl Contents {
             fields,
             is_of_branches: makes_branches
                 || (header.features.has(id::BRANCH_STACK) && fields & sample_type::STACK_USER == 0),
-            has_switches: header.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH)),
+            has_switches: header.has_switch_records(),
         }
     }
 

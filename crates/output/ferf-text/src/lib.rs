@@ -18,6 +18,7 @@ pub mod trace;
 pub mod verdict;
 
 pub use append::{Hex, Put, padded_hex};
+pub use ferf_profile::percent;
 pub use names::shortened;
 
 /// `write!` into a `Vec<u8>`, which cannot fail. Hot paths use [`Put`] instead.
@@ -26,11 +27,6 @@ macro_rules! put {
     ($out:expr, $($format:tt)*) => {{
         let _ = std::io::Write::write_fmt($out, format_args!($($format)*));
     }};
-}
-
-/// The share of `part` in `whole`; 0 if there is no whole.
-pub fn percent(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
 }
 
 /// A count of samples as perf abbreviates it, followed by its unit or a space.

@@ -116,7 +116,7 @@ const NO_SWITCHES: &str = "has no sched:sched_switch events";
 fn open(input: &Input) -> Result<Session, Failure> {
     let session = input.session()?;
     let events = &session.header().events;
-    let has_records = events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
+    let has_records = session.header().has_switch_records();
     match (0..events.len()).find(|&index| is_switch(session.tracepoint(index))) {
         None if session.header().file.is_some() => Err(unfit(input, NO_SWITCHES)),
         Some(index) if events[index].attr.has(flag::ENABLE_ON_EXEC) && !has_records => Err(unfit(
@@ -170,7 +170,7 @@ pub fn timehist(arguments: &[OsString]) -> Result<(), Failure> {
     let header = session.header();
     let cpus = header.features.cpu_count().map_or(0, |count| count.0);
     // Switch records are what a recording of only some threads has in the place of the other programs' switches.
-    let is_of_whole_cpus = !header.events.iter().any(|event| event.attr.has(flag::CONTEXT_SWITCH));
+    let is_of_whole_cpus = !header.has_switch_records();
     let engine = Engine::new(Policy { inlines: false, keeps_unmapped: true, ..Policy::default() });
     let mut history = History::new(settings, &filter, engine.tables(), cpus, is_of_whole_cpus);
     let has_stacks = !hides_stacks && !settings.hides_events && settings.most_frames != 0;
