@@ -37,27 +37,39 @@ pub fn binaries_of(directory: &Path) -> Result<Option<PathBuf>, Error> {
     }
 }
 
+/// The start of what the file at `path` unpacks to, or `None` if it is not compressed as a bundle is.
+fn unpacked_start(path: &Path) -> Option<io::Result<Vec<u8>>> {
+    // Opening a named pipe would block, or lose its writer.
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    let mut magic = [0; 4];
+    file.read_exact_at(&mut magic, 0).ok()?;
+    if magic != ZSTD_MAGIC {
+        return None;
+    }
+    let mut start = Vec::new();
+    let read = zstd::Decoder::new(file).and_then(|file| file.take(FIRST_ENTRY_BYTES).read_to_end(&mut start));
+    Some(read.map(|_| start))
+}
+
+/// Whether `start` is that of an archive whose first entry is a bundle's manifest.
+fn starts_with_manifest(start: &[u8]) -> bool {
+    let mut archive = tar::Archive::new(start);
+    let first = archive.entries().ok().and_then(|mut entries| entries.next()?.ok());
+    first.is_some_and(|first| first.path().is_ok_and(|name| name == Path::new(DIRECTORY).join(MANIFEST)))
+}
+
 /// Whether the file at `path` is a bundle in one file.
 pub(crate) fn is_packed(path: &Path) -> bool {
-    let first_name = || {
-        // Opening a named pipe would block, or lose its writer.
-        let file = path.is_file().then(|| File::open(path).ok())??;
-        let mut magic = [0; 4];
-        file.read_exact_at(&mut magic, 0).ok()?;
-        if magic != ZSTD_MAGIC {
-            return None;
-        }
-        let mut archive = tar::Archive::new(zstd::Decoder::new(file).ok()?.take(FIRST_ENTRY_BYTES));
-        let first = archive.entries().ok()?.next()?.ok()?;
-        first.path().ok().map(|name| name.into_owned())
-    };
-    first_name().is_some_and(|name| name == Path::new(DIRECTORY).join(MANIFEST))
+    matches!(unpacked_start(path), Some(Ok(start)) if starts_with_manifest(&start))
 }
 
 /// Unpacks the file at `path` under `$TMPDIR` if it is a bundle. `None` means that it is anything else.
 pub fn unpack(path: &Path) -> Result<Option<TemporaryFolder>, Error> {
-    if !is_packed(path) {
-        return Ok(None);
+    match unpacked_start(path) {
+        Some(Ok(start)) if starts_with_manifest(&start) => {}
+        // A small bundle is one block of zstd, of which nothing can be read once it is cut.
+        Some(Err(error)) => return Err(Error::new(path, Cause::DamagedBundle(error))),
+        _ => return Ok(None),
     }
     let failed = |error| Error::new(path, error);
     let limit = limits::most_unpacked_bytes(path.metadata().map_err(failed)?.len());
@@ -118,7 +130,7 @@ fn extract(mut entry: tar::Entry<impl Read>, folder: &Path) -> io::Result<()> {
 mod tests {
     use super::*;
 
-    fn unpack_with(name: &str, kind: tar::EntryType) -> Result<Option<TemporaryFolder>, Error> {
+    fn pack_with(name: &str, kind: tar::EntryType) -> Vec<u8> {
         let mut builder = tar::Builder::new(Vec::new());
         for (name, kind) in [("bundle/manifest", tar::EntryType::Regular), (name, kind)] {
             let mut header = tar::Header::new_old();
@@ -128,14 +140,29 @@ mod tests {
             header.set_cksum();
             builder.append(&header, io::empty()).unwrap();
         }
+        zstd::encode_all(&builder.into_inner().unwrap()[..], 1).unwrap()
+    }
+
+    fn unpack_bytes(bytes: &[u8]) -> Result<Option<TemporaryFolder>, Error> {
         let file = tempfile::NamedTempFile::new().unwrap();
-        zstd::stream::copy_encode(&builder.into_inner().unwrap()[..], &file, 1).unwrap();
+        std::fs::write(&file, bytes).unwrap();
         unpack(file.path())
     }
 
     #[test]
+    fn a_bundle_that_is_cut_within_its_first_block_is_damaged() {
+        let whole = pack_with("data", tar::EntryType::Regular);
+        for length in ZSTD_MAGIC.len()..whole.len() {
+            let error = unpack_bytes(&whole[..length]).err().unwrap();
+            assert!(error.to_string().contains("cannot unpack the bundle"), "{length}: {error}");
+        }
+        let other = zstd::encode_all(&b"PERFILE2"[..], 1).unwrap();
+        assert!(unpack_bytes(&other).unwrap().is_none());
+    }
+
+    #[test]
     fn entries_are_plain_files_inside_the_bundle() {
-        let unpacked = unpack_with("data", tar::EntryType::Regular).unwrap().unwrap();
+        let unpacked = unpack_bytes(&pack_with("data", tar::EntryType::Regular)).unwrap().unwrap();
         let data = unpacked.path().join("data");
         assert!(data.is_file());
         drop(unpacked);
@@ -143,7 +170,8 @@ mod tests {
 
         for (name, kind) in [("../data", tar::EntryType::Regular), ("data", tar::EntryType::Symlink)] {
             assert!(
-                unpack_with(name, kind).is_err_and(|error| error.to_string().contains("not a plain file"))
+                unpack_bytes(&pack_with(name, kind))
+                    .is_err_and(|error| error.to_string().contains("not a plain file"))
             );
         }
     }

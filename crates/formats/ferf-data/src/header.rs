@@ -64,12 +64,10 @@ impl Header {
             b"2ELIFREP" => (Endian::Big, false),
             // The old magic number is the same in both byte orders, but the small size after it is not.
             b"PERFFILE" => (if rest.first() == Some(&0) { Endian::Big } else { Endian::Little }, true),
-            [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                return Err(Cause::NotARecording(
-                    "it is a compressed file; decompress it first, or if it is a bundle, copy all of it again",
-                ));
-            }
-            [0x1f, 0x8b, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', ..] => {
+            [0x28, 0xb5, 0x2f, 0xfd, ..]
+            | [0x1f, 0x8b, ..]
+            | [0xfd, b'7', b'z', ..]
+            | [b'B', b'Z', b'h', ..] => {
                 return Err(Cause::NotARecording("it is a compressed file; decompress it first"));
             }
             _ => {
