@@ -120,6 +120,43 @@ fn short_processes_get_their_share() {
 }
 
 #[test]
+fn threads_that_take_turns_keep_their_own_time() {
+    let Some(place) = Place::new() else { return };
+    place.compile("programs/turns.c", "-O1 -pthread -o turns");
+    // Chance decides which thread ends with which events, so each CPU has several runs.
+    for cpu in [0, 1, 0, 1, 0, 1] {
+        let output =
+            place.as_nobody(&format!("./ferf flamegraph -o out.svg -- ./turns {cpu}")).output().unwrap();
+        assert!(output.status.success(), "{}", text(&output.stderr));
+        // A clock counts the kernel's time too. With a PMU, only the cycles of user code are counted.
+        let is_of_time = fs::read_to_string(place.path("out.svg")).unwrap().contains(" ms, 100.00%");
+        let expected = if is_of_time { 65.0..=85.0 } else { 85.0..=100.0 };
+        assert!(
+            expected.contains(&share(&place, |name| name == "turns")),
+            "on CPU {cpu}: {:?}",
+            frames(&place)
+        );
+    }
+}
+
+#[test]
+fn each_threads_counts_stay_with_their_event() {
+    let Some(place) = Place::new() else { return };
+    place.compile("programs/turns.c", "-O1 -pthread -o turns");
+    for cpu in [0, 1] {
+        place.ferf(&format!("record -q -s -e task-clock,page-faults -o out ./turns {cpu}"));
+        let dump = place.ferf("script -D -i out");
+        let total = |event: &str| -> u64 {
+            let reads =
+                dump.lines().filter(|line| line.contains("PERF_RECORD_READ:") && line.contains(event));
+            reads.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+        };
+        assert!(total("task-clock") > 95_000_000, "{} ns", total("task-clock"));
+        assert!(total("page-faults") < 1000, "{} page faults", total("page-faults"));
+    }
+}
+
+#[test]
 fn a_deleted_program_keeps_its_names_and_a_kept_recording_is_plain() {
     let Some(place) = with_chain("") else { return };
     draw(&place, "--keep kept -- sh -c 'cp chain gone; ./gone; rm gone'", &CHAIN);

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use ferf_data::Attr;
-use ferf_data::attr::{flag, read_format, sample_type};
+use ferf_data::attr::{flag, read_format, sample_type, software};
 use ferf_data::feature::EventDescription;
 use ferf_data::sideband::IdEntry;
 
@@ -35,6 +35,8 @@ pub struct Opened {
     pub events: Vec<Event>,
     /// For each event.
     instances: Vec<Vec<Instance>>,
+    /// See [`keep_counts_apart`].
+    _uninherited: Vec<EventFile>,
 }
 
 impl Opened {
@@ -50,7 +52,7 @@ impl Opened {
             let cgroup = events[index].cgroup.as_deref().map(open_cgroup).transpose()?;
             let mut event = events[index].clone();
             let outcome = loop {
-                let error = match open_with_spare(&event, target, instances.get(leader), cgroup.as_ref()) {
+                let error = match open_everywhere(&event, target, instances.get(leader), cgroup.as_ref()) {
                     Ok(opened) => break Ok(opened),
                     Err(error) => error,
                 };
@@ -87,7 +89,8 @@ impl Opened {
             return Err(Error::new(refusals.join("\n")));
         }
         refusals.into_iter().for_each(|refusal| notify(Notice::Warning(refusal + "; going on without it")));
-        let opened = Opened { events, instances };
+        let uninherited = keep_counts_apart(&events, target).doing("count each thread on its own")?;
+        let opened = Opened { events, instances, _uninherited: uninherited };
         opened.set_filters()?;
         Ok(opened)
     }
@@ -228,35 +231,29 @@ pub fn open_cgroup(name: &str) -> Result<File> {
     File::open(&path).doing_to("open the cgroup", &path)
 }
 
-fn open_with_spare(
-    event: &Event,
-    target: &Target,
-    leaders: Option<&Vec<Instance>>,
-    cgroup: Option<&File>,
-) -> io::Result<Vec<Instance>> {
-    let mut instances = open_everywhere(event, &event.own_attr(), target, leaders, cgroup)?;
-    if let Some(attr) = event.spare_attr() {
-        // In one group the two start at once, and so one interrupt serves both timers.
-        let spares = open_everywhere(event, &attr, target, Some(&instances), cgroup)?;
-        instances.extend(spares.into_iter().map(|spare| Instance { is_spare: true, ..spare }));
-    }
-    Ok(instances)
-}
-
+/// Opens `event`, and its spare if it has one, on each of its CPUs and threads. The spares come last in the result.
 fn open_everywhere(
     event: &Event,
-    attr: &Attr,
     target: &Target,
     leaders: Option<&Vec<Instance>>,
     cgroup: Option<&File>,
 ) -> io::Result<Vec<Instance>> {
-    let open = |cpu: i32, tid: i32, leader: Option<&EventFile>| {
+    let open = |attr: &Attr, cpu: i32, tid: i32, leader: Option<&EventFile>| {
         let file = match cgroup {
             Some(cgroup) => sys::open_event(attr, cgroup.as_raw_fd(), cpu, leader, sys::PID_IS_CGROUP)?,
             None => sys::open_event(attr, tid, cpu, leader, 0)?,
         };
         let place = IdEntry { id: file.id()?, index: 0, cpu: cpu.into(), tid: tid.into(), guest: None };
-        Ok(Instance { file: Arc::new(file), place, is_spare: false, lost_so_far: 0 })
+        io::Result::Ok(Instance { file: Arc::new(file), place, is_spare: false, lost_so_far: 0 })
+    };
+    let own_attr = event.own_attr();
+    let spare_attr = event.spare_attr();
+    // A spare is opened right after its twin, which is their order in a child's copy: see `keep_counts_apart`.
+    let open_with_spare = |cpu: i32, tid: i32, leader: Option<&EventFile>| {
+        let own = open(&own_attr, cpu, tid, leader)?;
+        // In one group the two start at once, and so one interrupt serves both timers.
+        let spare = spare_attr.as_ref().map(|attr| open(attr, cpu, tid, Some(&own.file))).transpose()?;
+        Ok((own, spare.map(|spare| Instance { is_spare: true, ..spare })))
     };
     let (cpus, threads) =
         if event.is_everywhere { (&target.online, &vec![ANY]) } else { (&target.cpus, &target.threads) };
@@ -271,13 +268,46 @@ fn open_everywhere(
             .flat_map(|&cpu| threads.iter().map(move |&tid| (cpu, tid, None)))
             .collect(),
     };
-    let none = io::Error::from_raw_os_error(if places.is_empty() { libc::EXDEV } else { libc::ESRCH });
-    // A thread may end at any time.
-    let has_ended =
-        |result: &io::Result<Instance>| result.as_ref().is_err_and(|e| e.raw_os_error() == Some(libc::ESRCH));
-    let opened =
-        places.into_iter().map(|(cpu, tid, leader)| open(cpu, tid, leader)).filter(|one| !has_ended(one));
-    Some(opened.collect::<io::Result<Vec<_>>>()?).filter(|opened| !opened.is_empty()).ok_or(none)
+    if places.is_empty() {
+        return Err(io::Error::from_raw_os_error(libc::EXDEV));
+    }
+    let mut instances = Vec::new();
+    let mut spares = Vec::new();
+    for (cpu, tid, leader) in places {
+        if let Some((own, spare)) = unless_ended(open_with_spare(cpu, tid, leader))? {
+            instances.push(own);
+            spares.extend(spare);
+        }
+    }
+    if instances.is_empty() {
+        return Err(io::Error::from_raw_os_error(libc::ESRCH));
+    }
+    instances.append(&mut spares);
+    Ok(instances)
+}
+
+/// A thread may end at any time, and then nothing more can be opened on it.
+fn unless_ended<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Keeps the counts of single threads from passing between events, for as long as the returned files are open.
+///
+/// When a CPU switches between a thread and a child that has inherited all of its events, the kernel lets the two trade
+/// events, and under `inherit_stat` trades the counts back. It pairs the events by their place in each list. Ours is in the
+/// order of opening, and the child's is sorted by CPU and then by the address of the PMU. For one event those agree.
+/// For more they need not, so each thread gets an event that is not inherited, which rules the trade out.
+fn keep_counts_apart(events: &[Event], target: &Target) -> io::Result<Vec<EventFile>> {
+    let counts_threads = events.iter().any(|event| event.attr.has(flag::INHERIT_STAT));
+    if !counts_threads || events.len() == 1 || target.scope == Scope::Cpus {
+        return Ok(Vec::new());
+    }
+    let attr = Attr::software(software::DUMMY, flag::DISABLED | flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV);
+    let open = |&tid: &i32| unless_ended(sys::open_event(&attr, tid, ANY, None, 0)).transpose();
+    target.threads.iter().filter_map(open).collect()
 }
 
 /// Makes a leader of `member`, to be started as `leader` would have been.
