@@ -5,7 +5,7 @@ use ferf_profile::{
     Detail, Measure, MeasureId, Observation, Profile, Reader, Reading, Selection, Series, Slicing, Sums, Unit,
 };
 use ferf_session::Session;
-use ferf_session::stack::Policy;
+use ferf_session::stack::{Engine, Policy};
 
 use crate::decode::{Decoder, Purpose};
 use crate::observe::{Context, Observing};
@@ -95,6 +95,10 @@ struct Totals {
 }
 
 impl Totals {
+    fn new(extra: Extra, blocked: Sums) -> Totals {
+        Totals { extra, split: Split::default(), tracks: Tracks::default(), blocked, settled_until: 0 }
+    }
+
     /// Takes `pieces`, which have ended, and the part before `moment` of those that are `ongoing`.
     fn add(
         &mut self,
@@ -137,23 +141,51 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
     let stack_detail = if is_elapsed { options.detail } else { BLOCKED };
     let engine =
         reader.engine().with_policy(Policy { max_frames: usize::MAX, ..selection.policy(&stack_detail) });
+    let mut totals = Totals::new(options.extra, reader.new_sums(BLOCKED));
+    let (mut reading, model) = follow(&reader, session, &engine, selection, options, &mut totals)?;
+
+    let samples = &reading.profile;
+    let context = Context { model: &model, history: samples.threads(), tables: engine.tables(), filter };
+    let shown = Shown::choose(&model, options)?;
+    totals.add(context, shown[0].pieces(&model), &[], u64::MAX);
+    totals.add_to_tracks(context, model.pieces());
+    let mut blocked = samples.beside(vec![measure("blocked time", samples)], BLOCKED);
+    blocked.add(vec![totals.blocked]);
+
+    let sampled = samples.series();
+    let mut observations = Vec::new();
+    if is_elapsed {
+        (reading.profile, observations) =
+            elapsed_profile(samples, context, &shown, selection.frames, options);
+        reading.tally = engine.tally();
+    }
+    let (split, tracks) =
+        if model.contents.has_states { (totals.split, totals.tracks) } else { Default::default() };
+    let running =
+        (!is_elapsed && filter.passes_all() && model.contents.has_states).then_some(model.contents.running);
+    Ok((reading, Waits { model, split, tracks, blocked, sampled, running, observations }))
+}
+
+/// The reading itself. Unless elapsed time is shown, spans go to `totals` on the way, and the model has only the last.
+fn follow(
+    reader: &Reader,
+    session: Session,
+    engine: &Engine,
+    selection: &Selection,
+    options: Options,
+    totals: &mut Totals,
+) -> Result<(Reading, Model), Error> {
+    let filter = &*selection.filter;
     let tables = &**engine.tables();
+    let is_elapsed = options.elapsed.is_some();
     let purpose = match is_elapsed {
         true => Purpose::ElapsedTime { detail: options.detail, filter, clock: selection.event.as_deref() },
         false => Purpose::States,
     };
-
     let mut tracker = Tracker::default();
-    let mut totals = Totals {
-        extra: options.extra,
-        split: Split::default(),
-        tracks: Tracks::default(),
-        blocked: reader.new_sums(BLOCKED),
-        settled_until: 0,
-    };
     let mut next_count = SETTLED_AT_ONCE;
     let mut next_moment = 0;
-    let follow = |events: &[_]| {
+    let follow_batch = |events: &[_]| {
         for event in events {
             tracker.follow(event);
             if tracker.span_count >= next_count && !is_elapsed {
@@ -166,72 +198,93 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
             }
         }
     };
-    let mut reading = reader.read_with(session, || Decoder::new(engine.resolver(), purpose), follow);
+    let mut reading = reader.read_with(session, || Decoder::new(engine.resolver(), purpose), follow_batch);
     std::mem::replace(&mut reading.result, Ok(()))?;
 
-    let events = &reading.summary.header.events;
     let has_records = reading.summary.header.has_switch_records();
     let knows_wakes = reading.summary.event_names().iter().any(|name| name.starts_with(b"sched:sched_wak"));
     let model = tracker.finish(has_records, knows_wakes);
     if is_elapsed {
         check(&model, &reading, options.detail.slicing)?;
     }
+    Ok((reading, model))
+}
 
-    let samples = &reading.profile;
-    let context = Context { model: &model, history: samples.threads(), tables, filter };
-    let has_both = options.extra == Extra::Page;
-    let path = match options.elapsed {
-        Some(Elapsed::CriticalPath(end)) => Some(model.critical_path(end)?),
-        Some(Elapsed::Wall) if has_both => model.critical_path(End::default()).ok(),
-        _ => None,
-    };
-    let mut shown = vec![(WALL_TIME, Either::Left(model.pieces()))];
-    shown.extend(path.as_ref().map(|path| (CRITICAL_PATH, Either::Right(path.iter().copied()))));
-    if let Some(Elapsed::CriticalPath(_)) = options.elapsed {
-        shown.reverse();
+/// The pieces that one measure of elapsed time is made of.
+enum Shown {
+    Wall,
+    CriticalPath(Vec<Piece>),
+}
+
+impl Shown {
+    /// The one that was asked for comes first. A page has the other too, where that can be known.
+    fn choose(model: &Model, options: Options) -> Result<Vec<Shown>, PathError> {
+        let has_both = options.extra == Extra::Page;
+        let mut shown = vec![Shown::Wall];
+        match options.elapsed {
+            Some(Elapsed::CriticalPath(end)) => {
+                shown.insert(0, Shown::CriticalPath(model.critical_path(end)?))
+            }
+            Some(Elapsed::Wall) if has_both => {
+                shown.extend(model.critical_path(End::default()).map(Shown::CriticalPath))
+            }
+            _ => {}
+        }
+        shown.truncate(if has_both { 2 } else { 1 });
+        Ok(shown)
     }
-    shown.truncate(if has_both { 2 } else { 1 });
-    totals.add(context, shown[0].1.clone(), &[], u64::MAX);
-    totals.add_to_tracks(context, model.pieces());
 
-    let interval = events.iter().find_map(|event| event.attr.interval()).or(Some(1_000_000));
-    let measure = |name: &str| Measure {
+    fn name(&self) -> &'static str {
+        match self {
+            Shown::Wall => WALL_TIME,
+            Shown::CriticalPath(_) => CRITICAL_PATH,
+        }
+    }
+
+    fn pieces<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = Piece> + Clone + 'a {
+        match self {
+            Shown::Wall => Either::Left(model.pieces()),
+            Shown::CriticalPath(path) => Either::Right(path.iter().copied()),
+        }
+    }
+}
+
+/// A measure of time beside the profile of `samples`.
+fn measure(name: &str, samples: &Profile) -> Measure {
+    let interval = samples.header().events.iter().find_map(|event| event.attr.interval());
+    Measure {
         name: name.into(),
         unit: Unit::Nanoseconds,
-        interval,
+        interval: interval.or(Some(1_000_000)),
         is_wall_time: name == WALL_TIME,
-    };
-    let mut blocked = samples.beside(vec![measure("blocked time")], BLOCKED);
-    blocked.add(vec![totals.blocked]);
-    let sampled = samples.series();
-    let mut observations = Vec::new();
-    if is_elapsed {
-        let mut profile =
-            samples.beside(shown.iter().map(|(name, _)| measure(name)).collect(), options.detail);
-        let mut sums = profile.new_sums();
-        for (measure, (_, pieces)) in (0..).map(MeasureId).zip(&shown) {
-            if options.extra == Extra::Observations {
-                Observing::new(context, &mut observations, measure)
-                    .with_frames(selection.frames, options.detail.stacks, true)
-                    .all_time(pieces.clone());
-            } else {
-                Observing::new(context, &mut sums, measure)
-                    .with_frames(selection.frames, options.detail.stacks, false)
-                    .all_time(pieces.clone());
-            }
-        }
-        observations
-            .sort_by_key(|observation| (observation.time, observation.thread.tid, observation.duration));
-        profile.add(vec![sums]);
-        reading.profile = profile;
-        reading.tally = engine.tally();
     }
-    drop(shown);
-    let (split, tracks) =
-        if model.contents.has_states { (totals.split, totals.tracks) } else { Default::default() };
-    let running =
-        (!is_elapsed && filter.passes_all() && model.contents.has_states).then_some(model.contents.running);
-    Ok((reading, Waits { model, split, tracks, blocked, sampled, running, observations }))
+}
+
+/// A profile with a measure for each of `shown`. Under [`Extra::Observations`] it stays empty, and those are returned.
+fn elapsed_profile(
+    samples: &Profile,
+    context: Context,
+    shown: &[Shown],
+    frames: Policy,
+    options: Options,
+) -> (Profile, Vec<Observation>) {
+    let measures = shown.iter().map(|shown| measure(shown.name(), samples)).collect();
+    let mut profile = samples.beside(measures, options.detail);
+    let mut sums = profile.new_sums();
+    let mut observations = Vec::new();
+    for (measure, shown) in (0..).map(MeasureId).zip(shown) {
+        let pieces = shown.pieces(context.model);
+        if options.extra == Extra::Observations {
+            let observing = Observing::new(context, &mut observations, measure);
+            observing.with_frames(frames, options.detail.stacks, true).all_time(pieces);
+        } else {
+            let observing = Observing::new(context, &mut sums, measure);
+            observing.with_frames(frames, options.detail.stacks, false).all_time(pieces);
+        }
+    }
+    observations.sort_by_key(|observation| (observation.time, observation.thread.tid, observation.duration));
+    profile.add(vec![sums]);
+    (profile, observations)
 }
 
 /// Fails if elapsed time cannot be shown.
