@@ -8,7 +8,7 @@ use ferf_profile::{CallTree, Cost, Detail, Function, Kind, name_of, printable};
 /// What [`Run::of`] needs told apart.
 pub const DETAIL: Detail = Detail::LINES;
 
-/// A change below this share of all the time is not worth naming, however sure.
+/// A change below this share of the old side's time is not worth naming, however sure.
 const LEAST_SHARE: f64 = 0.005;
 
 type Line = (String, u32);
@@ -33,10 +33,13 @@ impl Run {
                 (printable(file.rsplit(|&byte| byte == b'/').next().unwrap_or_default()).into(), line)
             })
         };
-        for (node, cost) in (0..).zip(profile.own_costs(false)).filter(|it| it.1 != Cost::default()) {
+        let interval = profile.series.first().and_then(|series| series.measure.interval);
+        for (node, mut cost) in (0..).zip(profile.own_costs(false)).filter(|it| it.1 != Cost::default()) {
             let frames = Vec::from_iter(profile.stack(node).map(|node| profile.function(node)));
             let own = frames.iter().take_while(|function| function.kind.is_inlined()).count() + 1;
             let leaf = if frames[0].kind == Kind::Wait {
+                // Its length is measured, so one long wait is as sure as the samples of a run of that length.
+                cost.count = cost.count.max(interval.map_or(0, |interval| cost.weight / interval.max(1)));
                 // A wait belongs to the program's function that called the library that blocked.
                 let user = || {
                     frames.iter().filter(|function| matches!(function.kind, Kind::User | Kind::InlinedUser))
