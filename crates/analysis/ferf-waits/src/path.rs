@@ -82,6 +82,8 @@ impl Model {
         let mains = HashMap::from_iter(mains.map(|(index, thread)| (thread.pid, index)));
         // The main thread that the walk changes to, at this time.
         let mut killer = None;
+        // By thread: how many of its spans start before `time`, which only goes back.
+        let mut earlier = Vec::from_iter(self.threads.iter().map(|thread| thread.spans.len()));
         while time > first {
             let spans = &self.threads[thread as usize].spans;
             if spans.last().is_some_and(|last| last.end <= time) && (end.tid.is_none() || !path.is_empty()) {
@@ -91,7 +93,11 @@ impl Model {
                 thread = main;
                 continue;
             }
-            let Some(&span) = spans[..spans.partition_point(|span| span.start < time)].last() else {
+            let count = &mut earlier[thread as usize];
+            while spans[..*count].last().is_some_and(|span| span.start >= time) {
+                *count -= 1;
+            }
+            let Some(&span) = spans[..*count].last() else {
                 match self.threads[thread as usize].parent {
                     Some(parent) => thread = parent,
                     None => break,
