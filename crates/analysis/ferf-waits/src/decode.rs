@@ -125,6 +125,10 @@ struct StackHints {
 }
 
 impl StackHints {
+    /// Without the kernel's functions, an uninterruptible wait is taken for I/O.
+    const NONE: StackHints =
+        StackHints { source: None, waits_for_io: true, awaited: Awaited::Anything, is_own_packet: false };
+
     /// `names` are those of the kernel's functions, innermost first.
     fn of(names: &[String]) -> StackHints {
         let is_any = |name: &str, parts: &[&str]| parts.iter().any(|part| name.contains(part));
@@ -196,8 +200,7 @@ impl<'a> Decoder<'a> {
         (has_frames || !is_tracepoint).then(|| self.resolver.stack(&item.sampled(sample)))
     }
 
-    fn hints(&mut self, stack: Option<Stack>) -> StackHints {
-        let Some(stack) = stack else { return StackHints::of(&[]) };
+    fn hints(&mut self, stack: Stack) -> StackHints {
         let tables = self.resolver.tables();
         *self.hints.entry(stack).or_insert_with(|| {
             let sites = stack.sites(tables).map(|site| tables.site(site));
@@ -220,10 +223,11 @@ impl<'a> Decoder<'a> {
         }))
     }
 
+    #[inline(always)]
     fn switch_out(&mut self, item: &Item, sample: &Sample, state: Option<u64>) -> SwitchOut {
         let has_stack = !matches!(self.purpose, Purpose::Switches(Shown { stacks: false, .. }));
         let stack = if has_stack { self.stack(item, sample) } else { None };
-        let hints = self.hints(stack);
+        let hints = stack.map_or(StackHints::NONE, |stack| self.hints(stack));
         // A bit above those of the real states also says that the thread could have run on.
         let state_bits = state.map_or(1, |state| state as u8);
         let state = match state_bits {
@@ -244,6 +248,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// `is_idle` says whether the CPU had nothing to run, so that no thread can be the waker.
+    #[inline(always)]
     fn wake(&mut self, item: &Item, sample: &Sample, target: i32, flags: u64, is_idle: bool) -> Kind {
         if let Purpose::Switches(_) = self.purpose {
             return Kind::Wake { target, source: None, stack: None };
@@ -251,7 +256,7 @@ impl<'a> Decoder<'a> {
         let stack = self.stack(item, sample);
         let mut source = None;
         if flags & (IN_HARD_INTERRUPT | IN_SOFT_INTERRUPT) != 0 || is_idle {
-            let hints = self.hints(stack);
+            let hints = stack.map_or(StackHints::NONE, |stack| self.hints(stack));
             if flags & IN_HARD_INTERRUPT != 0 || !hints.is_own_packet {
                 source = Some(hints.source.unwrap_or(Marker::Interrupt));
             }

@@ -127,14 +127,16 @@ fn open(input: &Input) -> Result<Session, Failure> {
     }
 }
 
-fn follow(
+fn follow<S: Send>(
     input: &Input,
     session: Session,
     engine: &Engine,
     shown: Shown,
-    take: impl FnMut(&[Step]) -> Result<(), Failure> + Send,
+    state: &mut S,
+    take: impl Fn(&mut S, &Step) + Send,
+    flush: impl FnMut(&mut S) -> Result<(), Failure> + Send,
 ) -> Result<(), Failure> {
-    let (summary, contents) = switches::follow(session, engine, shown, take);
+    let (summary, contents) = switches::follow(session, engine, shown, state, take, flush);
     input.conclude(&summary, &engine.tally());
     if let Some(doubt) = Doubt::of_estimates(&contents?) {
         output::warn(Sentence(&doubt));
@@ -152,10 +154,8 @@ pub fn latency(arguments: &[OsString]) -> Result<(), Failure> {
     let filter = session.filter();
     let engine = Engine::new(Policy::default());
     let mut latencies = Latencies::default();
-    follow(&options.input, session, &engine, Shown::default(), |steps| {
-        steps.iter().for_each(|step| latencies.follow(step, &filter));
-        Ok(())
-    })?;
+    let take = |latencies: &mut Latencies, step: &Step| latencies.follow(step, &filter);
+    follow(&options.input, session, &engine, Shown::default(), &mut latencies, take, |_| Ok(()))?;
     output::print(&latencies.text(engine.tables(), options.is_by_thread, &options.keys))
 }
 
@@ -175,8 +175,8 @@ pub fn timehist(arguments: &[OsString]) -> Result<(), Failure> {
     let mut history = History::new(settings, &filter, engine.tables(), cpus, is_of_whole_cpus);
     let has_stacks = !hides_stacks && !settings.hides_events && settings.most_frames != 0;
     let other_threads = settings.shows_wakes || settings.shows_next || settings.shows_migrations;
-    follow(input, session, &engine, Shown { stacks: has_stacks, other_threads }, |steps| {
-        steps.iter().for_each(|step| history.follow(step));
+    let shown = Shown { stacks: has_stacks, other_threads };
+    follow(input, session, &engine, shown, &mut history, History::follow, |history| {
         let written = stdout.write(&history.out);
         history.out.clear();
         written

@@ -52,6 +52,7 @@ fn with_unit(nanoseconds: u64) -> String {
 }
 
 impl Latencies {
+    #[inline]
     pub fn follow(&mut self, step: &Step, filter: &Filter) {
         let is_selected = filter.passes_stamp(step.time, step.cpu);
         match step.kind {
