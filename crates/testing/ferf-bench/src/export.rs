@@ -8,6 +8,7 @@ use crate::{Bench, Target};
 
 /// perf names the vdso after a temporary copy of it, so `dsos` is compared without its long names. Symbols and call
 /// paths have other ids, since ferf names a caller after its call. The tests of `export` compare whole stacks.
+/// A stripped function is `unknown` to perf.
 const TABLES: [&str; 10] = [
     "* FROM selected_events",
     "* FROM machines",
@@ -17,7 +18,7 @@ const TABLES: [&str; 10] = [
     "id, machine_id, short_name, build_id FROM dsos",
     "* FROM branch_types",
     "id, evsel_id, machine_id, thread_id, comm_id, dso_id, ip, time, cpu, period FROM samples",
-    "id, dso_short_name, symbol FROM samples_view",
+    "id, dso_short_name, CASE WHEN symbol LIKE '[%+0x%]' THEN 'unknown' ELSE symbol END FROM samples_view",
     "* FROM calls",
 ];
 
