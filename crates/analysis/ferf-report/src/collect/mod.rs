@@ -124,7 +124,8 @@ impl<'a> Collector<'a> {
     #[inline]
     fn add_sample(&mut self, item: &Item, sample: &Sample, note: &Note) {
         let plan = self.plan;
-        let location = Location::of_sample(&mut self.resolver, item, sample, &note.stitched, &self.detail);
+        let detail = Detail { stacks: self.detail.stacks && sample.callchain.is_some(), ..self.detail };
+        let location = Location::of_sample(&mut self.resolver, item, sample, &note.stitched, &detail);
         let stack = location.has_chain.then_some(location.stack);
         let Some(owner) = callers::owner(location.site, stack, &mut self.sites, &self.names.tables, plan)
         else {
