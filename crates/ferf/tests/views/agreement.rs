@@ -124,11 +124,15 @@ impl Asked<'_> {
             self.assert_same("SQLite", &expected, &of_sqlite(scratch, options));
         }
         if self.kind == Kind::Samples {
-            let mut filter = Filter::default();
-            self.filter.1(&mut filter);
+            let filter = || {
+                let mut filter = Filter::default();
+                self.filter.1(&mut filter);
+                filter
+            };
             self.assert_same("script", &expected, &of_script(scratch, options));
             self.assert_same("Python", &expected, &of_python(scratch, options));
-            self.assert_same("the library", &expected, &of_library(scratch, self.input, filter));
+            self.assert_same("the library", &expected, &of_library(scratch, self.input, filter()));
+            self.assert_same("top's window", &expected, &of_window(scratch, self.input, filter()));
         }
     }
 
@@ -140,6 +144,15 @@ impl Asked<'_> {
         self.assert_same("pprof", &expected, &functions::of_pprof(scratch, options));
         let diff = functions::of_diff(scratch, self.input, &format!("{} {}", self.choice, self.filter.0));
         self.assert_same("diff", &expected, &diff);
+        // `compare` has no filters and no critical path, and names a wait after the function that waited.
+        if self.filter.0.is_empty() && self.choice != "--critical-path" {
+            let name = |truth: &Truth| match truth.functions[..] {
+                [.., waiter, "schedule", wait] => format!("{wait} in {waiter}"),
+                _ => truth.leaf().to_owned(),
+            };
+            let by_waiter = count(self.truths.iter().map(|truth| (name(truth), 1)));
+            self.assert_same("compare", &by_waiter, &functions::of_compare(scratch, self.input, self.choice));
+        }
         let mut with_code = expected.clone();
         with_code.retain(|name, _| !name.starts_with('['));
         self.assert_same("--lines", &with_code, &functions::of_lines(scratch, &self.for_report()));

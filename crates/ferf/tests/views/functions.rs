@@ -1,6 +1,6 @@
 //! Reads functions' own costs back from the views that show them, in milliseconds.
 
-use ferf_testkit::app::NAMES;
+use ferf_testkit::app::{NAMES, Script, clock, thread};
 use ferf_testkit::instructions;
 use ferf_testkit::scratch::{Scratch, squeezed};
 use ferf_testkit::tab::Tab;
@@ -32,6 +32,27 @@ pub fn of_report(scratch: &Scratch, options: &str) -> Functions {
 pub fn of_diff(scratch: &Scratch, input: &str, options: &str) -> Functions {
     let text = scratch.ferf(&format!("diff --period -s sym {NAMES} {options} {input} {input}")).ok();
     of_rows(text.split("# Event ").nth(1).unwrap_or_default().split_once('\n').unwrap_or_default().1, 1)
+}
+
+/// The functions that `compare` finds to have grown from next to nothing. Each side has one recording several times, so
+/// there is no noise.
+pub fn of_compare(scratch: &Scratch, input: &str, options: &str) -> Functions {
+    let mut idle = Script::new(&[clock()]);
+    idle.sample(thread(0, 1), "sys_read");
+    scratch.write("idle", idle.recording.file());
+    let [old, new] = ["idle", input].map(|recording| {
+        let folder = format!("runs-of-{recording}");
+        std::fs::create_dir(scratch.path(&folder)).ok();
+        for run in 0..4 {
+            std::os::unix::fs::symlink(scratch.path(recording), scratch.path(&format!("{folder}/{run}")))
+                .ok();
+        }
+        folder
+    });
+    let text = scratch.ferf(&format!("compare --json {NAMES} {options} {old} {new}")).ok();
+    let comparison: Value = serde_json::from_str(&text).unwrap();
+    let functions = comparison["functions"].as_array().unwrap().iter();
+    count(functions.map(|it| (it["name"].as_str().unwrap().to_owned(), milliseconds(&it["new"].to_string()))))
 }
 
 pub fn of_annotate(scratch: &Scratch, options: &str) -> Functions {

@@ -1,9 +1,12 @@
 //! Reads whole stacks back from the commands that show them.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
+use ferf_profile::{CallTree, Detail, Order, Reader, Selection};
+use ferf_session::data::{Record, Recording, kind};
 use ferf_session::stack::{Engine, Policy};
-use ferf_session::{Filter, Session};
+use ferf_session::{Filter, Session, Window};
 use ferf_testkit::app::NAMES;
 use ferf_testkit::scratch::Scratch;
 
@@ -89,12 +92,42 @@ pub fn of_sqlite(scratch: &Scratch, options: &str) -> Stacks {
     )
 }
 
-pub fn of_library(scratch: &Scratch, input: &str, filter: Filter) -> Stacks {
+fn library_options(scratch: &Scratch) -> ferf_session::Options {
     let mut options = ferf_session::Options::default();
     options.search.symfs = Some(scratch.path(""));
     options.search.kallsyms = Some(scratch.path("kallsyms"));
-    let recording = ferf_session::data::Recording::open(&scratch.path(input)).unwrap();
-    let mut session = Session::new(recording, options).unwrap();
+    options
+}
+
+/// `top` takes only a live target, so this fills its window and reads it as a refresh does, with no fading.
+pub fn of_window(scratch: &Scratch, input: &str, filter: Filter) -> Stacks {
+    let options = library_options(scratch);
+    let Recording { header, mut records, .. } = Recording::open(&scratch.path(input)).unwrap();
+    let endian = header.endian;
+    let mut window = Window::new(header, options.search.clone()).unwrap();
+    let now = Instant::now();
+    let begin = [kind::FINISHED_INIT.to_le_bytes(), [0, 0, 8, 0]].concat();
+    window.add(&Record::parse(&begin, endian).unwrap(), &[], now).unwrap();
+    while let Some(found) = records.next_record().unwrap() {
+        window.add(&found.record, found.payload, now).unwrap();
+    }
+    window.close(now).unwrap();
+    let mut session = window.replay(options, now, |_| 1.0, usize::MAX, |_| true).unwrap();
+    session.set_filter(filter).unwrap();
+    let selection = Selection { filter: session.filter(), ..Selection::default() };
+    let reading = Reader::new(&session, &selection, Detail::STACKS).read(session, Order::default());
+    reading.result.unwrap();
+    let tree = CallTree::of(&reading.profile);
+    count((0..).zip(tree.own_costs(false)).map(|(leaf, cost)| {
+        let mut names = Vec::from_iter(tree.stack(leaf).map(|node| tree.function(node).label()));
+        names.reverse();
+        (names.join(";"), cost.count)
+    }))
+}
+
+pub fn of_library(scratch: &Scratch, input: &str, filter: Filter) -> Stacks {
+    let recording = Recording::open(&scratch.path(input)).unwrap();
+    let mut session = Session::new(recording, library_options(scratch)).unwrap();
     session.set_filter(filter).unwrap();
     let engine = Engine::new(Policy::default());
     let tables = engine.tables();
