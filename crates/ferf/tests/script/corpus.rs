@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ferf_testkit::scratch::Scratch;
+use ferf_testkit::scratch::{Scratch, with_vdso_last};
 use ferf_testkit::script::Excuse::*;
 use ferf_testkit::script::Excuses;
 
@@ -115,12 +115,7 @@ fn events_and_build_ids() {
     for line in ["evlist -v", "evlist -g", "evlist -F --trace-fields"] {
         compare_all(line, &["no_attr_ids"]);
     }
-    // The vdso's temporary name also decides its place in perf's list.
-    compare_all_after("buildid-list", &["compressed2.pipe"], &[], |text| {
-        let text = masked(text);
-        let (vdso, others): (Vec<&str>, Vec<&str>) = text.lines().partition(|line| line.ends_with("[vdso]"));
-        [others, vdso].concat().join("\n")
-    });
+    compare_all_after("buildid-list", &["compressed2.pipe"], &[], |text| with_vdso_last(masked(text)));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ferf_testkit::scratch::Scratch;
+use ferf_testkit::scratch::{Scratch, with_vdso_last};
 use ferf_testkit::script::Excuse::*;
 use ferf_testkit::script::{Excuses, frame_address};
 
@@ -60,12 +60,12 @@ fn the_lines_that_other_tools_run_print_as_in_perf() {
         "script -G --dsos sha256sum,[kernel.kallsyms] -c sha256sum",
         "script --header-only -I",
         "evlist -v",
-        "buildid-list",
         "buildid-list -k",
         "buildid-list -i /bin/sh",
     ] {
         assert!(!scratch.same(&perf, line).is_empty(), "{line}");
     }
+    assert!(scratch.same_after(&perf, "buildid-list", with_vdso_last).contains("/sha256sum\n"));
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn each_form_that_perf_writes_prints_as_in_perf() {
             scratch.same(&perf, &format!("script --show-mmap-events {registers}")).contains("cpu-clock"),
             "{form}"
         );
-        scratch.same(&perf, "buildid-list --with-hits");
+        scratch.same_after(&perf, "buildid-list --with-hits", with_vdso_last);
     }
 }
 

@@ -144,6 +144,13 @@ pub fn with_named_vdso(text: &str, prefix: &str) -> String {
     parts.fold(first, |text, part| text + prefix + "[vdso]" + &part["XXXXXX".len()..])
 }
 
+/// A list of build ids with the vdso under its name, and last. Its temporary name also decides its place in perf's list.
+pub fn with_vdso_last(list: String) -> String {
+    let list = with_named_vdso(&list, " ");
+    let (vdso, others): (Vec<&str>, Vec<&str>) = list.lines().partition(|line| line.ends_with("[vdso]"));
+    [others, vdso].concat().join("\n")
+}
+
 /// Each line with single spaces, and no empty lines.
 pub fn squeezed(text: &str) -> Vec<String> {
     text.lines()
