@@ -241,7 +241,7 @@ fn a_leaf_without_unwind_data_has_its_callers() {
     let (Some(place), Some(_)) = (Place::new(), tool("musl-gcc")) else { return };
     let source = "#include <string.h>
         char text[1 << 20]; volatile long sink;
-        __attribute__((noinline)) void measure(void) { for (int i = 0; i < 2000; i++) sink += strlen(text); }
+        __attribute__((noinline)) void measure(void) { for (int i = 0; i < 6000; i++) sink += strlen(text); }
         int main(void) { memset(text, 1, sizeof text - 1); measure(); return 0; }";
     fs::write(place.path("leaf.c"), source).unwrap();
     place.shell("musl-gcc -O1 -fno-builtin -static leaf.c -o leaf");

@@ -1,6 +1,8 @@
 // outer calls middle, which calls leaf, which spins. The macros choose what else happens.
 #define _GNU_SOURCE
 #define KEEP __attribute__((noinline, noclone, section("hot")))
+// A third of a second on a fast CPU, so that a virtual machine's pause is a small share of it.
+#define TURNS 1000000000
 volatile unsigned long sink;
 
 __asm__(".pushsection hot,\"ax\"\n.balign 4096\n.popsection");
@@ -28,7 +30,7 @@ static void move_code(void) {
 #if defined COROUTINE || defined NO_RETURN
 #include <stdlib.h>
 #include <ucontext.h>
-void coroutine(void) { outer(200000000); exit(0); }
+void coroutine(void) { outer(TURNS); exit(0); }
 #endif
 
 int main(void) {
@@ -48,7 +50,7 @@ int main(void) {
 #ifdef FOREVER
     for (;;)
 #endif
-    outer(200000000);
+    outer(TURNS);
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 volatile unsigned long sink;
-static void handler(int signal) { for (unsigned long i = 0; i < 200000000; i++) sink += signal; }
+static void handler(int signal) { for (unsigned long i = 0; i < 600000000; i++) sink += signal; }
 __attribute__((noinline)) void inner(void) { *(volatile int *)0 = 0; }
 __attribute__((noinline)) void outer(void) { inner(); sink++; }
 static void leave(int signal) { handler(signal); _Exit(0); }
