@@ -241,7 +241,7 @@ impl Verdict {
         let Some(contents) = waits.map(|waits| waits.model.contents) else { return vec![Doubt::NoSwitches] };
         let mut doubts = Vec::from_iter(Doubt::of_states(&contents));
         let Some(split) = self.split else { return doubts };
-        if self.waits.is_empty()
+        if contents.explained_waits == 0
             && percent(split.of(State::Asleep) + split.of(State::InIo), self.elapsed) >= 10.0
         {
             doubts.push(Doubt::WaitsWithoutStacks);

@@ -40,6 +40,14 @@ fn a_wait_has_its_waker_and_its_lengths() {
 }
 
 #[test]
+fn a_filter_that_leaves_no_wait_does_not_ask_for_another_recording() {
+    let scratch = handover().scratch();
+    let lines = verdict(&scratch, "--wall --tid 500 --dsos app.so");
+    assert!(lines[0].contains("60% asleep"), "{lines:?}");
+    assert!(!lines.concat().contains("waits have no stacks"), "{lines:?}");
+}
+
+#[test]
 fn it_says_when_nothing_is_selected() {
     let scratch = handover().scratch();
     let summary = |options| scratch.ferf(&format!("report --summary {NAMES} {options}"));
