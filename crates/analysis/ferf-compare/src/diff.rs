@@ -77,7 +77,7 @@ pub fn entries(
             Key::Pid => format!("{:7}:{}", key.thread.tid, text(tables.text(key.thread.name))),
             Key::Comm => text(tables.text(key.thread.name)),
             Key::Cpu => format!("{:03}", key.cpu as i32),
-            Key::Dso => binary.map_or("[unknown]".into(), |binary| text(tables.text(binary.shown_name))),
+            Key::Dso => tables.shown_binary(site).map_or("[unknown]".into(), |name| text(tables.text(name))),
             Key::Symbol => {
                 // An offset means nothing in another build, so there all of a binary's unnamed code is one line.
                 let is_comparable = tables.name(frame.function).is_some()

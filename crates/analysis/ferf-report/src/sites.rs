@@ -101,12 +101,7 @@ impl<'a> Sites<'a> {
         let function = tables.function(id);
         let position = site.position;
         let name = tables.shown_name(id).map_or(NONE, |name| name.0);
-        let dso = match site.binary {
-            Some(binary) => tables.binary(binary).shown_name.0,
-            // So that a report by binary tells waiting from running.
-            None if matches!(function.kind, FunctionKind::Label | FunctionKind::Wait) => name,
-            None => NONE,
-        };
+        let dso = tables.shown_binary(site).map_or(NONE, |name| name.0);
         let is_inlined = function.kind == FunctionKind::Inlined;
         let is_resolved = function.name.is_some();
         let (start, end) = if name == NONE {

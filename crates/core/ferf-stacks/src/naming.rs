@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::language::is_generated;
-use crate::{FileOffset, FunctionId, Language, Tables, TextId};
+use crate::{FileOffset, FunctionId, FunctionKind, Language, Site, Tables, TextId};
 
 /// What V8 puts before a function's name for each of its compilers.
 const V8_TIERS: &[u8] = b"~^+*";
@@ -12,6 +12,17 @@ impl Tables {
     /// Whether a JIT compiler made the function. It may have done so several times, at different addresses.
     pub fn is_generated(&self, id: FunctionId) -> bool {
         self.function(id).binary.is_some_and(|binary| is_generated(&self.binary(binary).name))
+    }
+
+    /// The name by which the costs of a site's binary are added up. A label such as `[waiting]` stands for its own, so
+    /// that a view by binary tells waiting from running.
+    pub fn shown_binary(&self, site: &Site) -> Option<TextId> {
+        let function = self.function(site.outermost().function);
+        match site.binary {
+            Some(binary) => Some(self.binary(binary).shown_name),
+            None if matches!(function.kind, FunctionKind::Label | FunctionKind::Wait) => function.name,
+            None => None,
+        }
     }
 
     /// The name by which a function's costs are added up. `None` for code with neither a symbol nor known bounds.

@@ -206,6 +206,16 @@ fn a_caller_is_named_from_its_call_instruction() {
 }
 
 #[test]
+fn a_wait_has_the_same_binary_in_a_report_and_a_diff() {
+    let scratch = handover().scratch();
+    for view in ["report --stdio --no-children -g none", "diff"] {
+        let inputs = if view == "diff" { "perf.data perf.data" } else { "" };
+        let text = scratch.ferf(&format!("{view} --wall -s dso {NAMES} {inputs}")).ok();
+        assert!(text.contains("[waiting]") && !text.contains("[unknown]"), "{text}");
+    }
+}
+
+#[test]
 fn throttled_samples_count_as_lost() {
     let mut script = one_second();
     let interval = 1_000_000;
