@@ -17,7 +17,7 @@ const ANSWERS: [&[&str]; 10] = [
         "main;parse;parse;parse;malloc|1",
     ],
     &["app|7|5", "other|8|2"],
-    &["[kernel.kallsyms]|100"],
+    &["cycles|[kernel.kallsyms]|100"],
     &["1|3", "2|3", "3|1"],
     &["4|2", "0|1", "8|1"],
     &["2100000000|app|main;draw;malloc"],

@@ -103,7 +103,8 @@ fn why_empty(annotated: &Annotated, measures: usize, options: &Options) -> Failu
         Vec::from_iter(names.filter(|name| name.to_lowercase().contains(&symbol.to_lowercase())).take(5));
     let advice = match alike.is_empty() {
         true => {
-            "`ferf report --no-inline` lists those that have some, and an inlined one is part of its caller"
+            "`ferf report --no-inline` lists those that have some, an inlined one is part of its caller, and \
+             --source-only also shows one that only calls or waits"
                 .to_owned()
         }
         false => format!("these have some: {}", alike.join(", ")),
