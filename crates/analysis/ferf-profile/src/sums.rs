@@ -175,7 +175,10 @@ impl Sums {
     pub(crate) fn push(&mut self, key: Key, cell: Cell) {
         let place = (key.code_bits() ^ key.thread.name.0).wrapping_mul(0x9e37_79b9) >> 16;
         match self.recent.get_mut(place as usize % RECENT_CELLS) {
-            Some(Some((known, sum))) if *known == key => return *sum += cell,
+            Some(Some((known, sum))) if *known == key => {
+                *sum += cell;
+                return;
+            }
             Some(slot) => self.queue.extend(slot.replace((key, cell))),
             None => self.queue.push((key, cell)),
         }

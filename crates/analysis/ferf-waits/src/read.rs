@@ -146,7 +146,7 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
 
     let samples = &reading.profile;
     let context = Context { model: &model, history: samples.threads(), tables: engine.tables(), filter };
-    let shown = Shown::choose(&model, options)?;
+    let shown = ElapsedPieces::choose(&model, options)?;
     totals.add(context, shown[0].pieces(&model), &[], u64::MAX);
     totals.add_to_tracks(context, model.pieces());
     let mut blocked = samples.beside(vec![measure("blocked time", samples)], BLOCKED);
@@ -211,22 +211,22 @@ fn follow(
 }
 
 /// The pieces that one measure of elapsed time is made of.
-enum Shown {
+enum ElapsedPieces {
     Wall,
     CriticalPath(Vec<Piece>),
 }
 
-impl Shown {
+impl ElapsedPieces {
     /// The one that was asked for comes first. A page has the other too, where that can be known.
-    fn choose(model: &Model, options: Options) -> Result<Vec<Shown>, PathError> {
+    fn choose(model: &Model, options: Options) -> Result<Vec<ElapsedPieces>, PathError> {
         let has_both = options.extra == Extra::Page;
-        let mut shown = vec![Shown::Wall];
+        let mut shown = vec![ElapsedPieces::Wall];
         match options.elapsed {
             Some(Elapsed::CriticalPath(end)) => {
-                shown.insert(0, Shown::CriticalPath(model.critical_path(end)?))
+                shown.insert(0, ElapsedPieces::CriticalPath(model.critical_path(end)?))
             }
             Some(Elapsed::Wall) if has_both => {
-                shown.extend(model.critical_path(End::default()).map(Shown::CriticalPath))
+                shown.extend(model.critical_path(End::default()).map(ElapsedPieces::CriticalPath))
             }
             _ => {}
         }
@@ -236,15 +236,15 @@ impl Shown {
 
     fn name(&self) -> &'static str {
         match self {
-            Shown::Wall => WALL_TIME,
-            Shown::CriticalPath(_) => CRITICAL_PATH,
+            ElapsedPieces::Wall => WALL_TIME,
+            ElapsedPieces::CriticalPath(_) => CRITICAL_PATH,
         }
     }
 
     fn pieces<'a>(&'a self, model: &'a Model) -> impl Iterator<Item = Piece> + Clone + 'a {
         match self {
-            Shown::Wall => Either::Left(model.pieces()),
-            Shown::CriticalPath(path) => Either::Right(path.iter().copied()),
+            ElapsedPieces::Wall => Either::Left(model.pieces()),
+            ElapsedPieces::CriticalPath(path) => Either::Right(path.iter().copied()),
         }
     }
 }
@@ -264,7 +264,7 @@ fn measure(name: &str, samples: &Profile) -> Measure {
 fn elapsed_profile(
     samples: &Profile,
     context: Context,
-    shown: &[Shown],
+    shown: &[ElapsedPieces],
     frames: Policy,
     options: Options,
 ) -> (Profile, Vec<Observation>) {
