@@ -28,7 +28,6 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         "stacks: perf's share for each instruction",
         !shares(&ours).is_empty() && shares(&ours) == shares(&theirs),
     );
-    bench.race("stacks: speed-up for the hottest function", &line, Target::AtLeast(10.0))?;
 
     let [ours] = medians(3, [&|| seconds(&mut command(&ferf, &line[..4]))])?;
     let limited = r#"timeout -s KILL "$@"; [ $? = 0 ] || [ $SECONDS -ge $1 ]"#;

@@ -1,4 +1,4 @@
-//! How often `compare` raises a false alarm or finds a planted slowdown, and `diff` beside perf's.
+//! How often `compare` raises a false alarm or finds a planted slowdown, and whether `diff` has perf's rows.
 
 use std::path::Path;
 use std::time::Instant;
@@ -63,5 +63,5 @@ pub fn run_diff(bench: &mut Bench) -> Result<(), String> {
     };
     let ours = named(&bench.ferf)?;
     bench.check("stacks: perf's named rows of diff", !ours.is_empty() && ours == named(&bench.perf)?);
-    bench.race("stacks: speed-up of diff", &line, Target::AtLeast(10.0))
+    Ok(())
 }

@@ -1,9 +1,9 @@
-//! `export` beside perf's export scripts. It needs `sqlite3`, `psql`, and a server in `FERF_POSTGRES`.
+//! Whether `export` stores what perf's scripts do. It needs `sqlite3`, `psql`, and a server in `FERF_POSTGRES`.
 
 use std::path::Path;
 use std::process::Command;
 
-use crate::measure::{anonymous_megabytes, command, fingerprint, medians, seconds};
+use crate::measure::{anonymous_megabytes, command, fingerprint, seconds};
 use crate::{Bench, Target};
 
 /// perf names the vdso after a temporary copy of it, so `dsos` is compared without its long names. Symbols and call
@@ -64,38 +64,14 @@ fn measure(bench: &mut Bench, folder: &Path, server: &str, [theirs, ours]: [&str
         |name| run(&perf, &[&["script"], &input, &["-s", name, theirs, "all", "calls", "callchains"]]);
     let export = |target: &[&str]| run(&ferf, &[&["export", "--force"], &input, target]);
     let queries = every_row();
-    let compare = |bench: &mut Bench, what: &str, [perf, ferf]: [f64; 2], least| {
-        let detail = format!("perf {perf:.1} s, ferf {ferf:.2} s");
-        bench.report(&format!("stacks: speed-up into {what}"), perf / ferf, Target::AtLeast(least), &detail);
-    };
 
-    let [sqlite, parquet] = medians(
-        5,
-        [&|| seconds(&mut export(&[ours])), &|| seconds(&mut export(&["--format", "parquet", "set"]))],
-    )?;
-    compare(bench, "SQLite", [seconds(&mut script("export-to-sqlite.py"))?, sqlite], 15.0);
+    seconds(&mut export(&[ours]))?;
+    seconds(&mut script("export-to-sqlite.py"))?;
     let dump = |file| fingerprint(&mut run(Path::new("sqlite3"), &[&[file, &queries]]));
     bench.check("stacks: perf's samples in SQLite", dump(theirs)? == dump(ours)?);
-    bench.report(
-        "stacks: Parquet's time over SQLite's",
-        parquet / sqlite,
-        Target::AtMost(1.0),
-        &format!("{parquet:.2} s"),
-    );
 
-    // Each run creates its database, as perf's script does.
-    let into_postgres = || {
-        seconds(&mut psql(server, "postgres", &format!("DROP DATABASE IF EXISTS {ours}")))?;
-        seconds(&mut export(&[&format!("{server}/{ours}")]))
-    };
-    let [postgres] = medians(3, [&into_postgres])?;
-    let variables = login_variables(server);
-    compare(
-        bench,
-        "PostgreSQL",
-        [seconds(script("export-to-postgresql.py").envs(variables))?, postgres],
-        2.5,
-    );
+    seconds(&mut export(&[&format!("{server}/{ours}")]))?;
+    seconds(script("export-to-postgresql.py").envs(login_variables(server)))?;
     let dump = |database| fingerprint(&mut psql(server, database, &queries));
     bench.check("stacks: perf's samples in PostgreSQL", dump(theirs)? == dump(ours)?);
 

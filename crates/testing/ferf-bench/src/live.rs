@@ -1,10 +1,10 @@
-//! `stat` and `top` beside perf's. It needs root.
+//! `top` beside perf's. It needs root.
 
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use crate::measure::{anonymous_megabytes_in, command, medians, seconds};
+use crate::measure::{anonymous_megabytes_in, command};
 use crate::{Bench, Target};
 
 /// How long `top`'s CPU time is measured for. ferf's work for each refresh has levelled off by then.
@@ -47,14 +47,6 @@ impl Running {
     fn anonymous_megabytes(&mut self) -> Result<f64, String> {
         anonymous_megabytes_in(&self.file("status")?).ok_or("no RssAnon".into())
     }
-}
-
-pub fn stat(bench: &mut Bench) -> Result<(), String> {
-    let time = |program| seconds(&mut command(program, &["stat", "true"]));
-    let [theirs, ours] = medians(21, [&|| time(&bench.perf), &|| time(&bench.ferf)])?;
-    let detail = format!("perf {:.1} ms, ferf {:.1} ms", 1e3 * theirs, 1e3 * ours);
-    bench.report("stat true: share of perf's time", ours / theirs, Target::AtMost(0.2), &detail);
-    Ok(())
 }
 
 pub fn top(bench: &mut Bench) -> Result<(), String> {

@@ -18,6 +18,7 @@ mod script;
 mod spe;
 mod stacks;
 mod waits;
+mod wide;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ use std::process::ExitCode;
 type Suite = (&'static str, fn(&mut Bench) -> Result<(), String>);
 
 const SUITES: &[Suite] = &[
+    ("wide", wide::run),
     ("script", script::run),
     ("scaling", scaling::run),
     ("record", record::run),
@@ -43,7 +45,6 @@ const SUITES: &[Suite] = &[
     ("spe", spe::run),
     ("python", python::run),
     ("pt", pt::run),
-    ("stat", live::stat),
     ("top", live::top),
     ("mutations", mutations::run),
 ];
@@ -73,7 +74,8 @@ impl Bench {
         let beside_us =
             std::env::current_exe().map(|us| us.with_file_name("ferf")).map_err(|error| error.to_string());
         Ok(Bench {
-            ferf: path("FERF", "").or(beside_us)?,
+            // Some suites run it in another folder.
+            ferf: path("FERF", "").or(beside_us)?.canonicalize().map_err(|error| format!("ferf: {error}"))?,
             perf: path("FERF_PERF", "perf 7.3")?,
             recordings: path("FERF_RECORDINGS", "the folder of benchmark recordings")?,
             missed: 0,
@@ -98,22 +100,7 @@ impl Bench {
         } else {
             format!("{}: {wanted}", if is_met { "met" } else { "MISSED" })
         };
-        println!("{what:44} {figure:7.2}  {verdict:20} {detail}");
-    }
-
-    /// The seconds that perf and ferf take for one command line.
-    pub fn times(&self, line: &[&str]) -> Result<[f64; 2], String> {
-        let time = |program| measure::seconds(&mut measure::command(program, line));
-        let ours = || measure::medians(5, [&|| time(&self.ferf)]).map(|[median]| median);
-        // The machine has slow spells of many seconds, so the two take turns.
-        measure::medians(3, [&|| time(&self.perf), &ours])
-    }
-
-    /// Reports how many times sooner than perf ferf finishes one command line.
-    pub fn race(&mut self, what: &str, line: &[&str], target: Target) -> Result<(), String> {
-        let [theirs, ours] = self.times(line)?;
-        self.report(what, theirs / ours, target, &format!("perf {theirs:.2} s, ferf {ours:.3} s"));
-        Ok(())
+        println!("{what:48} {figure:7.2}  {verdict:20} {detail}");
     }
 
     /// Reports the percentage of a run on one core that more cores could not share.
@@ -137,7 +124,7 @@ impl Bench {
     /// Prints whether something held.
     pub fn check(&mut self, what: &str, holds: bool) {
         self.missed += usize::from(!holds);
-        println!("{what:44} {:>7}", if holds { "yes" } else { "NO" });
+        println!("{what:48} {:>7}", if holds { "yes" } else { "NO" });
     }
 }
 

@@ -2,46 +2,62 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use ferf_testkit::pt::{Plan, Timing, libipt, run_program, without_estimates};
+use ferf_testkit::pt::{Plan, Run, Timing, libipt, run_program, without_estimates};
 
 use crate::measure::{command, is_same_for_any_jobs, medians, seconds};
 use crate::{Bench, Target};
 
 const INSTRUCTIONS: usize = 100_000_000;
 
+/// One run, traced with perf's default terms as `pt.data`, and with CYC packets as `pt-cycles.data`.
+pub struct Traces {
+    run: Run,
+    /// The packets of the first.
+    packets: Vec<u8>,
+    instructions: usize,
+}
+
+impl Traces {
+    pub fn generate(folder: &Path) -> Result<Traces, String> {
+        let run = run_program(folder, 600).ok_or("cannot build the traced program")?;
+        let round = run.repeat(2).count() - run.path.len();
+        // perf's defaults, on a thread that an interrupt disturbs now and then.
+        let plan = Plan {
+            rounds: INSTRUCTIONS.div_ceil(round),
+            cpus: 1,
+            slice: 10_000_000,
+            calm: 2_000_000,
+            sync_period: 16 << 10,
+            is_plain: true,
+            ..Plan::default()
+        };
+        let instructions = run.repeat(plan.rounds).count();
+        let mut plain = plan.record(&run);
+        let with_cycles = Plan { timing: Timing::Cycles { threshold: 0 }, ..plan }.record(&run);
+        for (name, made) in [("pt.data", &plain), ("pt-cycles.data", &with_cycles)] {
+            std::fs::write(folder.join(name), made.recording.file()).map_err(|error| error.to_string())?;
+        }
+        Ok(Traces { run, packets: plain.traces.swap_remove(0), instructions })
+    }
+}
+
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let ferf = bench.ferf.clone();
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let run = run_program(folder.path(), 600).ok_or("cannot build the traced program")?;
-    let round = run.repeat(2).count() - run.path.len();
-    // perf's defaults, on a thread that an interrupt disturbs now and then.
-    let plan = Plan {
-        rounds: INSTRUCTIONS.div_ceil(round),
-        cpus: 1,
-        slice: 10_000_000,
-        calm: 2_000_000,
-        sync_period: 16 << 10,
-        is_plain: true,
-        ..Plan::default()
-    };
-    let (made, count) = (plan.record(&run), run.repeat(plan.rounds).count());
-    let path = folder.path().join("pt.data").display().to_string();
-    std::fs::write(&path, made.recording.file()).map_err(|error| error.to_string())?;
-    println!("pt: {count} instructions in {} kB of trace", made.traces[0].len() / 1000);
+    let Traces { run, packets, instructions: count } = Traces::generate(folder.path())?;
+    let [path, cycles_path] =
+        ["pt.data", "pt-cycles.data"].map(|name| folder.path().join(name).display().to_string());
+    println!("pt: {count} instructions in {} kB of trace", packets.len() / 1000);
 
-    beside_perf(bench, "pt", "script --itrace=b", &path, 25.0)?;
-    beside_perf(bench, "pt", "script --call-trace", &path, 20.0)?;
-    beside_perf(bench, "pt", "report --stdio", &path, 25.0)?;
+    for job in ["script --itrace=b", "script --call-trace", "report --stdio"] {
+        check_output(bench, "pt", job, &path)?;
+    }
+    check_output(bench, "pt with CYC", "report --stdio", &cycles_path)?;
 
-    let with_cycles = Plan { timing: Timing::Cycles { threshold: 0 }, ..plan }.record(&run);
-    let cycles_path = folder.path().join("cyc.data").display().to_string();
-    std::fs::write(&cycles_path, with_cycles.recording.file()).map_err(|error| error.to_string())?;
-    beside_perf(bench, "pt with CYC", "report --stdio", &cycles_path, 15.0)?;
-
-    let (program, arguments) =
-        libipt(folder.path(), "count", &run, &made.traces[0]).ok_or("libipt is missing")?;
+    let (program, arguments) = libipt(folder.path(), "count", &run, &packets).ok_or("libipt is missing")?;
     let peer = || command(&program, &Vec::from_iter(arguments.iter().map(String::as_str)));
     let counted = peer().stdout(Stdio::piped()).output().map_err(|error| error.to_string())?;
     bench.check("pt: libipt finds every instruction", counted.stdout == format!("{count}\n").as_bytes());
@@ -59,23 +75,18 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
     Ok(())
 }
 
-fn beside_perf(bench: &mut Bench, trace: &str, job: &str, path: &str, target: f64) -> Result<(), String> {
+fn check_output(bench: &mut Bench, trace: &str, job: &str, path: &str) -> Result<(), String> {
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
     let line: Vec<&str> = job.split(' ').chain(["-i", path]).collect();
-    let with = |extra: &[&str]| command(&ferf, &[&line[..], extra].concat());
 
     bench.check(&format!("{trace}: {job}: same bytes, any jobs"), is_same_for_any_jobs(&ferf, &line)?);
     // Which instructions a report's period of time samples is an estimate.
     let is_report = job.starts_with("report");
     if !is_report {
-        let is_perfs = hash_without_estimates(with(&[]))? == hash_without_estimates(command(&perf, &line))?;
+        let is_perfs =
+            hash_without_estimates(command(&ferf, &line))? == hash_without_estimates(command(&perf, &line))?;
         bench.check(&format!("{trace}: {job}: perf's bytes but for estimates"), is_perfs);
     }
-
-    let [theirs, ours] = bench.times(&line)?;
-    let [alone] = medians(5, [&|| seconds(&mut with(&["--jobs", "1"]))])?;
-    let detail = format!("perf {theirs:.2} s, ferf {ours:.3} s, on one core {alone:.3} s");
-    bench.report(&format!("{trace}: {job}: speed-up"), theirs / ours, Target::AtLeast(target), &detail);
     Ok(())
 }
 

@@ -29,7 +29,7 @@ struct Run {
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let (ferf, perf) = (bench.ferf.canonicalize().map_err(|error| error.to_string())?, bench.perf.clone());
+    let (ferf, perf) = (bench.ferf.clone(), bench.perf.clone());
     let desk = Desk { folder: folder.path(), ferf: &ferf, perf: &perf };
     std::fs::write(folder.path().join("deep.c"), DEEP).map_err(|error| error.to_string())?;
     for flags in ["-fno-omit-frame-pointer -o framed", "-fomit-frame-pointer -o frameless"] {

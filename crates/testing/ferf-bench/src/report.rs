@@ -1,4 +1,4 @@
-//! `report --stdio` beside perf's.
+//! Whether `report --stdio` prints what perf's does, and how well it shares its work.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -44,9 +44,7 @@ fn have_same_trees(by_perf: &str, by_ferf: &str) -> bool {
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
     // perf's default report of `build` needs more memory than it is given.
-    for (name, options, least) in
-        [("stacks", &[][..], 100.0), ("sched", &[], 60.0), ("dwarf", &[], 10.0), ("build", FLAT, 20.0)]
-    {
+    for (name, options) in [("stacks", &[][..]), ("sched", &[]), ("dwarf", &[]), ("build", FLAT)] {
         let path = bench.recording(name);
         let line = [&["report", "--stdio", "--no-inline", "-i", &path], options].concat();
         // This also brings the files into the page cache for both.
@@ -72,7 +70,6 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
             bench.check(&format!("{name}: perf's named entries"), is_same);
         }
 
-        bench.race(&format!("{name}: speed-up of report"), &line, Target::AtLeast(least))?;
         bench.serial_share(&format!("{name}: serial percentage of report"), &line, 5.0)?;
     }
 

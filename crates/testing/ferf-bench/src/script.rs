@@ -1,8 +1,8 @@
-//! `script --no-inline` beside perf's.
+//! Whether `script --no-inline` prints what perf's does, and how well it shares its work.
 
 use ferf_testkit::script::{Comparison, Excuse, Excuses};
 
-use crate::measure::{command, fingerprint, medians, printed, seconds, seconds_into_pipe};
+use crate::measure::{command, fingerprint, medians, printed, seconds};
 use crate::{Bench, Target};
 
 /// Each process has its own addresses for the same code, and a recording has hundreds of processes.
@@ -11,7 +11,7 @@ const EXCUSES: Excuses =
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
-    for (name, least) in [("build", 25.0), ("stacks", 40.0), ("sched", 40.0)] {
+    for name in ["build", "stacks", "sched"] {
         let path = bench.recording(name);
         let line = ["script", "--no-inline", "-i", &path];
         let perf = || command(&perf, &line);
@@ -30,13 +30,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
             && fingerprint(&mut ferf(&["--jobs", "7"]))? == expected;
         bench.check(&format!("{name}: the same with 1, 2 and 7 jobs"), is_same);
 
-        bench.race(&format!("{name}: speed-up to /dev/null"), &line, Target::AtLeast(least))?;
         bench.serial_share(&format!("{name}: serial percentage of script"), &line, 10.0)?;
-
-        let [theirs] = medians(1, [&|| seconds_into_pipe(&mut perf())])?;
-        let [ours] = medians(3, [&|| seconds_into_pipe(&mut ferf(&[]))])?;
-        let detail = format!("perf {theirs:.2} s, ferf {ours:.3} s, {} MB", expected.0 >> 20);
-        bench.report(&format!("{name}: speed-up into a pipe"), theirs / ours, Target::None, &detail);
 
         let with_jobs = |jobs| seconds(&mut ferf(&["--jobs", jobs]));
         let [one, two] = medians(9, [&|| with_jobs("1"), &|| with_jobs("2")])?;

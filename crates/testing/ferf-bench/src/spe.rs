@@ -1,29 +1,32 @@
-//! `script` and `mem report` on a generated Arm SPE trace, beside perf's.
+//! Whether `script` and `mem report` print what perf's do, on a generated Arm SPE trace.
 
 use std::path::Path;
 
 use ferf_testkit::spe::{Program, Workload};
 
-use crate::measure::{anonymous_megabytes, command, fingerprint, is_same_for_any_jobs, medians, seconds};
+use crate::measure::{anonymous_megabytes, command, fingerprint, is_same_for_any_jobs};
 use crate::{Bench, Target};
 
-/// They come to a little over 200 MB.
-const OPERATIONS: usize = 3_300_000;
+/// They come to 64 MB.
+const OPERATIONS: usize = 1_000_000;
 
 /// Runs its arguments, and drops the names of the kernel's functions. `mem report -D` takes no `--kallsyms`, so
 /// there perf names the AArch64 kernel's addresses from this machine's kernel. It also drops the first sample's line,
 /// in which perf garbles the data address.
 const MASKED: &str = r#""$0" "$@" | sed '2d; /\[kernel\.kallsyms\]:/s/\]:.*/]/'"#;
 
+/// Writes `spe.data`, and returns its path.
+pub fn generate(folder: &Path) -> Result<String, String> {
+    let program = Program::build(folder).ok_or("the SPE trace needs aarch64-linux-gnu-gcc")?;
+    let workload = Workload { operations: OPERATIONS, queues: 8, round: 100_000, ..Workload::default() };
+    let path = folder.join("spe.data");
+    std::fs::write(&path, workload.generate(&program).0.file()).map_err(|error| error.to_string())?;
+    Ok(path.display().to_string())
+}
+
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let program = Program::build(folder.path()).ok_or("the SPE suite needs aarch64-linux-gnu-gcc")?;
-    let workload = Workload { operations: OPERATIONS, queues: 8, round: 100_000, ..Workload::default() };
-    let (path, file) =
-        (folder.path().join("spe.data").display().to_string(), workload.generate(&program).0.file());
-    let size = file.len() / 1_000_000;
-    std::fs::write(&path, file).map_err(|error| error.to_string())?;
-
+    let path = generate(folder.path())?;
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
     for (line, is_whole) in [
         ("script", true),
@@ -49,17 +52,8 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
                 is_same_for_any_jobs(&ferf, &arguments)?,
             );
         }
-        let (perf, ferf) = (|| command(&perf, &arguments), || command(&ferf, &arguments));
-        let [theirs] = medians(1, [&|| seconds(&mut perf())])?;
-        let [ours] = medians(3, [&|| seconds(&mut ferf())])?;
-        let memory = anonymous_megabytes(&mut ferf())?;
-        let detail = format!("{size} MB: perf {theirs:.2} s, ferf {ours:.3} s in {memory:.0} MB");
-        bench.report(
-            &format!("spe: speed-up of {line}"),
-            theirs / ours,
-            if line.ends_with("-D") { Target::None } else { Target::AtLeast(10.0) },
-            &detail,
-        );
+        let memory = anonymous_megabytes(&mut command(&ferf, &arguments))?;
+        bench.report(&format!("spe: MB for {line}"), memory, Target::None, "");
     }
     Ok(())
 }

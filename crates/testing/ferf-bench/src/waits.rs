@@ -1,4 +1,4 @@
-//! `sched` beside perf's, and what the critical path costs.
+//! Whether `sched` prints what perf's does, and what recording waits costs.
 
 use ferf_testkit::scratch::squeezed;
 
@@ -21,11 +21,7 @@ fn is_same_run(by_perf: &str, by_ferf: &str) -> bool {
 pub fn run(bench: &mut Bench) -> Result<(), String> {
     let (perf, ferf) = (bench.perf.clone(), bench.ferf.clone());
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let path = folder.path().join("sched.data").display().to_string();
-    let mut recorder = command(&perf, &["sched", "record", "-m", "8192", "-o", &path, "--"]);
-    seconds(recorder.arg(&perf).args(["bench", "sched", "pipe", "-l", "650000"]))?;
-    let size = std::fs::metadata(&path).map_err(|error| error.to_string())?.len();
-    bench.report("MB of perf's own recording", size as f64 / 1e6, Target::AtLeast(200.0), "");
+    let path = bench.recording("switches");
     let line = |part| ["sched", "-i", &path, part];
     let rows = |part| -> Result<[Vec<String>; 2], String> {
         let of = |tool| printed(&mut command(tool, &line(part))).map(|text| squeezed(&text));
@@ -45,16 +41,6 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         && ours[..2] == theirs[..2]
         && ours[4..] == theirs[4..];
     bench.check("perf's figures of sched latency", is_same);
-    for part in ["latency", "timehist"] {
-        bench.race(&format!("speed-up of sched {part}"), &line(part), Target::AtLeast(5.0))?;
-    }
-
-    let path = bench.recording("sched");
-    let report = || command(&ferf, &["report", "--stdio", "-i", &path]);
-    let [plain, critical] =
-        medians(5, [&|| seconds(&mut report()), &|| seconds(report().arg("--critical-path"))])?;
-    let detail = format!("{critical:.3} s, report {plain:.3} s");
-    bench.report("sched: critical path over report", critical / plain, Target::AtMost(3.0), &detail);
 
     // On one CPU, since the time to wake an idle one would hide the recorder's.
     let (program, output) = (perf.display().to_string(), folder.path().join("wall.data"));
