@@ -20,13 +20,27 @@ static SPARE: [AtomicPtr<u8>; 4] = [const { AtomicPtr::new(null_mut()) }; 4];
 
 pub struct HugePages;
 
-/// For a command that runs without end. glibc otherwise moves ever larger blocks to its heaps, which then creep up.
+/// Has glibc use freed memory again, where it would hand each buffer back to the kernel and fault the next one in.
+/// That takes a third off the time of reading a compressed recording.
+pub fn reuse_freed_blocks() {
+    set_thresholds(LARGE, 32 << 20);
+}
+
+/// For a command that runs without end, whose heaps would otherwise creep up.
 pub fn give_back_large_blocks() {
+    set_thresholds(128 << 10, 128 << 10);
+}
+
+/// From which size on glibc maps a block by itself, and how many free bytes it keeps at the end of a heap.
+fn set_thresholds(mapped: usize, kept: usize) {
     #[cfg(target_env = "gnu")]
-    // SAFETY: the call takes no pointer, and only changes where later blocks come from.
+    // SAFETY: the calls take no pointer, and only change where later blocks come from.
     unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, mapped as libc::c_int);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, kept as libc::c_int);
+        libc::mallopt(libc::M_TOP_PAD, (kept / 32) as libc::c_int);
     }
+    let _ = (mapped, kept);
 }
 
 /// Ends the program with perf's status for `ENOMEM`, where the standard library would abort.

@@ -249,6 +249,7 @@ impl Input {
             check_recording(path, self.path.is_some(), self.force)?;
         }
         shrinking::report_bus_errors();
+        crate::huge_pages::reuse_freed_blocks();
         let recording = Recording::open(path)?;
         UNPACKED.lock().unwrap_or_else(PoisonError::into_inner).extend(recording.unpacked.clone());
         Ok(recording)

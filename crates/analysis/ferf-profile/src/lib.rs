@@ -20,6 +20,7 @@ mod selection;
 mod sums;
 mod text;
 mod threads;
+mod totals;
 pub mod tree;
 
 pub use cell::{Cell, Cost, Key, percent};

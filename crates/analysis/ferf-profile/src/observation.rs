@@ -42,6 +42,9 @@ impl Location {
         let mode = item.record.cpu_mode();
         let mut site = SiteId::UNMAPPED;
         let mut offset = None;
+        // This comes first, since it mostly leaves the sampled site at hand.
+        let whole = (detail.stacks || resolver.hides_interpreters())
+            .then(|| resolver.stack(&Sampled { stitched, ..item.sampled(sample) }));
         if detail.sampled_sites || detail.instructions {
             let frame = Frame::instruction(mode, sample.ip);
             let located = resolver.symbol_site(&item.task, frame);
@@ -53,8 +56,7 @@ impl Location {
             }
         }
         let mut stack = Stack { leaf: site, callers: StackId::EMPTY };
-        if detail.stacks || resolver.hides_interpreters() {
-            let whole = resolver.stack(&Sampled { stitched, ..item.sampled(sample) });
+        if let Some(whole) = whole {
             if resolver.hides(site, whole) {
                 site = whole.leaf;
                 offset = None;

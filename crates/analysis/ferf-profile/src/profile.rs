@@ -7,7 +7,8 @@ use ferf_session::in_parallel;
 use ferf_session::stack::{FileOffset, FunctionKind, SiteId, Stack, StackId, Tables, TextId};
 use foldhash::HashMap;
 
-use crate::sums::{Cells, Instruction, Labels, Span, add_to};
+use crate::sums::{Cells, Instruction, Labels, Span};
+use crate::totals::join;
 use crate::{
     Cell, Cost, Detail, Distribution, Key, Label, LabelId, Location, Measure, MeasureId, Observation,
     Observer, Series, Sums, Thread, ThreadHistory,
@@ -32,8 +33,8 @@ pub struct Profile {
     measures: Vec<Measure>,
     is_of_samples: bool,
     detail: Detail,
-    shards: Vec<Cells>,
-    instructions: HashMap<Instruction, Cost>,
+    shards: Vec<Vec<(Key, Cell)>>,
+    instructions: Vec<(Instruction, Cost)>,
     distributions: HashMap<Key, Distribution>,
     span: Span,
 }
@@ -41,12 +42,12 @@ pub struct Profile {
 impl Profile {
     pub(crate) fn new(recorded: Arc<Recorded>, measures: Vec<Measure>, detail: Detail) -> Profile {
         Profile {
-            shards: vec![Cells::default(); recorded.jobs],
+            shards: vec![Vec::new(); recorded.jobs],
             recorded,
             measures,
             is_of_samples: true,
             detail,
-            instructions: HashMap::default(),
+            instructions: Vec::new(),
             distributions: HashMap::default(),
             span: Span::EMPTY,
         }
@@ -65,35 +66,30 @@ impl Profile {
     /// Adds sums that have this profile's detail and are of the same reading.
     pub fn add(&mut self, mut all: Vec<Sums>) {
         let mut own = self.new_sums();
-        own.shards = std::mem::take(&mut self.shards);
+        for (shard, cells) in own.shards.iter_mut().zip(std::mem::take(&mut self.shards)) {
+            shard.extend(cells);
+        }
+        own.instructions.extend(std::mem::take(&mut self.instructions));
         own.slice_length = self.slice_length();
         self.span = all.iter().fold(self.span, |span, sums| span.including(sums.span));
         all.push(own);
 
         let mut parts = Vec::from_iter((0..self.recorded.jobs).map(|_| Mutex::new(Vec::new())));
+        let mut instructions = Vec::new();
         for mut sums in all {
             sums.lengthen_slices(self.slice_length());
-            sums.flush();
             for (part, cells) in parts.iter_mut().zip(sums.shards) {
                 part.get_mut().unwrap_or_else(PoisonError::into_inner).push(cells);
             }
-            for (instruction, cost) in sums.instructions {
-                *self.instructions.entry(instruction).or_default() += cost;
-            }
+            instructions.push(sums.instructions);
             for (key, distribution) in sums.distributions {
                 merge(self.distributions.entry(key).or_default(), &distribution);
             }
         }
-        let join = |shard: usize| {
-            let mut parts = std::mem::take(&mut *parts[shard].lock().unwrap_or_else(PoisonError::into_inner));
-            parts.sort_by_key(Cells::len);
-            let mut joined = parts.pop().unwrap_or_default();
-            for (key, cell) in parts.into_iter().flatten() {
-                add_to(&mut joined, key, cell);
-            }
-            joined
-        };
-        self.shards = in_parallel(parts.len(), self.recorded.jobs, join);
+        let join_shard =
+            |shard: usize| join(std::mem::take(&mut *parts[shard].lock().unwrap_or_else(PoisonError::into_inner)));
+        self.shards = in_parallel(parts.len(), self.recorded.jobs, join_shard);
+        self.instructions = join(instructions);
         self.give_late_names();
     }
 
@@ -103,16 +99,21 @@ impl Profile {
         let late_name =
             |key: &Key, cell: &Cell| threads.late_name(key.thread.name, cell.first_tid, cell.first_time);
         for cells in &mut self.shards {
-            for (mut key, cell) in
-                Vec::from_iter(cells.extract_if(|key, cell| late_name(key, cell).is_some()))
-            {
-                let distribution = self.distributions.remove(&key);
-                key.thread.name = late_name(&key, &cell).unwrap_or(key.thread.name);
-                add_to(cells, key, cell);
-                if let Some(distribution) = distribution {
-                    merge(self.distributions.entry(key).or_default(), &distribution);
-                }
+            if cells.iter().all(|(key, cell)| late_name(key, cell).is_none()) {
+                continue;
             }
+            let mut renamed = Cells::default();
+            for (mut key, cell) in std::mem::take(cells) {
+                if let Some(name) = late_name(&key, &cell) {
+                    let distribution = self.distributions.remove(&key);
+                    key.thread.name = name;
+                    if let Some(distribution) = distribution {
+                        merge(self.distributions.entry(key).or_default(), &distribution);
+                    }
+                }
+                renamed.add(key, cell);
+            }
+            *cells = renamed.into_entries();
         }
     }
 
@@ -202,17 +203,17 @@ impl Profile {
 
     /// The cells that the selection leaves.
     pub fn cells(&self) -> impl Iterator<Item = (&Key, &Cell)> + Clone {
-        self.shards.iter().flatten().filter(|(key, _)| !key.is_filtered)
+        self.shards.iter().flatten().map(|(key, cell)| (key, cell)).filter(|(key, _)| !key.is_filtered)
     }
 
     /// Every cell, filtered or not, in parts that have no stack in common. There is one for each thread.
-    pub fn shards(&self) -> &[Cells] {
+    pub fn shards(&self) -> &[Vec<(Key, Cell)>] {
         &self.shards
     }
 
     /// What each sampled instruction cost, by its measure, its site and its offset into its binary.
     pub fn instructions(&self) -> impl Iterator<Item = (MeasureId, SiteId, FileOffset, Cost)> {
-        self.instructions.iter().map(|(&(measure, site, offset), &cost)| (measure, site, offset, cost))
+        self.instructions.iter().map(|&((measure, site, offset), cost)| (measure, site, offset, cost))
     }
 
     /// Adds the weights of a cell's observations to `sum`, if the profile has [distributions](Detail::distributions).

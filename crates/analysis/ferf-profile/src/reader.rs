@@ -168,7 +168,7 @@ struct Samples<'a> {
     resolver: Resolver<'a>,
     /// By the event's index: whether it was chosen, once that is known.
     are_chosen: Vec<Option<bool>>,
-    names: NameCache,
+    names: NameCache<'a>,
     sums: Sums,
 }
 
@@ -178,7 +178,7 @@ impl<'a> Samples<'a> {
             reader,
             resolver: reader.engine.resolver(),
             are_chosen: Vec::new(),
-            names: NameCache::default(),
+            names: NameCache::new(reader.engine.tables()),
             sums: reader.new_sums(reader.detail),
         }
     }
@@ -192,7 +192,7 @@ impl<'a> Samples<'a> {
             return Ok(());
         }
         let task = &item.task;
-        let name = self.names.intern(self.resolver.tables(), task.tid, task.comm);
+        let name = self.names.intern(task.tid, task.comm);
         let thread = Thread { pid: task.pid, tid: task.tid, name };
         item.with_sample(|sample| {
             self.sums.observe(&Observation {

@@ -6,20 +6,15 @@ use std::sync::Arc;
 use ferf_session::stack::{FileOffset, Interner, SiteId};
 use foldhash::HashMap;
 
+use crate::totals::Totals;
 use crate::{
     Cell, Cost, Detail, Distribution, Key, Label, LabelId, MeasureId, Observation, Observer, Slicing, Thread,
 };
 
-/// Cells are added this many at a time, so that their cache misses overlap. That saves 5% of a report or a diff
-/// of the benchmark's `stacks`.
-const QUEUE_LENGTH: usize = 64;
-/// Without stacks, a few cells have most observations, and this many are kept at hand. That saves a tenth of a diff
-/// or a flat report.
-const RECENT_CELLS: usize = 1024;
 /// The shortest of the slices that grow, in nanoseconds.
 const SHORTEST_SLICE: u64 = 1 << 16;
 
-pub(crate) type Cells = HashMap<Key, Cell>;
+pub(crate) type Cells = Totals<Key, Cell>;
 pub(crate) type Labels = Interner<Label>;
 
 /// A sampled instruction: its measure, its site and its offset into its binary.
@@ -62,10 +57,7 @@ pub struct Sums {
     labels: Arc<Labels>,
     /// Every thread puts a given stack into the same shard, so shards can be joined side by side.
     pub(crate) shards: Vec<Cells>,
-    /// Cells that are not in the shards yet. A key has one place in `recent`, which is empty if there are stacks.
-    queue: Vec<(Key, Cell)>,
-    recent: Vec<Option<(Key, Cell)>>,
-    pub(crate) instructions: HashMap<Instruction, Cost>,
+    pub(crate) instructions: Totals<Instruction, Cost>,
     pub(crate) distributions: HashMap<Key, Distribution>,
     pub(crate) span: Span,
     pub(crate) slice_length: u64,
@@ -97,7 +89,7 @@ impl Observer for Sums {
             && self.detail.instructions
             && !is_filtered
         {
-            *self.instructions.entry((measure, location.site, offset)).or_default() += cost;
+            self.instructions.add((measure, location.site, offset), cost);
         }
         if self.detail.distributions {
             self.distributions.entry(key).or_default().add(cost.weight as f64);
@@ -124,10 +116,8 @@ impl Sums {
         Sums {
             detail,
             labels,
-            shards: vec![Cells::default(); shards],
-            queue: Vec::with_capacity(QUEUE_LENGTH),
-            recent: vec![None; if detail.stacks { 0 } else { RECENT_CELLS }],
-            instructions: HashMap::default(),
+            shards: Vec::from_iter((0..shards).map(|_| Cells::default())),
+            instructions: Totals::default(),
             distributions: HashMap::default(),
             span: Span::EMPTY,
             slice_length: Span::EMPTY.slice_length(detail.slicing),
@@ -161,53 +151,20 @@ impl Sums {
         if length <= self.slice_length {
             return;
         }
-        self.flush();
         self.slice_length = length;
         self.latest_slice = 0..0;
         for shard in &mut self.shards {
-            for (key, cell) in Vec::from_iter(shard.drain()) {
-                add_to(shard, Key { time: key.time - key.time % length, ..key }, cell);
+            for (key, cell) in std::mem::take(shard).into_entries() {
+                shard.add(Key { time: key.time - key.time % length, ..key }, cell);
             }
         }
     }
 
     #[inline(always)]
     pub(crate) fn push(&mut self, key: Key, cell: Cell) {
-        let place = (key.code_bits() ^ key.thread.name.0).wrapping_mul(0x9e37_79b9) >> 16;
-        match self.recent.get_mut(place as usize % RECENT_CELLS) {
-            Some(Some((known, sum))) if *known == key => {
-                *sum += cell;
-                return;
-            }
-            Some(slot) => self.queue.extend(slot.replace((key, cell))),
-            None => self.queue.push((key, cell)),
-        }
-        if self.queue.len() == QUEUE_LENGTH {
-            self.empty_queue();
-        }
-    }
-
-    /// Puts every cell into the shards.
-    pub(crate) fn flush(&mut self) {
-        self.queue.extend(self.recent.iter_mut().filter_map(Option::take));
-        self.empty_queue();
-    }
-
-    #[inline(never)]
-    fn empty_queue(&mut self) {
-        let count = self.shards.len() as u64;
-        for (key, cell) in self.queue.drain(..) {
-            let spread = u64::from(key.code_bits().wrapping_mul(0x9e37_79b9));
-            add_to(&mut self.shards[((spread * count) >> 32) as usize], key, cell);
-        }
-    }
-}
-
-#[inline(always)]
-pub(crate) fn add_to(cells: &mut Cells, key: Key, cell: Cell) {
-    match cells.get_mut(&key) {
-        Some(known) => *known += cell,
-        None => _ = cells.insert(key, cell),
+        let spread = u64::from(key.code_bits().wrapping_mul(0x9e37_79b9));
+        let shard = (spread * self.shards.len() as u64) >> 32;
+        self.shards[shard as usize].add(key, cell);
     }
 }
 
@@ -242,11 +199,10 @@ mod tests {
                     is_filtered: false,
                 });
             }
-            sums.flush();
 
-            let cells = &sums.shards[0];
+            let cells = sums.shards.remove(0).into_entries();
             prop_assert!(cells.len() <= 256);
-            let total: Cost = cells.values().map(|cell| cell.cost).sum();
+            let total: Cost = cells.iter().map(|(_, cell)| cell.cost).sum();
             prop_assert_eq!(total, Cost { count: waits.len() as u64, weight: waits.iter().map(|wait| wait.1).sum() });
             for (key, cell) in cells {
                 let end = key.time + sums.slice_length;

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use ferf_data::sideband::Body;
-use ferf_data::{Error, kind, misc};
+use ferf_data::{Error, is_same_name, kind, misc};
 use ferf_session::Item;
 use ferf_session::stack::{Tables, TextId};
 use foldhash::HashMap;
+
+const NAME_SLOTS: usize = 1024;
 
 /// A record that starts or names a thread.
 #[derive(Debug, Clone, Copy)]
@@ -111,21 +113,24 @@ impl ThreadHistory {
 
 /// One reader's memory of the latest name of each of many threads, which spares it the lock of the tables. Threads
 /// that share a slot only cost each other time.
-pub struct NameCache([TextId; 1024]);
-
-impl Default for NameCache {
-    fn default() -> NameCache {
-        NameCache([TextId::default(); 1024])
-    }
+pub struct NameCache<'a> {
+    tables: &'a Tables,
+    latest: Box<[(&'a [u8], TextId); NAME_SLOTS]>,
 }
 
-impl NameCache {
-    #[inline]
-    pub fn intern(&mut self, tables: &Tables, tid: i32, name: &[u8]) -> TextId {
-        let known = &mut self.0[tid as usize % 1024];
-        if tables.text(*known) != name {
-            *known = tables.intern_text(name);
+impl<'a> NameCache<'a> {
+    pub fn new(tables: &'a Tables) -> NameCache<'a> {
+        let any = TextId::default();
+        NameCache { tables, latest: Box::new([(tables.text(any), any); NAME_SLOTS]) }
+    }
+
+    #[inline(always)]
+    pub fn intern(&mut self, tid: i32, name: &[u8]) -> TextId {
+        let (text, id) = &mut self.latest[tid as usize % NAME_SLOTS];
+        if !is_same_name(text, name) {
+            *id = self.tables.intern_text(name);
+            *text = self.tables.text(*id);
         }
-        *known
+        *id
     }
 }

@@ -35,16 +35,12 @@ pub(crate) fn amount(sum: Sum, mode: CpuMode, totals: &PathSums) -> Option<u64> 
 
 /// Makes the entries and paths of one of the profile's shards.
 pub(crate) fn share_of(profile: &Profile, shard: usize, plan: &Plan, sums: &[Sum], names: &Names) -> Share {
-    let mut cells = Vec::from_iter(profile.shards()[shard].iter().map(|(&key, &cell)| (key, cell)));
-    // Sites were made in the order of their numbers, so in this order memory is read from start to end.
-    cells.sort_unstable_by_key(|(key, _)| key.site.0);
-
     let mut sites = Sites::new(plan, names);
     let mut entries = Entries::new(sums.len());
     let mut counts = vec![Counts::default(); profile.measures().len()];
     let mut paths = Vec::new();
     let mut row = Vec::new();
-    for (key, cell) in cells {
+    for &(key, cell) in &profile.shards()[shard] {
         let Key { thread, mode, .. } = key;
         let Cell { cost, first_time, first_tid } = cell;
         let stack = key.has_chain.then_some(key.stack);

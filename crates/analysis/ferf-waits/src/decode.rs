@@ -178,17 +178,17 @@ pub struct Decoder<'a> {
     /// By the event's index.
     formats: Vec<Option<Format>>,
     hints: HashMap<Stack, StackHints>,
-    names: NameCache,
+    names: NameCache<'a>,
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(resolver: Resolver<'a>, purpose: Purpose<'a>) -> Decoder<'a> {
         Decoder {
+            names: NameCache::new(resolver.tables()),
             resolver,
             purpose,
             formats: Vec::new(),
             hints: HashMap::default(),
-            names: NameCache::default(),
         }
     }
 
@@ -304,15 +304,13 @@ impl<'a> Decoder<'a> {
             let is_named = tid > 0 && !item.task.comm.starts_with(b":");
             let own =
                 if is_named { item.task.comm } else { text(&format.own_name).unwrap_or(item.task.comm) };
-            let tables = self.resolver.tables();
             // Each CPU's idle thread has the id 0, and a name of its own.
             let id = global_tid.unwrap_or(tid);
-            name = self.names.intern(tables, if id == 0 { cpu as i32 } else { id }, own);
+            name = self.names.intern(if id == 0 { cpu as i32 } else { id }, own);
             if matches!(format.role, Role::Account) && other == global_tid {
                 other_name = name;
             } else if shown.other_threads || matches!(format.role, Role::Account) {
                 other_name = self.names.intern(
-                    tables,
                     other.unwrap_or(0),
                     text(&format.other_name).unwrap_or_default(),
                 );
@@ -345,7 +343,7 @@ impl<'a> Decoder<'a> {
         };
         let mut event = Event::new(&stamp, kind);
         if let Purpose::Switches(_) = self.purpose {
-            event.name = self.names.intern(self.resolver.tables(), stamp.tid, item.task.comm);
+            event.name = self.names.intern(stamp.tid, item.task.comm);
         }
         Ok(event)
     }

@@ -113,15 +113,15 @@ impl JitSchedule {
         self.pids.contains(&pid)
     }
 
-    /// Whether no function is still to come.
+    /// When the next function comes, if any is still to.
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.pending.is_empty()
+    pub fn next_time(&self) -> Option<u64> {
+        self.pending.peek().map(|&Reverse((time, ..))| time)
     }
 
     /// Takes the next function that was there by `now`.
     pub fn next_due(&mut self, now: u64) -> Option<JitLoad> {
-        self.pending.peek().filter(|next| next.0.0 <= now)?;
+        self.next_time().filter(|&time| time <= now)?;
         let Reverse((time, number, index)) = self.pending.pop()?;
         let (pid, dump) = self.dumps[number].clone();
         Some(JitLoad { pid, time, dump, index })

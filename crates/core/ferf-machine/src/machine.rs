@@ -20,7 +20,6 @@ pub struct Machine {
     pub threads: Threads,
     pub dsos: Dsos,
     pub jit: JitSchedule,
-    pub cgroups: HashMap<u64, Arc<[u8]>>,
     /// The processes that have called `exec` and mapped no code since. The first that they map is their program.
     starting: HashSet<i32>,
     /// By pid, the names of those whose exit was reported before that: see [`Machine::privileged_programs`].
@@ -132,8 +131,9 @@ impl Machine {
             Body::TextPoke { address, new, .. } if self.world.trace_info.is_some() => {
                 Arc::make_mut(&mut self.world).kernel.poke(*address, new)
             }
-            Body::Cgroup { id, path } => {
-                self.cgroups.entry(*id).or_insert_with(|| Arc::from(*path));
+            &Body::Cgroup { id, path } if self.world.cgroups.find(id).is_none() => {
+                let named = crate::space::Mapping { start: id, end: id.saturating_add(1), bias: 0, file: path.into() };
+                Arc::make_mut(&mut self.world).cgroups.insert(named);
             }
             Body::TimeConversion(conversion) => self.jit.conversion = Some(*conversion),
             Body::TraceInfo(info) => Arc::make_mut(&mut self.world).trace_info = Some(Arc::new(info.clone())),

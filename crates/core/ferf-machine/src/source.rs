@@ -31,7 +31,15 @@ impl<'a> MappedAddress<'a> {
         }
     }
 
-    /// False if no address of this binary has lines or inlined functions.
+    /// False if no address of this binary has a line.
+    pub fn may_have_lines(&self) -> bool {
+        match self.dso() {
+            Some(dso) => dso.details().is_some_and(Binary::has_lines),
+            None => self.may_have_debug_data(),
+        }
+    }
+
+    /// False if no address of this binary has inlined functions, or lines from DWARF.
     pub fn may_have_debug_data(&self) -> bool {
         match self.dso() {
             Some(dso) => dso.binary().is_some_and(Binary::has_debug_data),

@@ -6,6 +6,7 @@ use ferf_data::Header;
 use ferf_data::sideband::TraceInfo;
 use ferf_tracepoint::{Tracepoint, TracingData};
 
+use crate::space::AddressSpace;
 use crate::{Arch, KernelSpace, Space};
 
 /// What all threads share at one moment. It is copied when it changes while a batch still holds it.
@@ -18,6 +19,8 @@ pub struct World {
     /// By event.
     pub tracepoints: Arc<Vec<Option<Arc<Tracepoint>>>>,
     pub trace_info: Option<Arc<TraceInfo>>,
+    /// The path of each cgroup, at the one address that is its id. Thousands then cost little to copy.
+    pub cgroups: AddressSpace<Arc<[u8]>>,
 }
 
 /// A thread at one moment: its name and what its addresses mean. Later records do not change it.

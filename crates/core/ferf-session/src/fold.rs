@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use ferf_data::{Error, kind};
+use ferf_data::Error;
 
 use crate::consumer::{Render, Select};
 use crate::filter::Filter;
 use crate::item::Item;
 use crate::session::Session;
 use crate::summary::Summary;
-use crate::unordered::{Survey, Unordered};
+use crate::unordered::{Survey, Unordered, names_thread};
 
 /// What the threads made of a recording.
 pub struct Folded<T, E = Error> {
@@ -32,7 +32,7 @@ impl<W: FnMut(&Item) -> Result<(), Error> + Send> Select for AllSamples<W> {
 
     #[inline]
     fn select(&mut self, item: &Item) -> Result<Option<()>, Error> {
-        if matches!(item.record.kind, kind::COMM | kind::FORK) {
+        if names_thread(item.record.kind) {
             (self.watch)(item)?;
         }
         Ok((item.is_sample() && self.filter.passes(item)?).then_some(()))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferf_data::attr::flag;
+use ferf_data::attr::{flag, sample_type};
 use ferf_data::sideband::{Body, TraceInfo};
 use ferf_data::{
     BranchStack, Chunk, Endian, Error, Event, Header, Malformed, Record, Sample, Stamp, Words, kind,
@@ -45,7 +45,6 @@ pub(crate) struct Origin {
 pub(crate) struct Extra {
     pub counter: Option<CounterStep>,
     pub user_frames: UserFrames,
-    pub cgroup: Option<Arc<[u8]>>,
     pub addition: Option<Addition>,
     /// False for the second and later items that come of one record.
     pub is_repeat: bool,
@@ -205,7 +204,9 @@ impl<'a> Item<'a> {
 
     /// The path of the sample's cgroup, if a record named it.
     pub fn cgroup(&self) -> Option<&'a [u8]> {
-        self.extra?.cgroup.as_deref()
+        self.writer().filter(|event| event.attr.samples(sample_type::CGROUP))?;
+        let id = self.stored_sample().ok()?.cgroup;
+        Some(&self.task.world.cgroups.find(id)?.file)
     }
 
     /// Who, when and where, as far as the record says.

@@ -93,6 +93,7 @@
 mod batch;
 mod code;
 mod consumer;
+mod count;
 mod each;
 mod event_name;
 mod filter;
@@ -113,6 +114,7 @@ mod window;
 
 pub use code::Instruction;
 pub use consumer::{NoOutput, Render, Select};
+pub use count::EventCounts;
 pub use event_name::event_name;
 pub use ferf_data::{self as data, Error, Sample};
 pub use ferf_hwsamples::{Period, PtInfo, SpeCore, SpeInfo, TraceOptions, Traced, Wanted, branch_flag};

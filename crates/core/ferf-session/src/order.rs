@@ -64,11 +64,11 @@ impl<T> RoundQueue<T> {
         self.items.get(ahead).map(|(_, item)| item)
     }
 
-    /// Removes released items for as long as `takes` them.
+    /// Removes released items for as long as `takes` them. It is given the time of each.
     #[inline(always)]
-    pub fn pop_while(&mut self, mut takes: impl FnMut(&T) -> bool) {
+    pub fn pop_while(&mut self, mut takes: impl FnMut(u64, &T) -> bool) {
         let (front, _) = self.items.as_slices();
-        let count = front.iter().take(self.released).take_while(|(_, item)| takes(item)).count();
+        let count = front.iter().take(self.released).take_while(|(time, item)| takes(*time, item)).count();
         self.items.drain(..count);
         self.released -= count;
     }

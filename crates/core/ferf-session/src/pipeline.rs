@@ -15,7 +15,7 @@ use crate::consumer::{Render, Select};
 use crate::parallel::on_each_thread;
 use crate::scanner::Scanner;
 use crate::summary::{Stage, Summary};
-use crate::timeline::{RecordHeaders, Timeline};
+use crate::timeline::{ReadAhead, RecordHeaders, Timeline};
 use ferf_hwsamples::WorkerPool;
 
 /// Outputs that may wait for their turn, for each thread. It bounds memory when the sink is slow.
@@ -42,6 +42,7 @@ struct Pipeline<S: Select, O, K> {
     source: Mutex<Source<S>>,
     pool: Option<Arc<WorkerPool>>,
     scanner: Option<Arc<Scanner<RecordHeaders>>>,
+    ahead: Arc<ReadAhead>,
     outbox: Mutex<Outbox<O, S::Error>>,
     has_room: Condvar,
     room: usize,
@@ -62,6 +63,7 @@ pub(crate) struct Finished<S: Select, T> {
 #[derive(Default)]
 struct Times {
     scanning: Duration,
+    reading: Duration,
     timeline: Duration,
     render: Duration,
     sink: Duration,
@@ -84,6 +86,7 @@ pub(crate) fn run<S: Select, R: Render<S>, T: Send>(
     let pipeline = Pipeline {
         pool: timeline.pool.clone(),
         scanner: timeline.scanner(),
+        ahead: timeline.ahead(),
         source: Mutex::new(Source { timeline, next_number: 0, is_finished: false }),
         outbox: Mutex::new(Outbox { due: 0, waiting: BTreeMap::new(), spare: Vec::new(), error: None }),
         has_room: Condvar::new(),
@@ -102,6 +105,7 @@ pub(crate) fn run<S: Select, R: Render<S>, T: Send>(
     let (kept, times): (Vec<T>, Vec<Times>) = workers.into_iter().unzip();
     summary.stages.extend([
         Stage::parallel("finding records", times.iter().map(|times| times.scanning).sum()),
+        Stage::serial("reading ahead", times.iter().map(|times| times.reading).sum()),
         Stage::serial("timeline", times.iter().map(|times| times.timeline).sum()),
         Stage::parallel("samples", times.iter().map(|times| times.render).sum()),
         Stage::serial("output", times.iter().map(|times| times.sink).sum()),
@@ -122,6 +126,7 @@ impl<S: Select, O: Default, K: FnMut(&mut O) -> Result<(), S::Error>> Pipeline<S
             if let Some(scanner) = &self.scanner {
                 timed(&mut times.scanning, || scanner.scan_ahead());
             }
+            timed(&mut times.reading, || self.ahead.read_ahead());
             let Some((number, ending)) = self.fill(&mut batch, &mut times.timeline) else { return times };
             let rendered = timed(&mut times.render, || {
                 let rendered = batch.items().try_for_each(|entry| {

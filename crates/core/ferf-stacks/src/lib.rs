@@ -13,6 +13,7 @@
 //! Ids depend on which thread came first, so they must never reach an output or decide an order.
 
 mod chain;
+mod chains;
 mod code;
 mod describe;
 mod interner;
@@ -20,19 +21,22 @@ mod language;
 mod naming;
 mod policy;
 mod resolver;
+mod share;
 mod sites;
 mod tables;
 mod tally;
 mod unwind;
 
 pub use chain::{Sampled, read_chain};
+pub use chains::ChainKey;
 pub use code::CodeReader;
 pub use ferf_machine::{AddressKind, Frame, VirtAddr};
 pub use interner::{Interner, Numbered};
 pub use language::Language;
 pub use naming::{name_by_offset, without_jitdump_index, without_tier};
 pub use policy::{Grain, Policy};
-pub use resolver::{ChainKey, Engine, Resolver, Stack};
+pub use resolver::{Engine, Resolver, Stack};
+pub use share::Share;
 pub use sites::Located;
 pub use tables::{
     Binary, BinaryId, Code, FileOffset, Function, FunctionId, FunctionKind, Line, Position, Site,

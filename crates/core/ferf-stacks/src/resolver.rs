@@ -7,16 +7,16 @@ use ferf_data::{CpuMode, Words, context};
 use ferf_machine::Task;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use hashbrown::HashTable;
 
 use crate::chain::mode_after;
+use crate::chains::{Callers, ChainKey, Chains, MOST_SETS};
 use crate::sites::Sites;
 use crate::tally::Counters;
 use crate::unwind::UserUnwinder;
-use crate::{Cut, FileOffset, Frame, Language, Located, Policy, Sampled, SiteId, StackId, Tables, Tally};
+use crate::{Cut, FileOffset, Frame, Language, Located, Policy, Sampled, Share, SiteId, StackId, Tables, Tally};
 
-/// The cache of chains starts afresh at this size, at which its table of 6 MB is full.
-const MOST_CHAINS: usize = 7 << 15;
+/// The cache of stacks without interpreters starts afresh at this size, at which its table of 4 MB is full.
+const MOST_STACKS: usize = 7 << 15;
 
 /// Functions with which a program, a thread or a coroutine starts. A stack that reaches one lacks nothing of
 /// interest, whatever follows it.
@@ -76,13 +76,15 @@ impl Engine {
     /// A resolver for one thread.
     pub fn resolver(&self) -> Resolver<'_> {
         let counters = &self.counters[self.counters.push(Counters::default())];
+        let share = Share { resolvers: &self.counters };
         Resolver {
+            share,
             policy: self.policy,
             tables: &self.tables,
             counters,
-            sites: Sites::new(&self.tables, self.policy, counters),
+            sites: Sites::new(&self.tables, self.policy, counters, share),
             unwinder: UserUnwinder::default(),
-            chains: HashTable::new(),
+            chains: Chains::default(),
             hashers: Default::default(),
             frames: Vec::new(),
             callers: Vec::new(),
@@ -111,28 +113,6 @@ impl Stack {
     }
 }
 
-/// Equal for two samples only if they have the same callers in the same address space.
-///
-/// It is two independent hashes of the raw bytes. With 128 bits and random seeds, two chains never share a key in
-/// practice, and the bytes need not be kept. Only the keys of one resolver can be compared.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct ChainKey(u64, u64);
-
-impl ChainKey {
-    /// Evenly spread bits, for choosing a place in a table.
-    #[inline]
-    pub fn bits(self) -> u64 {
-        self.0
-    }
-}
-
-/// What became of a chain of callers.
-#[derive(Clone, Copy)]
-struct Callers {
-    sites: StackId,
-    cut: Option<Cut>,
-}
-
 /// One thread's way from samples to stacks.
 pub struct Resolver<'a> {
     policy: Policy,
@@ -140,7 +120,8 @@ pub struct Resolver<'a> {
     counters: &'a Counters,
     sites: Sites<'a>,
     unwinder: UserUnwinder,
-    chains: HashTable<(ChainKey, Callers)>,
+    share: Share<'a>,
+    chains: Chains,
     hashers: [RandomState; 2],
     frames: Vec<Frame>,
     callers: Vec<SiteId>,
@@ -152,6 +133,12 @@ impl<'a> Resolver<'a> {
     #[inline]
     pub fn tables(&self) -> &'a Tables {
         self.tables
+    }
+
+    /// How large this thread's caches may be, for a consumer that has its own.
+    #[inline]
+    pub fn share(&self) -> Share<'a> {
+        self.share
     }
 
     /// Replaces `frames` with all that the sample lists and all that can be unwound from it, leaf first. Returns why
@@ -166,22 +153,21 @@ impl<'a> Resolver<'a> {
     }
 
     /// The first of [`Resolver::frames`], and a key for the others. `None` unless the chain alone holds the stack.
-    #[inline]
+    #[inline(always)]
     pub fn chain(&self, sampled: &Sampled) -> Option<(Frame, ChainKey)> {
         let chain =
             sampled.sample.callchain.filter(|_| sampled.is_all_in_chain() && self.policy.max_frames != 0)?;
         let (leaf, raw_callers) = split_off_leaf(chain)?;
         let version = sampled.task.space_version();
         let reading = u32::from(sampled.attr.sample_max_stack) << 8 | leaf.mode as u32;
-        let hash = |seeds: &RandomState| {
-            let mut hasher = seeds.build_hasher();
-            version.hash(&mut hasher);
+        let mut hashers = [self.hashers[0].build_hasher(), self.hashers[1].build_hasher()];
+        for hasher in &mut hashers {
+            version.hash(hasher);
             hasher.write_u32(reading);
             hasher.write(raw_callers);
-            hasher.finish()
-        };
+        }
         self.counters.chain_lookups.add(1);
-        Some((leaf, ChainKey(hash(&self.hashers[0]), hash(&self.hashers[1]))))
+        Some((leaf, ChainKey(hashers[0].finish(), hashers[1].finish())))
     }
 
     /// As [`Resolver::frames`], for a chain whose key the caller's own cache lacks.
@@ -212,7 +198,7 @@ impl<'a> Resolver<'a> {
     #[inline(always)]
     pub fn prefetch(&mut self, task: &Task, frame: Frame) {
         self.sites.enter(task);
-        self.sites.prefetch(task, frame, self.policy.inlines);
+        self.sites.prefetch(task, frame);
     }
 
     /// As [`Resolver::site`], without inlined functions: for a sampled address, or the end of a branch.
@@ -226,11 +212,14 @@ impl<'a> Resolver<'a> {
     /// Where in its binary the frame is that [`Resolver::symbol_site`] has just given `located` for.
     #[inline]
     pub fn offset(&mut self, task: &Task, frame: Frame, located: Located) -> FileOffset {
-        let function = self.tables.function(self.tables.site(located.site).outermost().function);
-        match function.name {
-            Some(_) => FileOffset(function.start.0.wrapping_add(located.symbol_offset)),
-            None => FileOffset(self.sites.file_address(task, frame.mode, frame.address.0).offset),
+        // A mapping of user space has the offsets of its file. Looking the function up would cost two cache misses.
+        if frame.mode != CpuMode::User {
+            let function = self.tables.function(self.tables.site(located.site).outermost().function);
+            if function.name.is_some() {
+                return FileOffset(function.start.0.wrapping_add(located.symbol_offset));
+            }
         }
+        FileOffset(self.sites.file_address(task, frame.mode, frame.address.0).offset)
     }
 
     /// How many of the first frames would give [`SiteId::UNMAPPED`] for lying in no mapping. Code without frame
@@ -256,11 +245,19 @@ impl<'a> Resolver<'a> {
             return Stack { leaf: self.leaf_site(sampled.task, sampled.leaf()), callers: StackId::EMPTY };
         }
         let (leaf, callers) = match self.chain(sampled) {
-            Some((leaf, key)) => (leaf, self.remembered_callers(sampled, key)),
-            None => self.resolve(sampled),
+            Some((leaf, key)) => {
+                // The two lookups then wait for memory together.
+                self.chains.prefetch(key);
+                let leaf = self.leaf_site(sampled.task, leaf);
+                (leaf, self.chains.find(key).unwrap_or_else(|| self.add_chain(sampled, key)))
+            }
+            None => {
+                let (leaf, callers) = self.resolve(sampled);
+                (self.leaf_site(sampled.task, leaf), callers)
+            }
         };
         self.count(callers.cut);
-        let stack = Stack { leaf: self.leaf_site(sampled.task, leaf), callers: callers.sites };
+        let stack = Stack { leaf, callers: callers.sites };
         if self.policy.hides_interpreters { self.without_interpreter(stack) } else { stack }
     }
 
@@ -279,9 +276,9 @@ impl<'a> Resolver<'a> {
     /// A stack that runs no hosted code, such as a garbage collector's, would have nothing left, so it stays whole.
     #[inline(never)]
     fn without_interpreter(&mut self, stack: Stack) -> Stack {
-        if self.without_interpreters.len() >= MOST_CHAINS {
+        if self.without_interpreters.len() >= self.share.of(MOST_STACKS) {
             self.counters.clears.add(1);
-            self.without_interpreters.clear();
+            self.without_interpreters = HashMap::default();
         }
         let tables = self.tables;
         *self.without_interpreters.entry(stack).or_insert_with(|| {
@@ -318,18 +315,11 @@ impl<'a> Resolver<'a> {
         cut
     }
 
-    #[inline]
-    fn remembered_callers(&mut self, sampled: &Sampled, key: ChainKey) -> Callers {
-        if let Some(&(_, callers)) = self.chains.find(key.bits(), |(known, _)| *known == key) {
-            return callers;
-        }
+    #[inline(never)]
+    fn add_chain(&mut self, sampled: &Sampled, key: ChainKey) -> Callers {
         self.counters.chain_misses.add(1);
         let (_, callers) = self.resolve(sampled);
-        if self.chains.len() >= MOST_CHAINS {
-            self.counters.clears.add(1);
-            self.chains.clear();
-        }
-        self.chains.insert_unique(key.bits(), (key, callers), |(known, _)| known.bits());
+        self.chains.add(key, callers, self.share.of(MOST_SETS));
         callers
     }
 

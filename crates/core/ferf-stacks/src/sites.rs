@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use crate::describe::{Describer, Instruction};
 use crate::tally::Counters;
-use crate::{AddressKind, Frame, Grain, Policy, SiteId, Tables};
+use crate::{AddressKind, Frame, Grain, Policy, Share, SiteId, Tables};
 
 /// Threads that share a slot only cost each other time.
 const THREAD_SLOTS: usize = 64;
@@ -19,7 +19,7 @@ const THREAD_SLOTS: usize = 64;
 const RANGES: usize = 8;
 /// Offsets that agree above this bit share a bucket of symbols.
 const BUCKET_BITS: u32 = 8;
-const BUCKETS: usize = 1 << 15;
+const MOST_BUCKETS: usize = 1 << 15;
 /// A symbol goes into the buckets within this many bytes of the address that was looked up.
 const NEIGHBOURHOOD: u64 = 1024;
 const WAYS: usize = 3;
@@ -37,18 +37,32 @@ pub struct Located {
 #[derive(Clone, Copy, Default)]
 struct LatestMappings {
     version: SpaceVersion,
-    /// That of the very last frame, which is most often that of the next.
-    latest: MappedRange,
     ranges: [MappedRange; RANGES],
+    /// Indexes `ranges`: that of the very last frame, which is most often that of the next.
+    latest: usize,
     /// Indexes `ranges`: the next to be replaced.
     oldest: usize,
 }
 
 impl LatestMappings {
-    /// Which one holds an address is hard to predict, so all are tested without a branch.
+    /// The index of the range that holds an address, or one beyond all. That is hard to predict, so all are tested
+    /// without a branch.
     #[inline(always)]
-    fn find(&self, mode: CpuMode, address: u64) -> Option<&MappedRange> {
-        self.ranges.get(first_of(self.ranges.each_ref().map(|range| range.contains(mode, address))))
+    fn find(&self, mode: CpuMode, address: u64) -> usize {
+        let mut holders = 0u32;
+        for (index, range) in self.ranges.iter().enumerate() {
+            holders |= u32::from(range.contains(mode, address)) << index;
+        }
+        holders.trailing_zeros() as usize
+    }
+
+    /// Returns the index of the new range.
+    #[inline(never)]
+    fn add(&mut self, task: &Task, mode: CpuMode, address: u64) -> usize {
+        let index = self.oldest % RANGES;
+        self.ranges[index] = task.mapped_range(mode, address);
+        self.oldest += 1;
+        index
     }
 }
 
@@ -64,6 +78,7 @@ fn first_of<const N: usize>(tests: [bool; N]) -> usize {
 struct Bucket {
     starts: [u64; WAYS],
     lengths: [u32; WAYS],
+    /// Each [tagged].
     binaries: [u32; WAYS],
     sites: [SiteId; WAYS],
 }
@@ -92,37 +107,41 @@ struct OffsetKey {
 pub(crate) struct Sites<'a> {
     policy: Policy,
     counters: &'a Counters,
+    share: Share<'a>,
     describer: Describer<'a>,
     mappings: Box<[LatestMappings; THREAD_SLOTS]>,
     /// The slot of the thread whose frames are being looked up.
     slot: usize,
+    /// As many as a power of two.
     buckets: Box<[Bucket]>,
     by_offset: HashMap<OffsetKey, Located>,
 }
 
-/// Neighbouring code stays in neighbouring buckets.
+/// A binary's number, and in the lowest bit whether inlined functions are wanted.
 #[inline(always)]
-fn bucket_of(key: FileAddress) -> usize {
-    ((key.offset >> BUCKET_BITS) as usize).wrapping_add((key.binary as usize).wrapping_mul(0x9e37)) % BUCKETS
-}
-
-/// Keeps the sites with inlined functions apart from those without.
-#[inline(always)]
-fn tagged(key: FileAddress, wants_inlines: bool) -> FileAddress {
-    FileAddress { binary: key.binary << 1 | u32::from(wants_inlines), ..key }
+fn tagged(binary: u32, wants_inlines: bool) -> u32 {
+    binary << 1 | u32::from(wants_inlines)
 }
 
 impl<'a> Sites<'a> {
-    pub fn new(tables: &'a Tables, policy: Policy, counters: &'a Counters) -> Sites<'a> {
+    pub fn new(tables: &'a Tables, policy: Policy, counters: &'a Counters, share: Share<'a>) -> Sites<'a> {
         Sites {
             policy,
             counters,
+            share,
             describer: Describer::new(tables, policy),
             mappings: Box::new([LatestMappings::default(); THREAD_SLOTS]),
             slot: 0,
-            buckets: vec![Bucket::default(); BUCKETS].into(),
+            buckets: vec![Bucket::default(); 1 << share.of(MOST_BUCKETS).ilog2()].into(),
             by_offset: HashMap::default(),
         }
+    }
+
+    /// Neighbouring code stays in neighbouring buckets.
+    #[inline(always)]
+    fn bucket_of(&self, key: FileAddress) -> usize {
+        let number = ((key.offset >> BUCKET_BITS) as usize).wrapping_add((key.binary as usize).wrapping_mul(0x9e37));
+        number & (self.buckets.len() - 1)
     }
 
     /// Must come before the frames of each task.
@@ -139,23 +158,21 @@ impl<'a> Sites<'a> {
     #[inline(always)]
     pub fn file_address(&mut self, task: &Task, mode: CpuMode, address: u64) -> FileAddress {
         let mappings = &mut self.mappings[self.slot % THREAD_SLOTS];
-        if !mappings.latest.contains(mode, address) {
-            mappings.latest = mappings.find(mode, address).copied().unwrap_or_else(|| {
+        if !mappings.ranges[mappings.latest % RANGES].contains(mode, address) {
+            mappings.latest = mappings.find(mode, address);
+            if mappings.latest >= RANGES {
                 self.counters.mapping_misses.add(1);
-                let range = task.mapped_range(mode, address);
-                mappings.ranges[mappings.oldest % RANGES] = range;
-                mappings.oldest += 1;
-                range
-            });
+                mappings.latest = mappings.add(task, mode, address);
+            }
         }
-        mappings.latest.key(address)
+        mappings.ranges[mappings.latest % RANGES].key(address)
     }
 
     /// Starts to fetch from memory what [`Sites::find`] will need for this frame.
     #[inline(always)]
-    pub fn prefetch(&mut self, task: &Task, frame: Frame, wants_inlines: bool) {
+    pub fn prefetch(&mut self, task: &Task, frame: Frame) {
         let key = self.file_address(task, frame.mode, frame.executing().0);
-        ferf_data::prefetch_item(&self.buckets, bucket_of(tagged(key, wants_inlines)));
+        ferf_data::prefetch_item(&self.buckets, self.bucket_of(key));
     }
 
     /// How many of the first frames lie at addresses where nothing is mapped.
@@ -174,13 +191,14 @@ impl<'a> Sites<'a> {
         if key.binary == 0 {
             return Located { site: SiteId::UNMAPPED, symbol_offset: 0 };
         }
-        let key = tagged(key, wants_inlines);
         let step = u64::from(frame.kind == AddressKind::Return);
-        let bucket = &self.buckets[bucket_of(key)];
+        let bucket = &self.buckets[self.bucket_of(key)];
         let within = |way: usize| key.offset.wrapping_sub(bucket.starts[way]);
+        // A symbol that is here for one who wanted inlined functions has none, so it serves all.
+        let is_its_binary = |way: usize| bucket.binaries[way] | u32::from(!wants_inlines) == tagged(key.binary, true);
         // A return address just past a symbol's end needs a closer look: see `Task::locate_frame`.
         let holds = |way: usize| {
-            (bucket.binaries[way] == key.binary)
+            is_its_binary(way)
                 & (within(way) < u64::from(bucket.lengths[way]).wrapping_sub(step))
         };
         // With a branch for each way, the CPU could not go on to the next frame while the bucket is being fetched.
@@ -202,7 +220,7 @@ impl<'a> Sites<'a> {
         let offset_key = OffsetKey {
             offset: key.offset,
             address: if self.policy.grain == Grain::Address { frame.address.0 } else { 0 },
-            binary: key.binary,
+            binary: tagged(key.binary, wants_inlines),
             is_return: frame.kind == AddressKind::Return,
         };
         if let Some(&located) = self.by_offset.get(&offset_key) {
@@ -218,15 +236,14 @@ impl<'a> Sites<'a> {
                 .saturating_add(u64::from(length).saturating_sub(1))
                 .min(key.offset.saturating_add(NEIGHBOURHOOD));
             for number in first >> BUCKET_BITS..=last >> BUCKET_BITS {
-                let bucket =
-                    &mut self.buckets[bucket_of(FileAddress { offset: number << BUCKET_BITS, ..key })];
-                bucket.add(key.binary, start, length, located.site);
+                let index = self.bucket_of(FileAddress { offset: number << BUCKET_BITS, ..key });
+                self.buckets[index].add(offset_key.binary, start, length, located.site);
             }
             return located;
         }
-        if self.by_offset.len() >= MOST_OFFSETS {
+        if self.by_offset.len() >= self.share.of(MOST_OFFSETS) {
             self.counters.clears.add(1);
-            self.by_offset.clear();
+            self.by_offset = HashMap::default();
         }
         self.by_offset.insert(offset_key, located);
         located
@@ -249,8 +266,8 @@ impl<'a> Sites<'a> {
 
         let wants_inlines = wants_inlines && place.symbol.is_some() && mapped.may_have_debug_data();
         let site = self.describer.site(&Instruction { mapped, place, mode: frame.mode, step, wants_inlines });
-        let is_by_symbol =
-            self.policy.grain <= Grain::FunctionOrOffset && !self.policy.lines && !wants_inlines;
+        let has_lines = self.policy.lines && mapped.may_have_lines();
+        let is_by_symbol = self.policy.grain <= Grain::FunctionOrOffset && !has_lines && !wants_inlines;
         let whole_symbol = inner_symbol.filter(|symbol| is_by_symbol && mapped.has_all_of(symbol));
         let symbol_offset = place.symbol.map_or(0, |symbol| symbol.offset + step);
         (

@@ -157,6 +157,11 @@ impl Binary {
             && self.go_table().is_none()
     }
 
+    /// Whether DWARF or Go's table was found for it.
+    pub fn has_lines(&self) -> bool {
+        self.has_debug_data() || self.go_table().is_some()
+    }
+
     /// Whether DWARF was found for it.
     pub fn has_debug_data(&self) -> bool {
         self.debug_file().is_some()

@@ -27,7 +27,6 @@ pub const HEADER_HINT: &[u8] =
     b"# To display the perf.data header info, please use --header/--header-only options.\n#\n";
 
 pub fn run(mut options: Options) -> Result<(), Failure> {
-    options.input.session.is_ordered = !options.stats;
     let recording = options.input.open()?;
     let modified = recording.modified;
     let session = options.input.start(recording)?;

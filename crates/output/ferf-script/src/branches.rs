@@ -1,7 +1,7 @@
 //! The lines of a trace's branches. There are many millions, and each is much like the one before.
 
 use ferf_data::attr::sample_type;
-use ferf_data::{Event, Stamp};
+use ferf_data::{Event, Stamp, is_same_name};
 use ferf_session::{Item, Traced};
 
 use crate::by_address::{ByAddress, Texts};
@@ -9,7 +9,7 @@ use crate::calls::IndentWriter;
 use crate::columns::Column;
 use crate::fields::{Field, Fields};
 use crate::frames::FrameWriter;
-use crate::latest::{STRIDE, is_same_name, put_prefix};
+use crate::latest::{STRIDE, put_prefix};
 use crate::operations::put_label;
 use crate::select::Note;
 use crate::settings::Style;

@@ -3,7 +3,8 @@
 //! A thousand chains have three quarters of the samples of the benchmark's `stacks`. Copying their text whole takes
 //! a sixth off the time of printing it.
 
-use ferf_session::stack::{ChainKey, Cut};
+use ferf_data::prefetch_item;
+use ferf_session::stack::{ChainKey, Cut, Share};
 use ferf_text::Put;
 
 const SLOTS: usize = 4096;
@@ -31,6 +32,12 @@ impl Default for ChainTexts {
 }
 
 impl ChainTexts {
+    /// Starts to fetch from memory what [`ChainTexts::find`] will need.
+    #[inline(always)]
+    pub fn prefetch(&self, key: ChainKey) {
+        prefetch_item(&self.slots[..], key.bits() as usize % SLOTS);
+    }
+
     /// The lines of a chain's callers, and why they are incomplete.
     #[inline(always)]
     pub fn find(&self, key: ChainKey) -> Option<(&[u8], Option<Cut>)> {
@@ -41,13 +48,14 @@ impl ChainTexts {
 
     /// Keeps the text of a chain that is offered for the second time. Most chains come only once.
     #[inline]
-    pub fn offer(&mut self, key: ChainKey, text: &[u8], cut: Option<Cut>) {
+    pub fn offer(&mut self, key: ChainKey, text: &[u8], cut: Option<Cut>, share: Share) {
+        let limit = share.of(BYTE_LIMIT);
         let index = key.bits() as usize % SLOTS;
-        if self.slots[index].key != key || text.len() > BYTE_LIMIT / 16 {
+        if self.slots[index].key != key || text.len() > limit / 16 {
             self.slots[index] = Slot { key, text: None, cut };
             return;
         }
-        if self.bytes.len() + text.len() > BYTE_LIMIT {
+        if self.bytes.len() + text.len() > limit {
             self.bytes.clear();
             self.slots.iter_mut().for_each(|slot| slot.text = None);
         }

@@ -102,7 +102,7 @@ impl<'a> FrameWriter<'a> {
         }
         let Located { site, symbol_offset } = self.resolver.symbol_site(task, frame);
         let texts = &mut cache_for(&mut self.caches, fields).lines.texts;
-        let line = texts.get(site, self.resolver.tables(), style);
+        let line = texts.get(site, &self.resolver, style);
         out.put(&padded_hex(frame.address.0));
         texts.put(out, line, symbol_offset);
         // The line goes on.
@@ -157,6 +157,7 @@ impl<'a> FrameWriter<'a> {
         let (sampled, task, resolver) = (item.sampled(sample), &item.task, &mut self.resolver);
         let Some((leaf, key)) = resolver.chain(&sampled) else { return false };
         let Cache { lines, chains } = cache_for(&mut self.caches, fields);
+        chains.prefetch(key);
         let located = resolver.site(task, leaf);
         // In a large program the leaf's text is far away, so other work comes first.
         lines.texts.prefetch(located.site);
@@ -170,7 +171,7 @@ impl<'a> FrameWriter<'a> {
             lines.put_site(out, leaf, located, resolver, style);
             let start = out.len();
             lines.put_frames(out, &self.frames[1..], resolver, task, style);
-            chains.offer(key, &out[start..], cut);
+            chains.offer(key, &out[start..], cut, resolver.share());
         }
         true
     }
@@ -218,7 +219,7 @@ impl Lines {
         task: &Task,
         style: &Style,
     ) {
-        if self.caller_text.len() > CALLER_TEXT_LIMIT {
+        if self.caller_text.len() > resolver.share().of(CALLER_TEXT_LIMIT) {
             self.callers = Callers::default();
             self.caller_text.clear();
         }
@@ -257,7 +258,7 @@ impl Lines {
         let count = resolver.count_unmapped(task, frames);
         if count != 0 {
             self.went_astray = true;
-            let line = self.texts.get(SiteId::UNMAPPED, resolver.tables(), style);
+            let line = self.texts.get(SiteId::UNMAPPED, resolver, style);
             for frame in &frames[..count] {
                 put_address_column(out, frame);
                 self.texts.put(out, line, 0);
@@ -311,7 +312,7 @@ impl Lines {
         resolver: &Resolver,
         style: &Style,
     ) {
-        let mut next = Some(self.texts.get(located.site, resolver.tables(), style));
+        let mut next = Some(self.texts.get(located.site, resolver, style));
         while let Some(line) = next {
             put_address_column(out, &frame);
             self.texts.put(out, line, located.symbol_offset);

@@ -42,18 +42,3 @@ impl<K: PartialEq> Latest<K> {
         put_prefix(out, &self.text, self.length);
     }
 }
-
-/// As `==`. The name of a thread or an event is short, and comparing it in two overlapping words spares a call or a loop.
-#[inline(always)]
-pub fn is_same_name(name: &[u8], other: &[u8]) -> bool {
-    fn ends<const N: usize>(bytes: &[u8]) -> Option<([u8; N], [u8; N])> {
-        Some((*bytes.first_chunk()?, *bytes.last_chunk()?))
-    }
-    name.len() == other.len()
-        && match name.len() {
-            4..8 => ends::<4>(name) == ends::<4>(other),
-            8..=16 => ends::<8>(name) == ends::<8>(other),
-            17..=32 => ends::<16>(name) == ends::<16>(other),
-            _ => name == other,
-        }
-}

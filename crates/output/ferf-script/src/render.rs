@@ -1,7 +1,7 @@
 //! The part of `script` that runs on every core: from a selected item to its text.
 
 use ferf_data::sideband::Body;
-use ferf_data::{Sample, kind};
+use ferf_data::{Sample, is_same_name, kind};
 use ferf_session::stack::{self, Engine, Frame, Sampled};
 use ferf_session::{Item, Render};
 
@@ -13,7 +13,6 @@ use crate::dump;
 use crate::fields::{Field, Fields};
 use crate::frames::FrameWriter;
 use crate::instructions::InstructionWriter;
-use crate::latest::is_same_name;
 use crate::operations::{Label, OperationWriters};
 use crate::payloads::PayloadTexts;
 use crate::select::{Layout, Note, Outcome, Selector};

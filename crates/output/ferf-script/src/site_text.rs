@@ -1,7 +1,7 @@
 //! The text that follows a frame's address, made once for each site.
 
 use ferf_data::prefetch_item;
-use ferf_session::stack::{Binary, FunctionKind, Line, Site, SiteFunction, SiteId, Tables};
+use ferf_session::stack::{Binary, FunctionKind, Line, Resolver, Site, SiteFunction, SiteId, Tables};
 
 use crate::fields::{Field, Fields};
 use crate::latest::put_prefix;
@@ -49,10 +49,10 @@ impl SiteTexts {
 
     /// The line of a site's innermost function. It is valid until the next call.
     #[inline(always)]
-    pub fn get(&mut self, site: SiteId, tables: &Tables, style: &Style) -> LineText {
+    pub fn get(&mut self, site: SiteId, resolver: &Resolver, style: &Style) -> LineText {
         match self.innermost.get(site.index()) {
             Some(&line) if line.rest.1 != 0 => line,
-            _ => self.add(site, tables, style),
+            _ => self.add(site, resolver, style),
         }
     }
 
@@ -76,8 +76,9 @@ impl SiteTexts {
     }
 
     #[inline(never)]
-    fn add(&mut self, id: SiteId, tables: &Tables, style: &Style) -> LineText {
-        if self.bytes.len() > TEXT_LIMIT {
+    fn add(&mut self, id: SiteId, resolver: &Resolver, style: &Style) -> LineText {
+        let tables = resolver.tables();
+        if self.bytes.len() > resolver.share().of(TEXT_LIMIT) {
             *self = SiteTexts::new(self.fields);
         }
         let site = tables.site(id);

@@ -2,11 +2,11 @@
 
 use ferf_data::attr::{flag, sample_type};
 use ferf_data::sideband::Body;
-use ferf_data::{Error, Record, Stamp, kind, misc};
+use ferf_data::{Error, Record, Stamp, is_same_name, kind, misc};
 use ferf_session::Item;
 
 use crate::fields::{Field, Fields};
-use crate::latest::{Latest, is_same_name};
+use crate::latest::Latest;
 use crate::select::Note;
 use crate::settings::Style;
 use ferf_text::clock::{NANOSECONDS, put_fraction, put_seconds, put_wall_time};

@@ -51,6 +51,10 @@ impl Select for Samples {
     fn select(&mut self, item: &Item) -> Result<Option<()>, Error> {
         Ok(item.is_sample().then_some(()))
     }
+
+    fn is_alike_for_event(&self, (): &()) -> bool {
+        true
+    }
 }
 
 /// Finds the binaries that samples and their stacks fell in.

@@ -1,50 +1,11 @@
 //! `--stats`, `-D` and `--header-only`: what a recording holds, without looking at its addresses.
 
 use ferf_data::feature::id;
-use ferf_data::sideband::Body;
-use ferf_data::{Error, Header, kind, misc};
-use ferf_session::{Item, NoOutput, Select, Session, Summary};
+use ferf_data::{Error, Header, kind};
+use ferf_session::{EventCounts, Item, NoOutput, Select, Session, Summary};
 
 use ferf_text::header::{Described, has_text};
 use ferf_text::{Put, percent, put};
-
-/// What one event has in a recording.
-#[derive(Default, Clone, Copy, PartialEq)]
-pub struct EventCounts {
-    pub samples: u64,
-    pub lost: u64,
-    /// The samples that a BPF filter dropped.
-    pub filtered: u64,
-}
-
-struct Counter(Vec<EventCounts>);
-
-impl Counter {
-    fn of(&mut self, item: &Item) -> &mut EventCounts {
-        let event = item.event_index().unwrap_or_default();
-        self.0.resize(self.0.len().max(event + 1), EventCounts::default());
-        &mut self.0[event]
-    }
-}
-
-impl Select for Counter {
-    type Note = ();
-    type Error = Error;
-
-    fn select(&mut self, item: &Item) -> Result<Option<()>, Error> {
-        if item.record.kind == kind::SAMPLE {
-            self.of(item).samples += u64::from(item.is_sample());
-        } else if item.record.kind == kind::LOST_SAMPLES
-            && let Body::LostSamples { count } = item.sideband()?
-        {
-            let counts = self.of(item);
-            let is_filtered = item.record.misc & misc::LOST_SAMPLES_BPF != 0;
-            let sum = if is_filtered { &mut counts.filtered } else { &mut counts.lost };
-            *sum = sum.saturating_add(count);
-        }
-        Ok(None)
-    }
-}
 
 struct HeaderOnly;
 
@@ -79,8 +40,8 @@ pub fn features_of_pipe(summary: &Summary, is_full: bool) -> Vec<u8> {
 
 /// The counts of what could be read, and how the reading ended.
 pub fn count(session: Session, skips_empty: bool) -> (Vec<u8>, Summary, Result<(), Error>) {
-    let (counter, summary, result) = session.run(Counter(Vec::new()), || NoOutput, |()| Ok(()));
-    (text(&summary, &counter.0, skips_empty), summary, result)
+    let (by_event, summary, result) = session.count();
+    (text(&summary, &by_event, skips_empty), summary, result)
 }
 
 pub fn text(summary: &Summary, by_event: &[EventCounts], skips_empty: bool) -> Vec<u8> {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use ferf_data::attr::flag;
 use ferf_data::feature::id;
-use ferf_data::{Chunk, Error, Found, Header, Malformed, Record, Records, Slice, kind};
+use ferf_data::{Chunk, Error, Found, Header, Malformed, Record, Records, Slice, Warning, kind};
 use ferf_machine::Machine;
 
+use super::ahead::{ReadAhead, Run, Step};
 use super::budget::Budget;
-use super::headers::{RecordHeaders, SampleHeader};
+use super::headers::{RecordHeader, RecordHeaders, SampleHeader};
 use super::held::{HeldChunks, Key};
 use super::merge::Merge;
 use crate::item::Origin;
@@ -36,11 +37,16 @@ struct Scanned {
 }
 
 pub(super) struct Arrivals {
-    records: Records,
-    /// Reads in place of `records`, when those come from several files.
+    ahead: Arc<ReadAhead>,
+    /// The run in hand, and how many of its records have been taken in.
+    run: Option<(Run, usize)>,
+    /// Reads in place of `ahead`, when the records come from several files.
     merge: Option<Merge>,
-    /// Reads in place of `records`, up to the first record that the scanner cannot handle.
+    /// Reads in place of `ahead`, up to the first record that the scanner cannot handle.
     scanned: Option<Scanned>,
+    /// What was found missing on opening. More counts only once the timeline has come to the end.
+    first_warnings: Vec<Warning>,
+    has_read_all: bool,
     waiting: Waiting,
     has_times: bool,
     is_reading: bool,
@@ -84,23 +90,38 @@ impl Arrivals {
         {
             scanned = Some(Scanned { scanner: Arc::new(scanner), current: None });
         }
-        Arrivals { records, merge, scanned, waiting, has_times, is_reading: true }
+        Arrivals {
+            first_warnings: records.warnings().to_vec(),
+            has_read_all: false,
+            ahead: Arc::new(ReadAhead::new(records)),
+            run: None,
+            merge,
+            scanned,
+            waiting,
+            has_times,
+            is_reading: true,
+        }
+    }
+
+    pub fn ahead(&self) -> Arc<ReadAhead> {
+        self.ahead.clone()
     }
 
     pub fn scanner(&self) -> Option<Arc<Scanner<RecordHeaders>>> {
         self.scanned.as_ref().map(|scanned| scanned.scanner.clone())
     }
 
-    /// Hands on the samples that are next, unread, for as long as `take` can do with the header of each.
+    /// Hands on the samples that are next and earlier than `limit`, unread, for as long as `take` can do with the header
+    /// of each.
     #[inline(always)]
-    pub fn pass_on_unread(&mut self, mut take: impl FnMut(&Arc<Chunk>, u32, SampleHeader) -> bool) {
+    pub fn pass_on_unread(&mut self, limit: u64, mut take: impl FnMut(&Arc<Chunk>, u32, SampleHeader) -> bool) {
         let Waiting { queue, held, unqueued, .. } = &mut self.waiting;
         if !unqueued.is_empty() {
             return;
         }
         held.release_spent();
-        queue.pop_while(|&key| {
-            key.sample.size != 0 && held.take_if(key, |chunk| take(chunk, key.position, key.sample))
+        queue.pop_while(|time, &key| {
+            time < limit && key.sample.size != 0 && held.take_if(key, |chunk| take(chunk, key.position, key.sample))
         });
     }
 
@@ -166,12 +187,12 @@ impl Arrivals {
         while let Some(Scanned { scanner, current }) = &mut self.scanned {
             let mut start = 0;
             if let Some((slice, scan, done)) = current {
-                if self.waiting.take_in_scan(&slice.chunk, scan, done, machine, summary)? {
+                if self.waiting.take_in_all(&slice.chunk, &scan.notes, done, machine, summary)? {
                     return Ok(true);
                 }
                 let Some(next_start) = scan.next_start(slice).filter(|_| !slice.is_last_of_file) else {
                     scanner.stop();
-                    self.records.skip_to(slice.chunk.file_offset(scan.end));
+                    self.ahead.with_records(|records| records.skip_to(slice.chunk.file_offset(scan.end)));
                     self.scanned = None;
                     break;
                 };
@@ -184,15 +205,25 @@ impl Arrivals {
             }
         }
         loop {
-            let found = self.records.poll_record(may_wait)?;
-            let Some(found) = found else {
-                if self.records.is_finished() {
-                    self.stop_reading();
+            if let Some((run, done)) = &mut self.run {
+                let is_stale = |header| !Arc::ptr_eq(header, &machine.world.header);
+                if run.header.as_ref().map_or(*done == 0, is_stale) {
+                    read_samples_again(run, *done, &machine.world.header, &self.ahead)?;
                 }
-                return Ok(!self.is_reading);
-            };
-            if self.waiting.take_in(&found, machine, summary)? {
-                return Ok(true);
+                if self.waiting.take_in_all(&run.chunk, &run.records, done, machine, summary)? {
+                    return Ok(true);
+                }
+                self.run = None;
+            }
+            match self.ahead.next(may_wait) {
+                Step::Run(run) => self.run = Some((run, 0)),
+                Step::Waiting => return Ok(false),
+                Step::Failed(error) => return Err(error),
+                Step::End => {
+                    self.has_read_all = true;
+                    self.stop_reading();
+                    return Ok(true);
+                }
             }
         }
     }
@@ -210,41 +241,70 @@ impl Arrivals {
 
     pub fn report(&self, summary: &mut Summary) {
         summary.late_records = self.waiting.queue.late;
+        if !self.has_read_all {
+            summary.warnings.extend_from_slice(&self.first_warnings);
+        }
         let mut add = |records: &Records| {
             for (kind, count) in records.compressed_counts() {
                 summary.counts[kind as usize] += count;
             }
             summary.warnings.extend_from_slice(records.warnings());
         };
-        add(&self.records);
+        if self.has_read_all {
+            self.ahead.with_records(|records| add(records));
+        }
         self.merge.iter().flat_map(Merge::files).for_each(|records| add(&records));
     }
 }
 
+/// Reads a run's samples by `header`, from its `done`th record on. If there are any, later runs are read by it too.
+#[cold]
+fn read_samples_again(run: &mut Run, done: usize, header: &Arc<Header>, ahead: &ReadAhead) -> Result<(), Error> {
+    for noted in &mut run.records[done..] {
+        *noted = RecordHeader::of(&run.chunk.record(noted.position)?, noted.position, header);
+    }
+    run.header = None;
+    // Whoever holds a header has it copied at each change, so it is not held for a run without samples.
+    if run.records.iter().any(|noted| noted.sample.size != 0) {
+        run.header = Some(header.clone());
+        ahead.use_header(header);
+    }
+    Ok(())
+}
+
 impl Waiting {
-    /// Takes in a scan's records from the `done`th on. Returns whether it stopped at one that is to be handed on at once.
-    fn take_in_scan(
+    /// Takes in a chunk's records from the `done`th on. Returns whether it stopped at one that is to be handed on at once.
+    fn take_in_all(
         &mut self,
         chunk: &Arc<Chunk>,
-        scan: &Scan<RecordHeaders>,
+        records: &[RecordHeader],
         done: &mut usize,
         machine: &mut Machine,
         summary: &mut Summary,
     ) -> Result<bool, Error> {
-        for header in &scan.notes[*done..] {
+        for header in &records[*done..] {
             let position = header.position;
             *done += 1;
-            if header.sample.size != 0 {
+            if header.sample.size != 0 && self.is_ordered {
                 summary.counts[kind::SAMPLE as usize] += 1;
-                self.queue.push(header.time, self.held.hold(chunk, position, header.sample));
+                self.enqueue(header.time, chunk, position, header.sample)?;
                 continue;
             }
-            let found = Found { record: chunk.record(position)?, payload: &[], chunk, position };
+            let found = Found { record: chunk.record(position)?, payload: chunk.payload(position), chunk, position };
             if self.take_in(&found, machine, summary)? {
                 return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, time: u64, chunk: &Arc<Chunk>, position: u32, sample: SampleHeader) -> Result<(), Error> {
+        self.queue.push(time, self.held.hold(chunk, position, sample));
+        if chunk.packed_size().is_some() {
+            self.budget.add_unpacked_record(&self.held).map_err(|cause| chunk.refusal(cause))?;
+        }
+        Ok(())
     }
 
     /// Checks and counts a record, and queues it. Returns whether it is to be handed on at once.
@@ -274,12 +334,7 @@ impl Waiting {
             let time = events[event].time(record).map_err(fail)?;
             // What the recorder made up for things that already existed has time 0, and goes first.
             if self.is_ordered && time != 0 && time != u64::MAX {
-                self.queue.push(time, self.held.hold(found.chunk, found.position, SampleHeader::NONE));
-                if found.chunk.packed_size().is_some() {
-                    self.budget
-                        .add_unpacked_record(&self.held)
-                        .map_err(|cause| found.chunk.refusal(cause))?;
-                }
+                self.enqueue(time, found.chunk, found.position, SampleHeader::NONE)?;
                 return Ok(false);
             }
         } else if record.kind == kind::FINISHED_ROUND && self.follows_rounds {

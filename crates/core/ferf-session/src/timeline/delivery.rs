@@ -76,10 +76,10 @@ impl<S: Select> Delivery<S> {
         self.repeats.epoch += 1;
     }
 
-    /// Whether nothing but a side-band record can change what a sample means.
+    /// The time before which nothing but a side-band record can change what a sample means.
     #[inline]
-    pub fn can_repeat(&self) -> bool {
-        self.machine.jit.is_empty() && self.trace.decoder.is_none()
+    pub fn repeats_until(&self) -> Option<u64> {
+        self.trace.decoder.is_none().then(|| self.machine.jit.next_time().unwrap_or(u64::MAX))
     }
 
     #[inline]
@@ -90,14 +90,14 @@ impl<S: Select> Delivery<S> {
         batch: &mut Batch<S::Note>,
     ) -> Result<(), S::Error> {
         let at = Located::new(chunk, origin)?;
-        if !self.machine.jit.is_empty() {
+        if self.machine.jit.next_time().is_some() {
             self.map_jit_code(at)?;
         }
         let Some(event) = origin.event.filter(|_| at.record.kind == kind::SAMPLE) else {
             return self.deliver_sideband(at, batch);
         };
         let event = &self.machine.world.header.events[usize::from(event)];
-        if event.attr.samples(sample_type::READ | sample_type::CGROUP)
+        if event.attr.samples(sample_type::READ)
             || event.attr.has(flag::DEFER_CALLCHAIN)
             || event.added_fields != 0
         {
@@ -178,7 +178,6 @@ impl<S: Select> Delivery<S> {
         batch: &mut Batch<S::Note>,
     ) -> Result<(), S::Error> {
         let ids = (sample.stamp.pid, sample.stamp.tid);
-        extra.cgroup = self.machine.cgroups.get(&sample.cgroup).cloned();
         let Some(counters) = sample.counters else { return self.offer_sample(at, ids, Some(&extra), batch) };
 
         let counts_each_thread = event.attr.has(flag::INHERIT) && event.attr.samples(sample_type::TID);

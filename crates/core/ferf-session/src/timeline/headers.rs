@@ -29,6 +29,17 @@ pub(crate) struct RecordHeader {
 }
 
 impl RecordHeader {
+    #[inline(always)]
+    pub fn of(record: &Record, position: u32, header: &Header) -> RecordHeader {
+        RecordHeader::of_sample(record, position, header).unwrap_or(RecordHeader::unread(position))
+    }
+
+    /// That of a record which the timeline must read itself.
+    #[inline(always)]
+    pub fn unread(position: u32) -> RecordHeader {
+        RecordHeader { time: 0, position, sample: SampleHeader::NONE }
+    }
+
     /// `None` unless it is a well-formed sample of a known event, taken on the host.
     #[inline(always)]
     fn of_sample(record: &Record, position: u32, header: &Header) -> Option<RecordHeader> {
@@ -64,8 +75,7 @@ impl Notes for RecordHeaders {
         if matches!(record.kind, kind::TRACING_DATA | kind::AUXTRACE | kind::COMPRESSED | kind::COMPRESSED2) {
             return None;
         }
-        let unread = RecordHeader { time: 0, position, sample: SampleHeader::NONE };
-        self.push(RecordHeader::of_sample(record, position, header).unwrap_or(unread));
+        self.push(RecordHeader::of(record, position, header));
         Some(())
     }
 }

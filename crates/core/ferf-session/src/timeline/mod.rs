@@ -1,5 +1,6 @@
 //! The ordered stage: puts records in time order, applies them to the machine, and fills batches.
 
+mod ahead;
 mod arrivals;
 mod budget;
 mod delivery;
@@ -23,6 +24,7 @@ use crate::item::Origin;
 use crate::options::Options;
 use crate::scanner::Scanner;
 use crate::summary::Summary;
+pub(crate) use ahead::ReadAhead;
 use arrivals::{Arrival, Arrivals};
 use delivery::Delivery;
 pub(crate) use headers::RecordHeaders;
@@ -59,6 +61,11 @@ impl<S: Select> Timeline<S> {
         self.arrivals.scanner()
     }
 
+    /// Threads should also call [`ReadAhead::read_ahead`] on this.
+    pub fn ahead(&self) -> Arc<ReadAhead> {
+        self.arrivals.ahead()
+    }
+
     /// Adds items until `batch` is full or a pipe has no more just now. Returns whether more may follow.
     pub fn fill(&mut self, batch: &mut Batch<S::Note>) -> Result<bool, S::Error> {
         self.delivery.begin_batch();
@@ -70,9 +77,9 @@ impl<S: Select> Timeline<S> {
                 }
                 continue;
             }
-            if self.delivery.can_repeat() {
+            if let Some(limit) = self.delivery.repeats_until() {
                 let repeats = &self.delivery.repeats;
-                self.arrivals.pass_on_unread(|chunk, position, sample| {
+                self.arrivals.pass_on_unread(limit, |chunk, position, sample| {
                     !batch.is_full() && repeats.add(batch, chunk, position, sample)
                 });
                 if batch.is_full() {

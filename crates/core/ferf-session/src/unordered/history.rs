@@ -94,11 +94,11 @@ impl History {
         let (before, rest) =
             survey.side_band.split_at(survey.side_band.partition_point(|it| it.time < first_time));
         for &moment in before {
-            apply(survey, moment, machine, summary, &mut watch)?;
+            apply(survey, moment, machine, summary, names_thread, &mut watch)?;
         }
         history.note(Moment::FIRST, machine, machine.threads.tids());
         for &moment in rest {
-            let tids = apply(survey, moment, machine, summary, &mut watch)?;
+            let tids = apply(survey, moment, machine, summary, names_thread, &mut watch)?;
             if moment.time <= last_time {
                 history.note(moment, machine, tids);
             }
@@ -147,12 +147,18 @@ impl History {
     }
 }
 
-/// Applies one record, and returns the threads that it may have changed.
-fn apply(
+/// Whether a record of this kind starts or names a thread.
+pub(crate) fn names_thread(kind: u32) -> bool {
+    matches!(kind, kind::COMM | kind::FORK)
+}
+
+/// Applies one record, and gives it to `watch` if its kind `is_watched`. Returns the threads that it may have changed.
+pub(super) fn apply(
     survey: &Survey,
     moment: Moment,
     machine: &mut Machine,
     summary: &mut Summary,
+    is_watched: fn(u32) -> bool,
     watch: &mut impl FnMut(&Item) -> Result<(), Error>,
 ) -> Result<[i32; 4], Error> {
     let (chunk, position) = (&survey.slice(moment.slice as usize).chunk, moment.position);
@@ -168,7 +174,7 @@ fn apply(
     let (pid, tid) = subject(&record, &body, event).map_err(fail)?;
     summary.note(&record, &body, event.map(|event| &event.attr));
     machine.apply(&record, &body);
-    if matches!(body, Body::Comm { .. } | Body::Fork(_)) {
+    if is_watched(record.kind) {
         let (task, origin) =
             (snapshot(machine, pid, tid), Origin { position, event: index.map(|it| it as u16) });
         watch(&Item { record, task: task.view(), origin, extra: None, source: Source::Stored(chunk) })?;
@@ -185,6 +191,14 @@ struct CachedTask {
     task: TaskSnapshot,
 }
 
+impl CachedTask {
+    #[inline(always)]
+    fn holds_at(&self, moment: Moment) -> bool {
+        // The times alone nearly always tell.
+        (self.valid.start.time < moment.time && moment.time < self.valid.end.time) || self.valid.contains(&moment)
+    }
+}
+
 /// The threads that one reader met last. Threads that share a slot only cost each other time.
 pub(super) struct TaskCache([Option<CachedTask>; 64]);
 
@@ -198,7 +212,7 @@ impl TaskCache {
     #[inline(always)]
     pub fn get(&mut self, history: &History, pid: i32, tid: i32, moment: Moment) -> &TaskSnapshot {
         let slot = &mut self.0[tid as usize % 64];
-        slot.take_if(|it| it.task.tid != tid || it.recorded_pid != pid || !it.valid.contains(&moment));
+        slot.take_if(|it| it.task.tid != tid || it.recorded_pid != pid || !it.holds_at(moment));
         &slot.get_or_insert_with(|| history.task(pid, tid, moment)).task
     }
 }

@@ -19,6 +19,7 @@ use ferf_machine::{Dso, Image, Machine};
 use foldhash::HashSet;
 
 use self::history::{History, Moment, TaskCache};
+pub(crate) use self::history::names_thread;
 pub(crate) use self::survey::Survey;
 use crate::filter::Filter;
 use crate::item::{Item, Origin, Source};
@@ -30,6 +31,21 @@ use crate::summary::{Stage, Summary};
 enum Load {
     Kernel(Arc<Image>),
     Mapped(Arc<Dso>),
+}
+
+/// Applies the side-band records to `machine` without reading a sample again, and gives those of lost samples to
+/// `watch`. Returns how many samples each event has.
+pub(crate) fn count(
+    survey: &Survey,
+    machine: &mut Machine,
+    summary: &mut Summary,
+    mut watch: impl FnMut(&Item) -> Result<(), Error>,
+) -> Result<Vec<u64>, Error> {
+    survey.report(summary);
+    for &moment in &survey.side_band {
+        history::apply(survey, moment, machine, summary, |kind| kind == kind::LOST_SAMPLES, &mut watch)?;
+    }
+    Ok(survey.samples_by_event(machine.world.header.events.len()))
 }
 
 /// A surveyed recording and its history.

@@ -48,13 +48,15 @@ struct SideBand {
 /// What one slice holds.
 struct Contents {
     counts: [u32; Summary::KINDS],
+    /// By event.
+    samples_by_event: Vec<u32>,
     unknown_ids: u64,
     side_band: Vec<SideBand>,
     /// A new one begins at each round marker.
     rounds: Vec<Span>,
     samples: Span,
     probes: Vec<u32>,
-    /// The process of each user `mmap`.
+    /// The process of each user `mmap`. The names of cgroups are kept as the mappings of one more.
     mapping_pids: Vec<i32>,
 }
 
@@ -62,6 +64,7 @@ impl Notes for Contents {
     fn new() -> Contents {
         Contents {
             counts: [0; Summary::KINDS],
+            samples_by_event: Vec::new(),
             unknown_ids: 0,
             side_band: Vec::new(),
             rounds: vec![Span::EMPTY],
@@ -82,11 +85,11 @@ impl Notes for Contents {
         {
             return None;
         }
-        let Some(event) = header.events.index_of(record).ok()? else {
+        let Some(index) = header.events.index_of(record).ok()? else {
             self.unknown_ids += 1;
             return Some(());
         };
-        let event = &header.events[event];
+        let event = &header.events[index];
         let time = Some(event.time(record).ok()?).filter(|&time| time != 0 && time != u64::MAX);
         if let Some(time) = time
             && let Some(round) = self.rounds.last_mut()
@@ -97,6 +100,10 @@ impl Notes for Contents {
             // Whatever is wrong with a sample must show now, while the timeline can still report it in its turn.
             event.read_sample(&mut Sample::default(), record).ok()?;
             self.samples.add(time?);
+            if self.samples_by_event.len() <= index {
+                self.samples_by_event.resize(index + 1, 0);
+            }
+            self.samples_by_event[index] += 1;
             if self.counts[kind::SAMPLE as usize] % PROBE_GAP == 1 {
                 self.probes.push(position);
             }
@@ -107,6 +114,7 @@ impl Notes for Contents {
             Body::Switch { .. } => return Some(()),
             Body::Mmap(mmap) if JitDump::is_announced_by(mmap.path) => return None,
             Body::Mmap(mmap) if record.cpu_mode() != CpuMode::Kernel => self.mapping_pids.push(mmap.pid),
+            Body::Cgroup { .. } => self.mapping_pids.push(i32::MIN),
             _ => {}
         }
         self.list(time, position);
@@ -150,7 +158,7 @@ impl Survey {
     /// `None` if the recording needs the timeline.
     pub fn of(records: &Records, header: &Arc<Header>, jobs: usize) -> Option<Survey> {
         let needs_order = header.events.iter().any(|event| {
-            event.attr.samples(sample_type::READ | sample_type::CGROUP | sample_type::AUX)
+            event.attr.samples(sample_type::READ | sample_type::AUX)
                 || event.attr.has(flag::DEFER_CALLCHAIN)
                 || !event.attr.has(flag::SAMPLE_ID_ALL)
         });
@@ -197,6 +205,15 @@ impl Survey {
     /// Each slice, with the position of its first record.
     pub(super) fn into_slices(self) -> impl Iterator<Item = (Slice, u32)> {
         self.slices.into_iter()
+    }
+
+    /// How many samples each of so many events has.
+    pub(super) fn samples_by_event(&self, events: usize) -> Vec<u64> {
+        let mut totals = vec![0; events];
+        for scan in &self.scans {
+            totals.iter_mut().zip(&scan.samples_by_event).for_each(|(total, &count)| *total += u64::from(count));
+        }
+        totals
     }
 
     pub(super) fn report(&self, summary: &mut Summary) {

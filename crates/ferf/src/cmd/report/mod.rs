@@ -6,7 +6,8 @@ use std::ffi::OsString;
 
 use ferf_annotate::Costs;
 use ferf_profile::Detail;
-use ferf_table::stats::{self, EventCounts};
+use ferf_session::EventCounts;
+use ferf_table::stats;
 use ferf_verdict::Verdict;
 
 use crate::Failure;

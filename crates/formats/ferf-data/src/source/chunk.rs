@@ -210,6 +210,22 @@ impl Framer {
         let payload = self.chunk.bytes().get(position as usize + record.bytes().len()..self.position);
         Ok(Found { record, payload: payload.unwrap_or_default(), chunk: &self.chunk, position })
     }
+
+    /// Takes the whole records of the kernel that come next and start within `size` bytes, and gives each to `visit`
+    /// with its position.
+    #[inline(always)]
+    pub fn take_kernels_records(&mut self, size: usize, mut visit: impl FnMut(&Record, u32)) {
+        let bytes = self.chunk.bytes();
+        let end = self.position + size;
+        while self.position < end
+            && let Some(record) = Record::parse(&bytes[self.position..], self.chunk.endian)
+            && record.is_from_kernel()
+        {
+            prefetch(bytes, self.position + READ_AHEAD as usize, 3);
+            visit(&record, self.position as u32);
+            self.position += record.bytes().len();
+        }
+    }
 }
 
 /// Each record's place is known only from the one before, so the CPU cannot look ahead by itself.

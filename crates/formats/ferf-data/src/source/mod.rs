@@ -8,13 +8,14 @@ mod slice;
 mod stream;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 pub use chunk::{Chunk, Found, prefetch, prefetch_item};
 pub(crate) use mapping::Mapping;
 pub use slice::Slice;
 pub(crate) use stream::Stream;
 
-use crate::{Error, Warning};
+use crate::{Error, Record, Warning};
 use stream::Next;
 
 /// The files of a directory are read in turns of this many bytes, as perf reads them: it decides which of
@@ -77,8 +78,11 @@ impl Records {
     }
 
     /// The next record, waiting for it if it comes through a pipe. `None` is the end.
+    #[inline]
     pub fn next_record(&mut self) -> Result<Option<Found<'_>>, Error> {
-        self.poll_record(true)
+        let next = self.advance(true)?;
+        let found = self.streams.front_mut().and_then(|stream| stream.framer_of(next));
+        found.map(|(framer, length)| framer.take(length)).transpose()
     }
 
     /// Whether the end was reached.
@@ -96,12 +100,35 @@ impl Records {
         &self.warnings
     }
 
-    /// Unless `may_wait`, the next record only if it has arrived. After `None`, [`Records::is_finished`] says why.
+    /// Gives `visit` the next record and some that follow it in its chunk, each with its position there. They come to
+    /// about `size` bytes at most, and only the first can have a payload. Returns the chunk.
+    ///
+    /// Unless `may_wait`, it takes only what has arrived. After `None`, [`Records::is_finished`] says why.
+    #[inline]
+    pub fn poll_run(
+        &mut self,
+        may_wait: bool,
+        size: usize,
+        mut visit: impl FnMut(&Record, u32),
+    ) -> Result<Option<Arc<Chunk>>, Error> {
+        let next = self.advance(may_wait)?;
+        // Within a plain file, the next record may be another file's turn.
+        let size = if self.streams.len() > 1 && matches!(next, Next::Plain(_)) { 0 } else { size };
+        let Some((framer, length)) = self.streams.front_mut().and_then(|stream| stream.framer_of(next)) else {
+            return Ok(None);
+        };
+        let first = framer.take(length)?;
+        visit(&first.record, first.position);
+        framer.take_kernels_records(size, visit);
+        Ok(Some(framer.chunk.clone()))
+    }
+
+    /// Moves to the next record, in the first of the streams.
     #[inline(always)]
-    pub fn poll_record(&mut self, may_wait: bool) -> Result<Option<Found<'_>>, Error> {
-        let next = loop {
+    fn advance(&mut self, may_wait: bool) -> Result<Next, Error> {
+        loop {
             let others = self.streams.len() > 1;
-            let Some(stream) = self.streams.front_mut() else { return Ok(None) };
+            let Some(stream) = self.streams.front_mut() else { return Ok(Next::End) };
             if others && stream.offset() >= self.turn_ends_at && !stream.is_within_compressed() {
                 self.streams.rotate_left(1);
             } else {
@@ -110,11 +137,10 @@ impl Records {
                         self.compressed = [0, 1].map(|kind| self.compressed[kind] + stream.compressed[kind]);
                         self.streams.pop_front()
                     }
-                    next => break next,
+                    next => return Ok(next),
                 };
             }
             self.turn_ends_at = self.streams.front().map_or(0, |stream| stream.offset().saturating_add(TURN));
-        };
-        self.streams[0].take(next)
+        }
     }
 }

@@ -1,19 +1,22 @@
 //! The records of one file or pipe, with compressed ones opened up.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::Arc;
 
+use rustix::buffer::spare_capacity;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 
 use super::chunk::{Frame, Framer, Storage};
 use super::inflate::Inflater;
 use super::{Mapping, Slice};
-use crate::{Chunk, Endian, Error, Found, Malformed, Warning, kind};
+use crate::{Chunk, Endian, Error, Malformed, Warning, kind};
 
-/// How much of a mapped file one chunk covers, and the most that is read from a pipe at once.
+/// How much of a mapped file one chunk covers.
 const CHUNK_SIZE: usize = 2 << 20;
+/// The most that is read from a pipe at once, unless a payload is longer.
+const PIPE_SIZE: usize = 1 << 20;
 
 enum Feed {
     Mapped {
@@ -21,10 +24,7 @@ enum Feed {
         /// Where the header says that the records end.
         stated_end: Option<u64>,
     },
-    Piped {
-        file: File,
-        buffer: Vec<u8>,
-    },
+    Piped(File),
     /// All the records are in the first chunk.
     Memory,
 }
@@ -55,7 +55,9 @@ impl Stream {
     }
 
     pub fn piped(path: &Path, file: File, endian: Endian, start: u64) -> Stream {
-        Stream::new(Feed::Piped { file, buffer: vec![0; CHUNK_SIZE] }, &Arc::from(path), endian, start)
+        // A larger pipe wakes both sides less often. It fails harmlessly beyond the user's limit.
+        let _ = rustix::pipe::fcntl_setpipe_size(&file, PIPE_SIZE);
+        Stream::new(Feed::Piped(file), &Arc::from(path), endian, start)
     }
 
     pub fn in_memory(name: &Path, records: Vec<u8>, endian: Endian) -> Stream {
@@ -156,18 +158,18 @@ impl Stream {
         }
     }
 
-    /// Takes the record that [`Stream::advance`] arrived at.
+    /// Where the record is that [`Stream::advance`] arrived at, and its length.
     #[inline(always)]
-    pub(super) fn take(&mut self, next: Next) -> Result<Option<Found<'_>>, Error> {
+    pub(super) fn framer_of(&mut self, next: Next) -> Option<(&mut Framer, usize)> {
         match (next, &mut self.inflater) {
-            (Next::Plain(length), _) => self.framer.take(length).map(Some),
-            (Next::Decompressed(length), Some(inflater)) => inflater.output.take(length).map(Some),
-            _ => Ok(None),
+            (Next::Plain(length), _) => Some((&mut self.framer, length)),
+            (Next::Decompressed(length), Some(inflater)) => Some((&mut inflater.output, length)),
+            _ => None,
         }
     }
 
     fn would_wait(&self) -> bool {
-        let Feed::Piped { file, .. } = &self.feed else { return false };
+        let Feed::Piped(file) = &self.feed else { return false };
         poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
     }
 
@@ -184,16 +186,8 @@ impl Stream {
                 Storage::Mapped(mapping.clone(), offset as usize..end as usize)
             }
             Feed::Memory => return Ok(false),
-            Feed::Piped { file, buffer } => {
-                let mut bytes = rest.to_vec();
-                while (bytes.len() as u64) < needed {
-                    match file.read(buffer) {
-                        Ok(0) => break,
-                        Ok(count) => bytes.extend_from_slice(&buffer[..count]),
-                        Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                        Err(error) => return Err(Error::new(&old.path, error)),
-                    }
-                }
+            Feed::Piped(file) => {
+                let bytes = read_more(file, rest, needed).map_err(|error| Error::new(&old.path, error))?;
                 if bytes.len() == rest.len() {
                     return Ok(false);
                 }
@@ -227,11 +221,27 @@ impl Stream {
                 (Some(_), _) => false,
                 (None, length) => offset != length,
             },
-            Feed::Piped { .. } | Feed::Memory => !self.framer.rest().is_empty(),
+            Feed::Piped(_) | Feed::Memory => !self.framer.rest().is_empty(),
         };
         if is_cut || self.inflater.as_ref().is_some_and(|inflater| !inflater.output.rest().is_empty()) {
             warnings.push(Warning::CutShort(path.to_path_buf(), offset));
         }
         Ok(Next::End)
     }
+}
+
+/// `start`, and what a pipe has after it. It waits for `needed` bytes in all only if those are more than a record,
+/// since copying the start of a long payload for each piece of it would take quadratic time.
+fn read_more(pipe: &File, start: &[u8], needed: u64) -> std::io::Result<Vec<u8>> {
+    let least = if needed > u16::MAX.into() { needed } else { start.len() as u64 + 1 };
+    let mut bytes = Vec::with_capacity(start.len() + PIPE_SIZE);
+    bytes.extend_from_slice(start);
+    while (bytes.len() as u64) < least {
+        bytes.reserve(PIPE_SIZE);
+        if retry_on_intr(|| rustix::io::read(pipe, spare_capacity(&mut bytes)))? == 0 {
+            break;
+        }
+    }
+    bytes.shrink_to_fit();
+    Ok(bytes)
 }
