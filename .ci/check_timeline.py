@@ -18,7 +18,8 @@ def assert_known(message):
 
 with tempfile.TemporaryDirectory() as folder:
     ferf, recording = sys.argv[1], f"{folder}/perf.data"
-    subprocess.run([ferf, "record", "-q", "--wall", "-o", recording, "sh", "-c", "sleep 0.1 | cat"], check=True)
+    job = "sleep 0.1 | cat; i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"
+    subprocess.run([ferf, "record", "-q", "--wall", "-o", recording, "sh", "-c", job], check=True)
     trace = Trace.FromString(subprocess.check_output([ferf, "export", "-i", recording, "--format", "perfetto", "-"]))
 
 assert_known(trace)
@@ -30,3 +31,23 @@ assert types.count(TrackEvent.TYPE_SLICE_BEGIN) == types.count(TrackEvent.TYPE_S
 assert {"running", "asleep"} <= {event.name for event in events}
 arrows = {flow for event in events for flow in event.flow_ids}
 assert arrows and arrows == {flow for event in events for flow in event.terminating_flow_ids}
+
+# Each id is defined once, and no later than the packet that uses it.
+known = {kind: {} for kind in ["function_names", "mapping_paths", "mappings", "frames", "callstacks", "event_names"]}
+stacks = {TrackEvent.TYPE_SLICE_BEGIN: [], TrackEvent.TYPE_INSTANT: []}
+for packet in trace.packet:
+    for kind, entries in known.items():
+        for entry in getattr(packet.interned_data, kind):
+            assert entry.iid != 0 and entry.iid not in entries, entry
+            entries[entry.iid] = entry
+    event = packet.track_event
+    if event.HasField("callstack_iid"):
+        frames = [known["frames"][iid] for iid in known["callstacks"][event.callstack_iid].frame_ids]
+        paths = [known["mappings"][frame.mapping_id].path_string_ids for frame in frames]
+        assert all(known["mapping_paths"][iid].str for (iid,) in paths)
+        names = [known["function_names"][frame.function_name_id].str.decode() for frame in frames]
+        stacks[event.type].append(names)
+        if event.type == TrackEvent.TYPE_INSTANT:
+            assert known["event_names"][event.name_iid].name == names[-1]
+assert any("nanosleep" in name for names in stacks[TrackEvent.TYPE_SLICE_BEGIN] for name in names)
+assert stacks[TrackEvent.TYPE_INSTANT]

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{IsTerminal, Write};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use ferf_data::feature::{FileBuildId, id};
 use ferf_data::{Header, kind};
@@ -58,17 +60,51 @@ pub fn describe_gaps(summary: &Summary, stacks: &Tally, verbose: bool) {
     }
 }
 
+/// When a reading began, by the clock and in this process's CPU time.
+#[derive(Clone, Copy)]
+pub struct Start {
+    moment: Instant,
+    cpu: Duration,
+    /// How many threads can run at once.
+    cores: usize,
+}
+
+impl Start {
+    pub fn now(jobs: NonZeroUsize) -> Start {
+        let cores = std::thread::available_parallelism().map_or(jobs, |cores| cores.min(jobs)).get();
+        Start { moment: Instant::now(), cpu: cpu_time(), cores }
+    }
+}
+
+fn cpu_time() -> Duration {
+    let time = ferf_events::sys::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID);
+    Duration::from_nanos(time.map_or(0, |(time, _)| time))
+}
+
+/// How much of `cpu` one core did while the others stood idle, if `cores` cores did it in `elapsed`.
+///
+/// That is Amdahl's law solved for its serial part. So it counts every wait, as for another thread's table of symbols.
+fn unshared(elapsed: f64, cpu: f64, cores: usize) -> Option<f64> {
+    (cores > 1).then(|| ((cores as f64 * elapsed - cpu) / (cores - 1) as f64).clamp(0.0, cpu))
+}
+
 /// For `-vv`: the time of each stage, added up over all threads, and how well the caches served.
-pub fn describe_speed(summary: &Summary, tally: &Tally) {
-    let milliseconds = |is_counted: &dyn Fn(bool) -> bool| {
-        let stages = summary.stages.iter().filter(|stage| is_counted(stage.is_serial));
-        stages.map(|stage| stage.time.as_secs_f64() * 1e3).sum::<f64>()
-    };
+pub fn describe_speed(start: Start, summary: &Summary, tally: &Tally) {
+    let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
+    let (elapsed, cpu) = (milliseconds(start.moment.elapsed()), milliseconds(cpu_time() - start.cpu));
+    let (mut serial, mut staged) = (0.0, 0.0);
     for stage in &summary.stages {
         let kind = if stage.is_serial { "one thread at a time" } else { "all threads" };
-        tell(format_args!("stage: {:28} {:9.1} ms  {kind}", stage.name, stage.time.as_secs_f64() * 1e3));
+        let time = milliseconds(stage.time);
+        tell(format_args!("stage: {:28} {time:9.1} ms  {kind}", stage.name));
+        staged += time;
+        serial += if stage.is_serial { time } else { 0.0 };
     }
-    let (serial, all) = (milliseconds(&|is_serial| is_serial), milliseconds(&|_| true));
+    // One core shows no waits. What lies outside the stages is then all that can be added.
+    let serial =
+        unshared(elapsed, cpu, start.cores).map_or(serial + (cpu - staged).max(0.0), |idle| idle.max(serial));
+    let all = cpu.max(serial);
+    tell(format_args!("elapsed: {elapsed:.1} ms on {} core(s)", start.cores));
     tell(format_args!("serial: {serial:.1} of {all:.1} ms ({:.1}%)", 100.0 * serial / all));
     let caches = tally.caches;
     for (name, misses, lookups) in [
@@ -86,6 +122,8 @@ pub fn describe_speed(summary: &Summary, tally: &Tally) {
 pub struct Work {
     /// The name of the recording of each session.
     pub readings: Vec<String>,
+    /// That of the last session.
+    pub start: Option<Start>,
     /// By the file of a binary's symbols: the id of each load of it.
     loads: BTreeMap<PathBuf, BTreeSet<u64>>,
 }
@@ -157,4 +195,19 @@ pub fn show_download(download: &Download) {
         line += &format!("ferf: downloading files for {name}: {}{total} MB", megabytes(download.received));
     }
     let _ = terminal.write_all(line.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::unshared;
+
+    #[test]
+    fn time_in_which_cores_stand_idle_is_serial() {
+        // 20 ms on one core, then 80 ms shared by four.
+        assert_eq!(unshared(40.0, 100.0, 4), Some(20.0));
+        assert_eq!(unshared(50.0, 100.0, 2), Some(0.0));
+        // A slow reader of the output does not make more than all of the work serial.
+        assert_eq!(unshared(900.0, 100.0, 2), Some(100.0));
+        assert_eq!(unshared(100.0, 100.0, 1), None);
+    }
 }

@@ -258,7 +258,9 @@ impl Input {
     /// A session with the filter set.
     pub fn start(&self, recording: Recording) -> Result<Session, Failure> {
         if self.verbosity > 1 {
-            self.work.lock().unwrap_or_else(PoisonError::into_inner).readings.push(self.name());
+            let mut work = self.work.lock().unwrap_or_else(PoisonError::into_inner);
+            work.readings.push(self.name());
+            work.start = Some(diagnostics::Start::now(self.session.jobs));
         }
         let mut options = self.session.clone();
         if let Some(servers) = &mut options.search.debuginfod {
@@ -294,8 +296,9 @@ impl Input {
         diagnostics::conclude(summary, self.is_verbose());
         diagnostics::describe_gaps(summary, tally, self.is_verbose());
         if self.verbosity > 1 {
-            diagnostics::describe_speed(summary, tally);
-            self.work.lock().unwrap_or_else(PoisonError::into_inner).describe(&self.name(), summary);
+            let mut work = self.work.lock().unwrap_or_else(PoisonError::into_inner);
+            work.start.into_iter().for_each(|start| diagnostics::describe_speed(start, summary, tally));
+            work.describe(&self.name(), summary);
         }
     }
 }

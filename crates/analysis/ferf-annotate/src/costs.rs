@@ -1,11 +1,11 @@
 //! The view of a profile by function, instruction and line.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ferf_profile::{Cost, MeasureId, Profile};
-use ferf_session::Arch;
-use ferf_session::stack::{FunctionId, Line, SiteId, Tables};
+use ferf_session::stack::{BinaryId, FunctionId, Line, SiteId, Tables};
+use ferf_session::{Arch, sort_in_parallel};
 use foldhash::{HashMap, HashSet};
 
 /// A cost for each measure.
@@ -37,14 +37,23 @@ pub struct LineCosts {
     pub total: ByMeasure,
 }
 
+/// Some of what an instruction cost.
+#[derive(Debug, Clone, Copy)]
+pub struct Sampled {
+    /// Into the binary.
+    pub offset: u64,
+    pub measure: MeasureId,
+    pub cost: Cost,
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct FunctionCosts {
     pub id: FunctionId,
     pub own: ByMeasure,
     /// With the functions that it calls. Only for a profile with lines.
     pub total: ByMeasure,
-    /// By the offset of each instruction that was sampled.
-    pub instructions: BTreeMap<u64, ByMeasure>,
+    /// By offset. One instruction may be there several times.
+    pub instructions: Vec<Sampled>,
     /// `None` stands for the code that has no line. Only for a profile with lines.
     pub lines: HashMap<Option<Line>, LineCosts>,
 }
@@ -100,7 +109,14 @@ fn add_stacks(
 impl FunctionCosts {
     fn add_instruction(&mut self, offset: u64, measure: MeasureId, cost: Cost) {
         self.own.add(measure, cost);
-        self.instructions.entry(offset).or_default().add(measure, cost);
+        self.instructions.push(Sampled { offset, measure, cost });
+    }
+
+    /// What was sampled at these offsets.
+    pub fn sampled_in(&self, offsets: Range<u64>) -> &[Sampled] {
+        let rest =
+            &self.instructions[self.instructions.partition_point(|sampled| sampled.offset < offsets.start)..];
+        &rest[..rest.partition_point(|sampled| sampled.offset < offsets.end)]
     }
 }
 
@@ -133,18 +149,36 @@ impl Costs {
         if !profile.detail().instructions {
             add_stacks(profile, &mut functions, counted_as);
         }
-        for (measure, site, offset, cost) in profile.instructions() {
-            if let Some((id, _)) = frame_of(site, &tables) {
-                functions.entry(id).or_default().add_instruction(offset.0, measure, cost);
+        let mut sampled = Vec::from_iter(
+            profile
+                .instructions()
+                .map(|(measure, site, offset, cost)| (site, Sampled { offset: offset.0, measure, cost })),
+        );
+        sort_in_parallel(&mut sampled, profile.jobs(), &|(one, _), (other, _)| one.0.cmp(&other.0));
+        for at_site in sampled.chunk_by(|(one, _), (next, _)| one == next) {
+            let Some((id, _)) = frame_of(at_site[0].0, &tables) else { continue };
+            let function = functions.entry(id).or_default();
+            function.instructions.reserve(at_site.len());
+            for &(_, Sampled { offset, measure, cost }) in at_site {
+                function.add_instruction(offset, measure, cost);
             }
         }
+
         let mut functions =
             Vec::from_iter(functions.into_iter().map(|(id, costs)| FunctionCosts { id, ..costs }));
+        let binary_of = |costs: &FunctionCosts| tables.function(costs.id).binary;
+        let identity = |id: BinaryId| (&tables.binary(id).name, tables.binary(id).build_id());
+        let binaries = HashSet::from_iter(functions.iter().filter_map(binary_of));
+        let mut identities = Vec::from_iter(binaries.iter().map(|&id| identity(id)));
+        identities.sort_unstable();
+        let rank = |id| identities.partition_point(|other| *other < identity(id));
+        let ranks = HashMap::from_iter(binaries.into_iter().map(|id| (id, rank(id))));
         functions.sort_by_cached_key(|costs| {
-            let function = tables.function(costs.id);
-            let binary = function.binary.map(|binary| tables.binary(binary));
-            (binary.map(|binary| (&binary.name, binary.build_id())), function.start, tables.name(costs.id))
+            (binary_of(costs).map(|id| ranks[&id]), tables.function(costs.id).start, tables.name(costs.id))
         });
+        for function in &mut functions {
+            function.instructions.sort_unstable_by_key(|sampled| sampled.offset);
+        }
         Costs { tables, arch: Arch::of(profile.header()), all: ByMeasure(profile.totals()), functions }
     }
 

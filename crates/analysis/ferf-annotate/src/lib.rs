@@ -12,7 +12,7 @@ mod shareable;
 mod sources;
 mod x86;
 
-pub use costs::{ByMeasure, Costs, FunctionCosts, LineCosts};
+pub use costs::{ByMeasure, Costs, FunctionCosts, LineCosts, Sampled};
 pub use ferf_profile::Cost;
 pub use listing::{Flow, Instruction, Listing, Syntax, Target};
 pub use sources::{Source, SourceSearch, Sources, Unavailable};

@@ -133,14 +133,15 @@ impl<'a> Listing<'a> {
             offset = instructions[instructions.len() - 1].offsets.end;
         }
         let unknown = || Decoded { text: "(no code)".into(), ..Decoded::bad(1) };
-        instructions
-            .extend(function.instructions.range(offset..).map(|(&offset, _)| describe(offset, unknown())));
+        let beyond = function.sampled_in(offset..u64::MAX).chunk_by(|one, next| one.offset == next.offset);
+        instructions.extend(beyond.map(|sampled| describe(sampled[0].offset, unknown())));
         Listing { costs, function, code, bytes, instructions, lack }
     }
 
     /// What an instruction cost an event. A sample in the middle of one counts too.
     pub fn cost(&self, instruction: &Instruction, event: usize) -> Cost {
-        self.function.instructions.range(instruction.offsets.clone()).map(|(_, sums)| sums.of(event)).sum()
+        let sampled = self.function.sampled_in(instruction.offsets.clone()).iter();
+        sampled.filter(|sampled| sampled.measure.index() == event).map(|sampled| sampled.cost).sum()
     }
 
     pub fn bytes_of(&self, instruction: &Instruction) -> &[u8] {

@@ -2,74 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Design, Estimate, Interval};
-use ferf_profile::{CallTree, Cost, Detail, Function, Kind, name_of, printable};
+use ferf_profile::Cost;
+use ferf_stacks::Numbered;
 
-/// What [`Run::of`] needs told apart.
-pub const DETAIL: Detail = Detail::LINES;
+use super::{Design, Estimate, Interval};
+use crate::run::{Leaf, Run};
 
 /// A change below this share of the old side's time is not worth naming, however sure.
 const LEAST_SHARE: f64 = 0.005;
 
-type Line = (String, u32);
-
-/// The innermost frames of some samples.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Leaf {
-    /// Innermost first, each with its line. All but the last were inlined.
-    functions: Vec<(String, Option<Line>)>,
-    caller: Option<String>,
-}
-
-/// What one run spent where, by names that last from build to build.
-pub struct Run(BTreeMap<Leaf, Cost>);
-
-impl Run {
-    /// From the profile's first series.
-    pub fn of(profile: &CallTree) -> Run {
-        let mut costs = BTreeMap::<Leaf, Cost>::new();
-        let line = |function: &Function| {
-            function.line().map(|(file, line)| {
-                (printable(file.rsplit(|&byte| byte == b'/').next().unwrap_or_default()).into(), line)
-            })
-        };
-        let interval = profile.series.first().and_then(|series| series.measure.interval);
-        for (node, mut cost) in (0..).zip(profile.own_costs(false)).filter(|it| it.1 != Cost::default()) {
-            let frames = Vec::from_iter(profile.stack(node).map(|node| profile.function(node)));
-            let own = frames.iter().take_while(|function| function.kind.is_inlined()).count() + 1;
-            let leaf = if frames[0].kind == Kind::Wait {
-                // Its length is measured, so one long wait is as sure as the samples of a run of that length.
-                cost.count = cost.count.max(interval.map_or(0, |interval| cost.weight / interval.max(1)));
-                // A wait belongs to the program's function that called the library that blocked.
-                let user = || {
-                    frames.iter().filter(|function| matches!(function.kind, Kind::User | Kind::InlinedUser))
-                };
-                let is_library = |function: &Function| {
-                    function.binary.as_ref().is_some_and(|it| it.file_name().starts_with(b"lib"))
-                };
-                let waiter = user().find(|function| !is_library(function)).or(user().next());
-                let name = waiter.map_or(frames[0].label(), |waiter| {
-                    format!("{} in {}", frames[0].label(), name_of(waiter))
-                });
-                Leaf { functions: vec![(name, waiter.and_then(|waiter| line(waiter)))], caller: None }
-            } else {
-                let functions =
-                    frames.iter().take(own).map(|function| (name_of(function), line(function))).collect();
-                Leaf {
-                    functions,
-                    caller: frames.get(own).filter(|it| it.kind == Kind::User).map(|caller| name_of(caller)),
-                }
-            };
-            *costs.entry(leaf).or_default() += cost;
-        }
-        Run(costs)
-    }
-
-    /// The count of its samples, and their weight.
-    pub fn total(&self) -> (u64, u64) {
-        self.0.values().fold((0, 0), |sum, cost| (sum.0 + cost.count, sum.1.saturating_add(cost.weight)))
-    }
-}
+/// A file's name and a line's number.
+type Line<'a> = (&'a str, u32);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Presence {
@@ -137,57 +80,101 @@ impl Weights {
     }
 }
 
-/// Which function a sample counts for.
-struct Units<'a> {
-    /// Those that have a symbol in either build. Where the other build inlines one, it still counts for itself.
-    symbols: BTreeSet<&'a str>,
-    /// Those that one build inlines with no debug data to say so. They count for their caller.
-    folded: BTreeMap<&'a str, &'a str>,
+/// What one leaf cost in one run, and the function that this counts for.
+struct Charge<'a> {
+    side: usize,
+    run: usize,
+    cost: Cost,
+    /// These index [`Charges::names`].
+    function: u32,
+    caller: Option<u32>,
+    line: Option<Line<'a>>,
 }
 
-impl<'a> Units<'a> {
-    fn of(&self, leaf: &'a Leaf) -> (&'a str, Option<&'a Line>) {
-        let known = leaf.functions.iter().find(|function| self.symbols.contains(&*function.0));
-        let (name, line) = known.unwrap_or(&leaf.functions[0]);
-        self.folded.get(&**name).map_or((name, line.as_ref()), |caller| (caller, None))
+/// The leaves of all runs.
+struct Charges<'a> {
+    names: Numbered<&'a str>,
+    all: Vec<Charge<'a>>,
+}
+
+impl<'a> Charges<'a> {
+    /// A function that has a symbol in either build counts for itself, also where the other build inlines it.
+    fn of(sides: &[&'a [Run]; 2]) -> Charges<'a> {
+        let mut names = Numbered::default();
+        // Each run, with its side, its index there, and the number in `names` of each of its texts.
+        let mut runs = Vec::new();
+        for (side, own) in sides.iter().enumerate() {
+            for (index, run) in own.iter().enumerate() {
+                runs.push((
+                    side,
+                    index,
+                    run,
+                    Vec::from_iter(run.texts.iter().map(|text| names.number(&**text))),
+                ));
+            }
+        }
+        let mut has_symbol = vec![false; names.len()];
+        for (_, _, run, numbers) in &runs {
+            for outermost in run.leaves.iter().filter_map(|(leaf, _)| leaf.frames.last()) {
+                has_symbol[numbers[outermost.name as usize] as usize] = true;
+            }
+        }
+        let mut all = Vec::new();
+        for &(side, index, run, ref numbers) in &runs {
+            for &(Leaf { ref frames, caller }, cost) in &run.leaves {
+                let known = frames.iter().find(|frame| has_symbol[numbers[frame.name as usize] as usize]);
+                let frame = known.unwrap_or(&frames[0]);
+                all.push(Charge {
+                    side,
+                    run: index,
+                    cost,
+                    function: numbers[frame.name as usize],
+                    caller: caller.map(|caller| numbers[caller as usize]),
+                    line: frame.line.map(|(file, line)| (&*run.texts[file as usize], line)),
+                });
+            }
+        }
+        Charges { names, all }
     }
 
-    fn weigh(&self, sides: &[&'a [Run]; 2]) -> BTreeMap<&'a str, Weights> {
-        let mut weights = BTreeMap::new();
-        for (side, run, leaf, cost) in each(sides) {
-            weights.entry(self.of(leaf).0).or_insert_with(|| Weights::new(sides)).add(side, run, cost);
+    /// By function. One that nothing counts for has none.
+    fn weigh(&self, sides: &[&[Run]; 2]) -> Vec<Option<Weights>> {
+        let mut weights = vec![None; self.names.len()];
+        for &Charge { side, run, cost, function, .. } in &self.all {
+            weights[function as usize].get_or_insert_with(|| Weights::new(sides)).add(side, run, cost);
         }
         weights
     }
 
-    /// A function that only one build has was inlined by the other if its caller changed by as much the other way.
-    fn fold_inlined(&mut self, sides: &[&'a [Run]; 2]) {
+    /// A function that only one build has was inlined by the other, with no debug data to say so, if its caller changed by
+    /// as much the other way. It then counts for that caller.
+    fn fold_inlined(&mut self, sides: &[&[Run]; 2]) {
         let weights = self.weigh(sides);
-        let change = |name: &str| weights.get(name).map_or(0.0, |weights| weights.mean(1) - weights.mean(0));
-        let mut callers = BTreeMap::<&str, BTreeMap<&str, u64>>::new();
-        for (_, _, leaf, cost) in each(sides) {
-            let name = self.of(leaf).0;
-            if let Some(caller) =
-                leaf.caller.as_deref().filter(|_| presence(&weights[name]) != Presence::Both)
+        let of = |function: u32| weights[function as usize].as_ref();
+        let change = |function: u32| of(function).map_or(0.0, |weights| weights.mean(1) - weights.mean(0));
+        let mut callers = BTreeMap::<u32, BTreeMap<u32, u64>>::new();
+        for &Charge { cost, function, caller, .. } in &self.all {
+            if let Some(caller) = caller
+                && of(function).is_some_and(|weights| presence(weights) != Presence::Both)
             {
-                *callers.entry(name).or_default().entry(caller).or_default() += cost.count;
+                *callers.entry(function).or_default().entry(caller).or_default() += cost.count;
             }
         }
-        for (name, callers) in callers {
-            let Some((caller, _)) = callers.into_iter().max_by_key(|caller| caller.1) else { continue };
-            if change(caller) * change(name) < 0.0 && change(caller).abs() > change(name).abs() / 2.0 {
-                self.folded.insert(name, caller);
+        let mut folded = vec![None; self.names.len()];
+        for (function, callers) in callers {
+            let usual =
+                callers.into_iter().max_by_key(|&(caller, count)| (count, self.names[caller as usize]));
+            folded[function as usize] = usual.map(|(caller, _)| caller).filter(|&caller| {
+                change(caller) * change(function) < 0.0 && change(caller).abs() > change(function).abs() / 2.0
+            });
+        }
+        for charge in &mut self.all {
+            if let Some(caller) = folded[charge.function as usize] {
+                charge.function = caller;
+                charge.line = None;
             }
         }
     }
-}
-
-fn each<'a>(sides: &[&'a [Run]; 2]) -> impl Iterator<Item = (usize, usize, &'a Leaf, Cost)> + use<'a> {
-    let runs = (*sides)
-        .into_iter()
-        .enumerate()
-        .flat_map(|(side, runs)| runs.iter().enumerate().map(move |run| (side, run)));
-    runs.flat_map(|(side, (index, run))| run.0.iter().map(move |(leaf, &cost)| (side, index, leaf, cost)))
 }
 
 fn presence(weights: &Weights) -> Presence {
@@ -199,9 +186,9 @@ fn presence(weights: &Weights) -> Presence {
 }
 
 /// How slow the machine was in each run: the median, by weight, of each function's cost over its usual cost.
-fn speeds(weights: &BTreeMap<&str, Weights>, sides: &[&[Run]; 2]) -> [Vec<f64>; 2] {
+fn speeds(weights: &[Option<Weights>], sides: &[&[Run]; 2]) -> [Vec<f64>; 2] {
     let speed = |side: usize, run: usize| {
-        let shared = weights.values().filter(|weights| presence(weights) == Presence::Both);
+        let shared = weights.iter().flatten().filter(|weights| presence(weights) == Presence::Both);
         let mut ratios = Vec::from_iter(shared.map(|it| (it.runs[side][run] / it.mean(0), it.mean(0))));
         ratios.sort_by(|one, other| one.0.total_cmp(&other.0));
         let mut left = ratios.iter().map(|ratio| ratio.1).sum::<f64>() / 2.0;
@@ -220,14 +207,16 @@ fn speeds(weights: &BTreeMap<&str, Weights>, sides: &[&[Run]; 2]) -> [Vec<f64>; 
 /// The second counts only where the first agrees, since it takes a change in most of a program for the machine's.
 pub fn changes(old: &[Run], new: &[Run], design: Design, level: f64) -> Vec<Change> {
     let sides = [old, new];
-    let symbols = each(&sides).filter_map(|(_, _, leaf, _)| Some(&*leaf.functions.last()?.0)).collect();
-    let mut units = Units { symbols, folded: BTreeMap::new() };
-    units.fold_inlined(&sides);
-    let weights = units.weigh(&sides);
-    let least = LEAST_SHARE * weights.values().map(|weights| weights.mean(0)).sum::<f64>();
+    let mut charges = Charges::of(&sides);
+    charges.fold_inlined(&sides);
+    let weights = charges.weigh(&sides);
+    let least = LEAST_SHARE * weights.iter().flatten().map(|weights| weights.mean(0)).sum::<f64>();
     // Only what is large enough to be named is tested, so thousands of small functions cost no power.
-    let tested =
-        Vec::from_iter(weights.iter().filter(|(_, weights)| weights.mean(0) + weights.mean(1) >= least));
+    let mut tested = Vec::from_iter(
+        (0..).zip(&weights).filter_map(|(function, weights)| Some((function, weights.as_ref()?))),
+    );
+    tested.retain(|(_, weights)| weights.mean(0) + weights.mean(1) >= least);
+    tested.sort_by_key(|&(function, _)| charges.names[function as usize]);
     let (level, speeds) = (level / (2 * tested.len().max(1)) as f64, speeds(&weights, &sides));
     let judge = |weights: &Weights, level: f64| {
         let [measured, adjusted] =
@@ -238,12 +227,12 @@ pub fn changes(old: &[Run], new: &[Run], design: Design, level: f64) -> Vec<Chan
             .flatten()
             .find(|it| it.excludes_zero() && it.value.abs() >= least)
     };
-    let mut changes = Vec::from_iter(tested.into_iter().filter_map(|(&name, weights)| {
+    let mut changes = Vec::from_iter(tested.into_iter().filter_map(|(function, weights)| {
         let change = judge(weights, level)?;
-        let lines = lines_of(name, &units, &sides);
+        let lines = lines_of(function, &charges, &sides);
         let judge_line = |((file, line), weights): (&Line, &Weights)| {
             Some(LineChange {
-                file: file.clone(),
+                file: file.to_string(),
                 line: *line,
                 change: judge(weights, level / lines.len() as f64)?,
             })
@@ -251,18 +240,17 @@ pub fn changes(old: &[Run], new: &[Run], design: Design, level: f64) -> Vec<Chan
         let mut lines = Vec::from_iter(lines.iter().filter_map(judge_line));
         lines.sort_by(|one, other| other.change.value.abs().total_cmp(&one.change.value.abs()));
         let [old, new] = [0, 1].map(|side| Estimate::mean(&weights.runs[side]).value);
-        Some(Change { name: name.to_owned(), presence: presence(weights), old, new, change, lines })
+        let name = charges.names[function as usize].to_owned();
+        Some(Change { name, presence: presence(weights), old, new, change, lines })
     }));
     changes.sort_by(|one, other| other.change.value.abs().total_cmp(&one.change.value.abs()));
     changes
 }
 
 /// A function's lines. An edit above it moves them all, so the old ones are shifted to fit the new ones best.
-fn lines_of<'a>(name: &str, units: &Units<'a>, sides: &[&'a [Run]; 2]) -> BTreeMap<Line, Weights> {
-    let own = each(sides).filter_map(|(side, run, leaf, cost)| match units.of(leaf) {
-        (function, Some(line)) if function == name => Some((side, run, line, cost)),
-        _ => None,
-    });
+fn lines_of<'a>(function: u32, charges: &Charges<'a>, sides: &[&[Run]; 2]) -> BTreeMap<Line<'a>, Weights> {
+    let own = charges.all.iter().filter(|charge| charge.function == function);
+    let own = own.filter_map(|&Charge { side, run, line, cost, .. }| Some((side, run, line?, cost)));
     let (own, mut totals) = (Vec::from_iter(own), [BTreeMap::<i64, u64>::new(), BTreeMap::new()]);
     own.iter()
         .for_each(|&(side, _, line, cost)| *totals[side].entry(line.1.into()).or_default() += cost.count);
@@ -283,7 +271,7 @@ fn lines_of<'a>(name: &str, units: &Units<'a>, sides: &[&'a [Run]; 2]) -> BTreeM
     for &(side, run, line, cost) in &own {
         let number = if side == 0 { (i64::from(line.1) + shift).max(0) as u32 } else { line.1 };
         let file = file.filter(|_| is_one_file).unwrap_or(&line.0);
-        lines.entry((file.clone(), number)).or_insert_with(|| Weights::new(sides)).add(side, run, cost);
+        lines.entry((*file, number)).or_insert_with(|| Weights::new(sides)).add(side, run, cost);
     }
     lines
 }

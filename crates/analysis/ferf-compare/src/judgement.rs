@@ -54,7 +54,7 @@ impl Judgement {
     ) -> Judgement {
         let runs = sides.each_ref().map(|side| side.runs.len());
         let sampling =
-            sides.iter().map(|side| 1.0 / side.runs[0].total().0.max(1) as f64).sum::<f64>().sqrt();
+            sides.iter().map(|side| 1.0 / side.runs[0].samples().max(1) as f64).sum::<f64>().sqrt();
         let figure = |&(name, _): &(&'static str, f64)| {
             let value = |figures: &Vec<(&str, f64)>| {
                 figures.iter().find(|figure| figure.0 == name).map(|figure| figure.1)

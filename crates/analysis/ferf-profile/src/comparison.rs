@@ -41,9 +41,11 @@ impl CallTree {
                     kind => kind,
                 };
                 let name = if kind == Kind::Thread { function.label() } else { name_of(function) };
-                let described =
-                    || Function { name: Some(name.as_bytes().into()), place: None, ..function.clone() };
-                *by_label.entry((kind, name.clone())).or_insert_with(|| both.functions.number(described()))
+                *by_label.entry((kind, name)).or_insert_with_key(|(_, name)| {
+                    let name = Some(name.as_bytes().into());
+                    both.functions.push(Function { name, place: Default::default(), ..function.clone() });
+                    both.functions.len() as u32 - 1
+                })
             };
             let functions: Vec<u32> = side.functions.iter().map(&mut number).collect();
             let mut nodes = vec![ROOT];
@@ -69,7 +71,7 @@ impl CallTree {
             }));
         }
         both.nodes = joined_nodes.to_vec();
-        both.set_cells(cells);
+        both.set_cells(cells, 1);
         for (key, cost) in &mut both.cells {
             let runs = if key.is_baseline { old.len() } else { new.len() } as u64;
             *cost = Cost { count: cost.count.div_ceil(runs), weight: cost.weight / runs };

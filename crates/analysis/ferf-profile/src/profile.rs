@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ferf_data::{Header, Loss};
-use ferf_session::in_parallel;
 use ferf_session::stack::{FileOffset, FunctionKind, SiteId, Stack, StackId, Tables, TextId};
+use ferf_session::{in_parallel, side_by_side};
 use foldhash::HashMap;
 
 use crate::sums::{Cells, Instruction, Labels, Span};
@@ -60,14 +60,14 @@ impl Profile {
 
     /// Empty sums, for [`Profile::add`].
     pub fn new_sums(&self) -> Sums {
-        Sums::new(self.detail, self.recorded.labels.clone(), self.shards.len())
+        Sums::new(self.detail, self.recorded.labels.clone(), self.jobs())
     }
 
     /// Adds sums that have this profile's detail and are of the same reading.
     pub fn add(&mut self, mut all: Vec<Sums>) {
         let mut own = self.new_sums();
-        for (shard, cells) in own.shards.iter_mut().zip(std::mem::take(&mut self.shards)) {
-            shard.extend(cells);
+        for (key, cell) in std::mem::take(&mut self.shards).into_iter().flatten() {
+            own.push(key, cell);
         }
         own.instructions.extend(std::mem::take(&mut self.instructions));
         own.slice_length = self.slice_length();
@@ -75,21 +75,29 @@ impl Profile {
         all.push(own);
 
         let mut parts = Vec::from_iter((0..self.recorded.jobs).map(|_| Mutex::new(Vec::new())));
+        let mut lists = Vec::new();
         let mut instructions = Vec::new();
         for mut sums in all {
             sums.lengthen_slices(self.slice_length());
             for (part, cells) in parts.iter_mut().zip(sums.shards) {
                 part.get_mut().unwrap_or_else(PoisonError::into_inner).push(cells);
             }
+            lists.extend(Some(sums.listed).filter(|listed| !listed.is_empty()));
             instructions.push(sums.instructions);
             for (key, distribution) in sums.distributions {
                 merge(self.distributions.entry(key).or_default(), &distribution);
             }
         }
-        let join_shard =
-            |shard: usize| join(std::mem::take(&mut *parts[shard].lock().unwrap_or_else(PoisonError::into_inner)));
-        self.shards = in_parallel(parts.len(), self.recorded.jobs, join_shard);
-        self.instructions = join(instructions);
+        let join_shard = |shard: usize| {
+            join(std::mem::take(&mut *parts[shard].lock().unwrap_or_else(PoisonError::into_inner)))
+        };
+        let jobs = self.jobs();
+        (self.shards, self.instructions) = side_by_side(
+            if self.detail.instructions { jobs } else { 1 },
+            || in_parallel(parts.len(), jobs, join_shard),
+            || join(instructions),
+        );
+        self.shards.append(&mut lists);
         self.give_late_names();
     }
 
@@ -143,6 +151,16 @@ impl Profile {
             });
         }
         self.add(vec![sums]);
+    }
+
+    /// Frees its cells, once a view has all that it needs of them.
+    pub fn clear(&mut self) {
+        self.shards.clear();
+    }
+
+    /// How many threads may work on it.
+    pub fn jobs(&self) -> usize {
+        self.recorded.jobs
     }
 
     /// What the ids of sites, stacks and names stand for.
@@ -206,7 +224,8 @@ impl Profile {
         self.shards.iter().flatten().map(|(key, cell)| (key, cell)).filter(|(key, _)| !key.is_filtered)
     }
 
-    /// Every cell, filtered or not, in parts that have no stack in common. There is one for each thread.
+    /// Every cell, filtered or not, in a part for each thread. Unless each observation is a cell, the parts have no stack in
+    /// common.
     pub fn shards(&self) -> &[Vec<(Key, Cell)>] {
         &self.shards
     }

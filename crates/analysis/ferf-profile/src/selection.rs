@@ -24,6 +24,8 @@ pub enum Slicing {
     AtMost(u64),
     /// Into slices of this many nanoseconds.
     Every(u64),
+    /// Not at all: each observation, which must have no duration, stays a cell of its own with its time.
+    Each,
 }
 
 /// What a profile tells apart, beyond measures and the names of threads. The less, the smaller it is.

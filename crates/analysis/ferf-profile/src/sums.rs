@@ -39,6 +39,7 @@ impl Span {
     pub fn slice_length(self, slicing: Slicing) -> u64 {
         match slicing {
             Slicing::None => u64::MAX,
+            Slicing::Each => 1,
             Slicing::Every(nanoseconds) => nanoseconds.max(1),
             Slicing::AtMost(count) => {
                 let mut length = SHORTEST_SLICE;
@@ -57,6 +58,8 @@ pub struct Sums {
     labels: Arc<Labels>,
     /// Every thread puts a given stack into the same shard, so shards can be joined side by side.
     pub(crate) shards: Vec<Cells>,
+    /// In place of the shards, under [`Slicing::Each`].
+    pub(crate) listed: Vec<(Key, Cell)>,
     pub(crate) instructions: Totals<Instruction, Cost>,
     pub(crate) distributions: HashMap<Key, Distribution>,
     pub(crate) span: Span,
@@ -103,6 +106,8 @@ impl Observer for Sums {
         self.span = self.span.including(Span { first: time, last: end });
         if self.detail.slicing == Slicing::None {
             self.push(key, cell);
+        } else if self.detail.slicing == Slicing::Each {
+            self.listed.push((Key { time, ..key }, cell));
         } else if self.latest_slice.start <= time && end < self.latest_slice.end {
             self.push(Key { time: self.latest_slice.start, ..key }, cell);
         } else {
@@ -117,6 +122,7 @@ impl Sums {
             detail,
             labels,
             shards: Vec::from_iter((0..shards).map(|_| Cells::default())),
+            listed: Vec::new(),
             instructions: Totals::default(),
             distributions: HashMap::default(),
             span: Span::EMPTY,

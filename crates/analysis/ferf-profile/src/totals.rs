@@ -25,25 +25,28 @@ pub(crate) struct Totals<K, V> {
     entries: Vec<(K, V)>,
     /// As many as a power of two, and at most half are taken. A key is in the first free one from its hash on.
     slots: Vec<Slot>,
-    /// What is not in `entries` yet, with its hash.
-    queue: Vec<(u32, K, V)>,
+    /// The first `queued` are not in `entries` yet. It never shrinks, so that a key is written straight to its place.
+    queue: Vec<(K, V)>,
+    queued: usize,
     hasher: RandomState,
 }
 
 impl<K, V> Default for Totals<K, V> {
     fn default() -> Self {
         let slots = vec![Slot::default(); FEWEST_SLOTS];
-        Totals { entries: Vec::new(), slots, queue: Vec::new(), hasher: RandomState::default() }
+        Totals { entries: Vec::new(), slots, queue: Vec::new(), queued: 0, hasher: RandomState::default() }
     }
 }
 
 impl<K: Copy + Eq + Hash, V: Copy + AddAssign> Totals<K, V> {
     #[inline(always)]
     pub fn add(&mut self, key: K, value: V) {
-        let hash = (self.hasher.hash_one(key) >> 32) as u32;
-        prefetch_item(&self.slots, hash as usize & (self.slots.len() - 1));
-        self.queue.push((hash, key, value));
-        if self.queue.len() == QUEUE_LENGTH {
+        match self.queue.get_mut(self.queued) {
+            Some(place) => *place = (key, value),
+            None => self.queue.push((key, value)),
+        }
+        self.queued += 1;
+        if self.queued == QUEUE_LENGTH {
             self.empty_queue();
         }
     }
@@ -61,17 +64,23 @@ impl<K: Copy + Eq + Hash, V: Copy + AddAssign> Totals<K, V> {
 
     #[inline(never)]
     fn empty_queue(&mut self) {
-        if 2 * (self.entries.len() + self.queue.len()) > self.slots.len() {
+        if 2 * (self.entries.len() + self.queued) > self.slots.len() {
             self.grow();
         }
         let mask = self.slots.len() - 1;
-        for &(hash, ..) in &self.queue {
+        let queue = &self.queue[..std::mem::take(&mut self.queued)];
+        let mut hashes = [0; QUEUE_LENGTH];
+        for (hash, (key, _)) in hashes.iter_mut().zip(queue) {
+            *hash = (self.hasher.hash_one(key) >> 32) as u32;
+            prefetch_item(&self.slots, *hash as usize & mask);
+        }
+        for &hash in &hashes[..queue.len()] {
             let likeliest = (self.slots[hash as usize & mask].entry as usize).wrapping_sub(1);
             prefetch_item(&self.entries, likeliest);
             // An entry can reach into a second cache line.
             prefetch_item(&self.entries, likeliest.wrapping_add(1));
         }
-        for &(hash, ref key, value) in &self.queue {
+        for (&hash, &(ref key, value)) in hashes.iter().zip(queue) {
             let mut index = hash as usize & mask;
             loop {
                 let slot = &mut self.slots[index];
@@ -90,7 +99,6 @@ impl<K: Copy + Eq + Hash, V: Copy + AddAssign> Totals<K, V> {
                 index = (index + 1) & mask;
             }
         }
-        self.queue.clear();
     }
 
     #[cold]

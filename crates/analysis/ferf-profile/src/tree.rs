@@ -2,11 +2,12 @@
 //! threads gives one result.
 
 use ferf_data::Loss;
-use ferf_session::stack::{Stack, TextId};
+use ferf_session::sort_in_parallel;
 use ferf_stacks::Numbered;
 use foldhash::HashMap;
 
-use crate::{Cost, Function, Kind, Namer, Profile, Series, Slicing};
+use crate::nodes::Nodes;
+use crate::{Cost, Function, Kind, Profile, Series, Slicing};
 
 /// The node above all stacks.
 pub const ROOT: u32 = 0;
@@ -42,7 +43,7 @@ pub struct Key {
 /// Every distinct stack of a profile, and what each cost in each thread and slice of time.
 #[derive(Debug)]
 pub struct CallTree {
-    pub functions: Numbered<Function>,
+    pub functions: Vec<Function>,
     pub nodes: Vec<Node>,
     pub threads: Numbered<Thread>,
     /// A format that holds only one takes the first.
@@ -66,23 +67,11 @@ pub struct CallTree {
     pub changed: Option<Vec<String>>,
 }
 
-/// All that decides the node of a cell: the thread's name, and the stack.
-type Path = (TextId, Stack);
-
-/// The nodes at the two ends of a path.
-#[derive(Clone, Copy, Default)]
-struct Ends {
-    thread: u32,
-    leaf: u32,
-}
-
 impl CallTree {
     pub(crate) fn new() -> CallTree {
-        let mut functions = Numbered::default();
-        let function = functions.number(Function::marker(Kind::Thread, b"all"));
         CallTree {
-            functions,
-            nodes: vec![Node { parent: u32::MAX, function }],
+            functions: vec![Function::marker(Kind::Thread, b"all")],
+            nodes: vec![Node { parent: u32::MAX, function: 0 }],
             threads: Numbered::default(),
             series: Vec::new(),
             cells: Vec::new(),
@@ -111,91 +100,52 @@ impl CallTree {
             tree.began = Some(clock.wall_time.wrapping_add(start).wrapping_sub(clock.clock_time));
         }
 
-        let mut paths = Numbered::<Path>::default();
-        let path_of_cell =
-            Vec::from_iter(profile.cells().map(|(key, _)| paths.number((key.thread.name, key.stack))));
-        let ends = tree.grow(&paths, profile);
-        let cells = || profile.cells().zip(path_of_cell.iter().map(|&path| ends[path as usize]));
-        let thread = |key: &crate::Key, ends: Ends| Thread {
-            pid: key.thread.pid,
-            tid: key.thread.tid,
-            node: ends.thread,
-        };
+        let Nodes { mut functions, nodes, ends } = Nodes::of(profile);
+        functions.splice(..0, tree.functions);
+        tree.functions = functions;
+        tree.nodes = nodes;
 
-        let mut first_times = HashMap::<Thread, u64>::default();
-        for ((key, cell), ends) in cells() {
-            let time = first_times.entry(thread(key, ends)).or_insert(cell.first_time);
-            *time = cell.first_time.min(*time);
-        }
-        let mut threads = Vec::from_iter(first_times);
-        threads.sort_unstable();
-        for (thread, time) in threads {
-            tree.threads.number(thread);
-            if let Some(name) = profile.threads().last_name(thread.pid, time) {
-                tree.processes.insert(thread.pid, name.to_vec());
-            }
-        }
-
+        // Threads are numbered as they come, and then again in their order.
+        let mut threads = Numbered::<Thread>::default();
+        let mut first_times = Vec::new();
         let mut series_of_measure = vec![0; profile.measures().len()];
         for (number, series) in (0..).zip(&tree.series) {
             series.measures.iter().for_each(|measure| series_of_measure[measure.index()] = number);
         }
         // The last slice of the clock can end after the one that the duration ends in.
         let last_slice = tree.duration / tree.slice_length;
-        let mut named_cells = Vec::with_capacity(path_of_cell.len());
-        for ((key, cell), ends) in cells() {
+        let mut cells = Vec::with_capacity(ends.len());
+        for ((key, cell), ends) in profile.cells().zip(ends) {
+            let thread =
+                threads.number(Thread { pid: key.thread.pid, tid: key.thread.tid, node: ends.thread });
+            match first_times.get_mut(thread as usize) {
+                Some(time) => *time = cell.first_time.min(*time),
+                None => first_times.push(cell.first_time),
+            }
             let named = Key {
                 is_baseline: false,
                 series: series_of_measure[key.measure.index()],
-                thread: tree.threads.number(thread(key, ends)),
+                thread,
                 node: ends.leaf,
                 slice: (key.time.saturating_sub(tree.origin) / tree.slice_length).min(last_slice),
             };
-            named_cells.push((named, cell.cost));
-        }
-        tree.set_cells(named_cells);
-        tree
-    }
-
-    /// Adds every path to the tree.
-    fn grow(&mut self, paths: &[Path], profile: &Profile) -> Vec<Ends> {
-        let mut namer = Namer::new(profile.tables());
-        let mut steps = Vec::new();
-        let mut ranges = Vec::with_capacity(paths.len());
-        for &(thread_name, stack) in paths {
-            let start = steps.len();
-            steps.push(namer.thread(thread_name));
-            for site in stack.sites(profile.tables()).rev() {
-                steps.extend(namer.site(site));
-            }
-            ranges.push(start..steps.len());
-        }
-        let mut functions = Vec::from_iter(namer.finish().into_iter().zip(0usize..));
-        functions.sort_unstable();
-        let mut numbers = vec![0; functions.len()];
-        for (function, first_number) in functions {
-            numbers[first_number] = self.functions.number(function);
-        }
-        for step in &mut steps {
-            *step = numbers[*step as usize];
+            cells.push((named, cell.cost));
         }
 
-        // In sorted order, a path shares with the one before it all that it shares with any earlier one.
-        let mut sorted = Vec::from_iter(ranges.into_iter().map(|range| &steps[range]).zip(0usize..));
+        let mut sorted = Vec::from_iter(threads.iter().copied().zip(first_times));
         sorted.sort_unstable();
-        let mut ends = vec![Ends::default(); paths.len()];
-        let mut nodes = Vec::new();
-        let mut previous = &[][..];
-        for (steps, index) in sorted {
-            nodes.truncate(steps.iter().zip(previous).take_while(|(one, other)| one == other).count());
-            for &function in &steps[nodes.len()..] {
-                self.nodes.push(Node { parent: nodes.last().copied().unwrap_or(ROOT), function });
-                nodes.push(self.nodes.len() as u32 - 1);
+        for (thread, time) in sorted {
+            tree.threads.number(thread);
+            if let Some(name) = profile.threads().last_name(thread.pid, time) {
+                tree.processes.insert(thread.pid, name.to_vec());
             }
-            ends[index] = Ends { thread: nodes[0], leaf: nodes[nodes.len() - 1] };
-            previous = steps;
         }
-        ends
+        let numbers = Vec::from_iter(threads.iter().map(|&thread| tree.threads.number(thread)));
+        for (key, _) in &mut cells {
+            key.thread = numbers[key.thread as usize];
+        }
+        tree.set_cells(cells, profile.jobs());
+        tree
     }
 
     /// A sentence about the samples that were lost, if any were.
@@ -225,8 +175,13 @@ impl CallTree {
     }
 
     /// Takes cells in any order, and adds up those with the same key.
-    pub(crate) fn set_cells(&mut self, mut cells: Vec<(Key, Cost)>) {
-        cells.sort_unstable_by_key(|cell| cell.0);
+    pub(crate) fn set_cells(&mut self, mut cells: Vec<(Key, Cost)>, jobs: usize) {
+        // The order of keys, in two steps where their own would take five.
+        let order = |key: &Key| {
+            let series = u128::from(key.is_baseline) << 16 | u128::from(key.series);
+            (series << 64 | u128::from(key.thread) << 32 | u128::from(key.node), key.slice)
+        };
+        sort_in_parallel(&mut cells, jobs, &|(one, _), (other, _)| order(one).cmp(&order(other)));
         cells.dedup_by(|next, kept| {
             let is_same = next.0 == kept.0;
             if is_same {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use ferf_annotate::Costs;
+use ferf_annotate::{Costs, Sampled};
 use ferf_data::Loss;
 use ferf_profile::{Detail, Function, Namer, Profile, Reading, Series, percent};
 use ferf_session::stack::{FunctionKind, SiteId};
@@ -97,27 +97,27 @@ impl Running {
 
     fn functions(&self, profile: &Profile) -> Vec<FunctionShare> {
         let mut namer = Namer::new(profile.tables());
-        let mut ends = Vec::new();
+        self.by_site.keys().for_each(|&site| namer.add_site(site));
+        let names = namer.finish(profile.jobs());
+        // By the number of a function: its weight, and that in each function which it is inlined into.
+        let mut by_function = vec![(0u64, BTreeMap::<u32, u64>::new()); names.functions.len()];
         for (&site, &weight) in &self.by_site {
-            let frames = namer.site(site);
-            ends.push((frames[frames.len() - 1] as usize, frames[0] as usize, weight));
-        }
-        let named = namer.finish();
-        let mut by_function = HashMap::<&Function, (u64, BTreeMap<&Function, u64>)>::default();
-        for (innermost, outermost, weight) in ends {
-            let (sum, hosts) = by_function.entry(&named[innermost]).or_default();
+            let frames = names.site(site);
+            let innermost = frames[frames.len() - 1] as usize;
+            let (sum, hosts) = &mut by_function[innermost];
             *sum = sum.saturating_add(weight);
-            if named[innermost].kind.is_inlined() {
-                let of_host = hosts.entry(&named[outermost]).or_default();
+            if names.functions[innermost].kind.is_inlined() {
+                let of_host = hosts.entry(frames[0]).or_default();
                 *of_host = of_host.saturating_add(weight);
             }
         }
-        let mut ranked = Vec::from_iter(by_function);
-        ranked.sort_unstable_by_key(|&(function, (weight, _))| (Reverse(weight), function));
-        let share = |(function, (weight, hosts)): (&Function, (u64, BTreeMap<&Function, u64>))| {
+        let mut ranked = Vec::from_iter(names.functions.iter().zip(by_function));
+        ranked.retain(|(_, (weight, _))| self.share(*weight).is_some());
+        ranked.sort_by_key(|&(_, (weight, _))| Reverse(weight));
+        let share = |(function, (weight, hosts)): (&Function, (u64, BTreeMap<u32, u64>))| {
             let mut hosts = Vec::from_iter(hosts);
             hosts.sort_by_key(|&(_, weight)| Reverse(weight));
-            let hosts = hosts.into_iter().map(|(host, _)| host.clone()).collect();
+            let hosts = hosts.into_iter().map(|(host, _)| names.functions[host as usize].clone()).collect();
             Some(FunctionShare { function: function.clone(), hosts, percent: self.share(weight)? })
         };
         ranked.into_iter().take(MOST).map_while(share).collect()
@@ -131,10 +131,11 @@ impl Running {
         for function in costs.ranked(&measures).into_iter().take((100.0 / NEGLIGIBLE) as usize) {
             let Some(code) = costs.tables.code(function.id) else { continue };
             let name = text(&costs.name(function.id));
-            for (&offset, cost) in &function.instructions {
+            let is_measured = |sampled: &&Sampled| measures.contains(&sampled.measure.index());
+            for &Sampled { offset, cost, .. } in function.instructions.iter().filter(is_measured) {
                 let Some(line) = code.own_line(offset) else { continue };
                 let weight = by_line.entry((text(line.file), line.line, name.clone())).or_default();
-                *weight = weight.saturating_add(cost.of_all(&measures).weight);
+                *weight = weight.saturating_add(cost.weight);
             }
         }
         let mut ranked = Vec::from_iter(by_line);

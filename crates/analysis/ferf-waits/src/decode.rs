@@ -176,7 +176,7 @@ pub struct Decoder<'a> {
     resolver: Resolver<'a>,
     purpose: Purpose<'a>,
     /// By the event's index.
-    formats: Vec<Option<Format>>,
+    formats: Vec<Option<Box<Format>>>,
     hints: HashMap<Stack, StackHints>,
     names: NameCache<'a>,
 }
@@ -310,10 +310,8 @@ impl<'a> Decoder<'a> {
             if matches!(format.role, Role::Account) && other == global_tid {
                 other_name = name;
             } else if shown.other_threads || matches!(format.role, Role::Account) {
-                other_name = self.names.intern(
-                    other.unwrap_or(0),
-                    text(&format.other_name).unwrap_or_default(),
-                );
+                other_name =
+                    self.names.intern(other.unwrap_or(0), text(&format.other_name).unwrap_or_default());
             }
         }
         events.push(Event { time, pid, tid, cpu, global_tid, name, other_name, kind });
@@ -369,14 +367,13 @@ impl ferf_profile::Decoder for Decoder<'_> {
             return Ok(());
         }
         let index = item.event_index().unwrap_or_default();
-        let mut formats = std::mem::take(&mut self.formats);
-        if formats.len() <= index {
-            formats.resize(index + 1, None);
+        if self.formats.len() <= index {
+            self.formats.resize(index + 1, None);
         }
         let clock = if let Purpose::ElapsedTime { clock, .. } = self.purpose { clock } else { None };
-        let format = formats[index].get_or_insert_with(|| Format::of(item, index, clock));
-        let added = item.with_sample(|sample| self.add_sample(item, sample, format, events));
-        self.formats = formats;
+        let format = self.formats[index].take().unwrap_or_else(|| Box::new(Format::of(item, index, clock)));
+        let added = item.with_sample(|sample| self.add_sample(item, sample, &format, events));
+        self.formats[index] = Some(format);
         added.map(drop)
     }
 }

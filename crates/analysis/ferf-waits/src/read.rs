@@ -2,7 +2,7 @@
 
 use either::Either;
 use ferf_profile::{
-    Detail, Measure, MeasureId, Observation, Profile, Reader, Reading, Selection, Series, Slicing, Sums, Unit,
+    Detail, Measure, MeasureId, Observer, Profile, Reader, Reading, Selection, Series, Slicing, Sums, Unit,
 };
 use ferf_session::Session;
 use ferf_session::stack::{Engine, Policy};
@@ -52,7 +52,7 @@ pub enum Extra {
     Verdict,
     /// Those and the tracks. A profile of one kind of elapsed time has the other too, where that can be known.
     Page,
-    /// Each observation of elapsed time, and no sums of them.
+    /// No sums of elapsed time, since the caller will ask for [each observation](Waits::observe).
     Observations,
 }
 
@@ -68,8 +68,25 @@ pub struct Waits {
     pub sampled: Vec<Series>,
     /// The nanoseconds that all threads ran for, if the profile is of all their samples.
     pub running: Option<u64>,
-    /// Under [`Extra::Observations`], in time order.
-    pub observations: Vec<Observation>,
+    selection: Selection,
+    has_stacks: bool,
+    /// Those of the first measure.
+    pieces: ElapsedPieces,
+}
+
+impl Waits {
+    /// Gives `observer` each observation of elapsed time, in no order. `profile` is of the same reading.
+    pub fn observe(&self, profile: &Profile, observer: &mut impl Observer) {
+        let Waits { model, selection, .. } = self;
+        let context = Context {
+            model,
+            history: profile.threads(),
+            tables: profile.tables(),
+            filter: &selection.filter,
+        };
+        let observing = Observing::new(context, observer, MeasureId(0));
+        observing.with_frames(selection.frames, self.has_stacks, true).all_time(self.pieces.pieces(model));
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -146,24 +163,33 @@ pub fn read(session: Session, selection: &Selection, options: Options) -> Result
 
     let samples = &reading.profile;
     let context = Context { model: &model, history: samples.threads(), tables: engine.tables(), filter };
-    let shown = ElapsedPieces::choose(&model, options)?;
+    let mut shown = ElapsedPieces::choose(&model, options)?;
     totals.add(context, shown[0].pieces(&model), &[], u64::MAX);
     totals.add_to_tracks(context, model.pieces());
     let mut blocked = samples.beside(vec![measure("blocked time", samples)], BLOCKED);
     blocked.add(vec![totals.blocked]);
 
     let sampled = samples.series();
-    let mut observations = Vec::new();
     if is_elapsed {
-        (reading.profile, observations) =
-            elapsed_profile(samples, context, &shown, selection.frames, options);
+        reading.profile = elapsed_profile(samples, context, &shown, selection.frames, options);
         reading.tally = engine.tally();
     }
     let (split, tracks) =
         if model.contents.has_states { (totals.split, totals.tracks) } else { Default::default() };
     let running =
         (!is_elapsed && filter.passes_all() && model.contents.has_states).then_some(model.contents.running);
-    Ok((reading, Waits { model, split, tracks, blocked, sampled, running, observations }))
+    let waits = Waits {
+        model,
+        split,
+        tracks,
+        blocked,
+        sampled,
+        running,
+        selection: selection.clone(),
+        has_stacks: options.detail.stacks,
+        pieces: shown.swap_remove(0),
+    };
+    Ok((reading, waits))
 }
 
 /// The reading itself. Unless elapsed time is shown, spans go to `totals` on the way, and the model has only the last.
@@ -260,31 +286,26 @@ fn measure(name: &str, samples: &Profile) -> Measure {
     }
 }
 
-/// A profile with a measure for each of `shown`. Under [`Extra::Observations`] it stays empty, and those are returned.
+/// A profile with a measure for each of `shown`. Under [`Extra::Observations`] it stays empty.
 fn elapsed_profile(
     samples: &Profile,
     context: Context,
     shown: &[ElapsedPieces],
     frames: Policy,
     options: Options,
-) -> (Profile, Vec<Observation>) {
+) -> Profile {
     let measures = shown.iter().map(|shown| measure(shown.name(), samples)).collect();
     let mut profile = samples.beside(measures, options.detail);
-    let mut sums = profile.new_sums();
-    let mut observations = Vec::new();
-    for (measure, shown) in (0..).map(MeasureId).zip(shown) {
-        let pieces = shown.pieces(context.model);
-        if options.extra == Extra::Observations {
-            let observing = Observing::new(context, &mut observations, measure);
-            observing.with_frames(frames, options.detail.stacks, true).all_time(pieces);
-        } else {
-            let observing = Observing::new(context, &mut sums, measure);
-            observing.with_frames(frames, options.detail.stacks, false).all_time(pieces);
-        }
+    if options.extra == Extra::Observations {
+        return profile;
     }
-    observations.sort_by_key(|observation| (observation.time, observation.thread.tid, observation.duration));
+    let mut sums = profile.new_sums();
+    for (measure, shown) in (0..).map(MeasureId).zip(shown) {
+        let observing = Observing::new(context, &mut sums, measure);
+        observing.with_frames(frames, options.detail.stacks, false).all_time(shown.pieces(context.model));
+    }
     profile.add(vec![sums]);
-    (profile, observations)
+    profile
 }
 
 /// Fails if elapsed time cannot be shown.

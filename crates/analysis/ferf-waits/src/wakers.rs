@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use ferf_data::CpuMode;
 use ferf_profile::{Cost, Distribution, Label, Profile, Thread, printable};
-use ferf_session::stack::{FunctionKind, SiteId, Stack, Tables};
+use ferf_session::stack::{FunctionId, FunctionKind, SiteId, Stack, Tables};
 
 /// A thread and where it was, or what stands for a waker that is no thread.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Side {
     /// `None` for a timer or a device.
     pub thread: Option<String>,
-    /// As [`functions`] gives them.
+    /// The names of what [`put_frames`] gives.
     pub functions: Vec<String>,
 }
 
@@ -25,36 +25,36 @@ pub struct Pair {
     pub distribution: Distribution,
 }
 
-/// The functions that tell where a thread is, innermost first. The kernel's are there only if there are no others. Of
-/// the C library's, only the one that the program called is.
-pub fn functions(stack: Stack, tables: &Tables) -> Vec<String> {
-    let mut user = Vec::new();
-    let mut kernel = Vec::new();
-    // How many of the user's frames, from the innermost, are the C library's.
-    let mut in_libc = 0;
-    let mut has_user_frames = false;
-    for id in stack.sites(tables) {
-        let site = tables.site(id);
-        let binary = site.binary.map_or(&[][..], |binary| tables.text(tables.binary(binary).short_name));
-        let is_libc = binary.starts_with(b"libc.so") || binary.starts_with(b"ld-musl");
-        for frame in &site.functions {
-            if matches!(tables.function(frame.function).kind, FunctionKind::Unmapped | FunctionKind::Wait) {
-                continue;
-            }
-            let name = printable(&tables.label(frame.function)).into_owned();
-            if site.mode == CpuMode::Kernel {
-                kernel.push(name);
-            } else {
-                in_libc += usize::from(is_libc && in_libc == user.len());
-                has_user_frames |= id != SiteId::CUT;
-                user.push(name);
-            }
-        }
+/// Replaces `frames` with the functions that tell where a thread is, innermost first. The kernel's are there only if
+/// there are no others. Of the C library's, only the one that the program called is.
+pub fn put_frames(frames: &mut Vec<FunctionId>, stack: Stack, tables: &Tables) {
+    let shown = |id: SiteId| {
+        let functions = tables.site(id).functions.iter().map(|frame| frame.function);
+        functions
+            .filter(|&id| !matches!(tables.function(id).kind, FunctionKind::Unmapped | FunctionKind::Wait))
+    };
+    let is_kernels = |id: SiteId| tables.site(id).mode == CpuMode::Kernel;
+    let has_user_frames =
+        stack.sites(tables).any(|id| id != SiteId::CUT && !is_kernels(id) && shown(id).next().is_some());
+    frames.clear();
+    frames.extend(stack.sites(tables).filter(|&id| is_kernels(id) != has_user_frames).flat_map(shown));
+
+    let is_in_libc = |&&function: &&FunctionId| {
+        let binary =
+            tables.function(function).binary.map(|binary| tables.text(tables.binary(binary).short_name));
+        binary.is_some_and(|binary| binary.starts_with(b"libc.so") || binary.starts_with(b"ld-musl"))
+    };
+    let in_libc = frames.iter().take_while(is_in_libc).count();
+    if frames.get(in_libc).is_some_and(|&caller| tables.name(caller) != Some(b"_start")) {
+        frames.drain(..in_libc.saturating_sub(1));
     }
-    if user.get(in_libc).is_some_and(|caller| caller != "_start") {
-        user.drain(..in_libc.saturating_sub(1));
-    }
-    if has_user_frames { user } else { kernel }
+}
+
+/// The names of what [`put_frames`] gives.
+fn functions(stack: Stack, tables: &Tables) -> Vec<String> {
+    let mut frames = Vec::new();
+    put_frames(&mut frames, stack, tables);
+    frames.into_iter().map(|function| printable(&tables.label(function)).into_owned()).collect()
 }
 
 /// Of [`Waits::blocked`](crate::Waits::blocked), the longest first.

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use ferf_data::Attr;
@@ -133,9 +134,11 @@ pub fn setting(name: &str) -> Option<i64> {
 
 /// Whether the process has one of these capabilities. Those of a user namespace do not count for perf events.
 fn has_capability(numbers: &[i32]) -> bool {
-    let is_initial_namespace = crate::files::text("/proc/self/uid_map")
-        .is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]));
-    is_initial_namespace && numbers.iter().any(|&number| crate::files::status_has("self", "CapEff", number))
+    static IS_INITIAL_NAMESPACE: LazyLock<bool> = LazyLock::new(|| {
+        let map = crate::files::text("/proc/self/uid_map");
+        map.is_none_or(|map| map.split_whitespace().eq(["0", "0", "4294967295"]))
+    });
+    *IS_INITIAL_NAMESPACE && numbers.iter().any(|&number| crate::files::status_has("self", "CapEff", number))
 }
 
 /// Whether the process has `CAP_PERFMON` or `CAP_SYS_ADMIN`.
@@ -277,7 +280,9 @@ pub fn cgroup_id(path: &Path) -> io::Result<u64> {
 
 /// Whether this process may sample the kernel's code.
 pub fn sees_kernel() -> bool {
-    setting("perf_event_paranoid").is_none_or(|level| level <= 1) || is_privileged()
+    static SEES: LazyLock<bool> =
+        LazyLock::new(|| setting("perf_event_paranoid").is_none_or(|level| level <= 1) || is_privileged());
+    *SEES
 }
 
 /// What a process and the children that it waited for used, by the kernel's own count.

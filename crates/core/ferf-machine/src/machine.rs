@@ -132,7 +132,12 @@ impl Machine {
                 Arc::make_mut(&mut self.world).kernel.poke(*address, new)
             }
             &Body::Cgroup { id, path } if self.world.cgroups.find(id).is_none() => {
-                let named = crate::space::Mapping { start: id, end: id.saturating_add(1), bias: 0, file: path.into() };
+                let named = crate::space::Mapping {
+                    start: id,
+                    end: id.saturating_add(1),
+                    bias: 0,
+                    file: path.into(),
+                };
                 Arc::make_mut(&mut self.world).cgroups.insert(named);
             }
             Body::TimeConversion(conversion) => self.jit.conversion = Some(*conversion),

@@ -30,6 +30,11 @@ pub trait Render<S: Select> {
 
     /// Adds one item to its batch's output.
     fn render(&mut self, item: &Item, note: &S::Note, output: &mut Self::Output) -> Result<(), S::Error>;
+
+    /// Whether a sample with this note is sure to have its own address named. Its symbols may then be read beforehand.
+    fn needs_symbols(&self, _note: &S::Note) -> bool {
+        false
+    }
 }
 
 /// The renderer of a consumer that does all its work in [`Select`].

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use crate::batch::Batch;
 use crate::consumer::{Render, Select};
+use crate::load::Loads;
 use crate::parallel::on_each_thread;
 use crate::scanner::Scanner;
 use crate::summary::{Stage, Summary};
@@ -20,6 +21,10 @@ use ferf_hwsamples::WorkerPool;
 
 /// Outputs that may wait for their turn, for each thread. It bounds memory when the sink is slow.
 const WAITING_PER_THREAD: usize = 4;
+
+/// In so many batches at the start, one sample in [`PROBE_STEP`] is looked at for binaries to load.
+const PROBED_BATCHES: u64 = 64;
+const PROBE_STEP: usize = 8;
 
 struct Source<S: Select> {
     timeline: Timeline<S>,
@@ -43,6 +48,7 @@ struct Pipeline<S: Select, O, K> {
     pool: Option<Arc<WorkerPool>>,
     scanner: Option<Arc<Scanner<RecordHeaders>>>,
     ahead: Arc<ReadAhead>,
+    loads: Mutex<Loads>,
     outbox: Mutex<Outbox<O, S::Error>>,
     has_room: Condvar,
     room: usize,
@@ -87,6 +93,7 @@ pub(crate) fn run<S: Select, R: Render<S>, T: Send>(
         pool: timeline.pool.clone(),
         scanner: timeline.scanner(),
         ahead: timeline.ahead(),
+        loads: Mutex::default(),
         source: Mutex::new(Source { timeline, next_number: 0, is_finished: false }),
         outbox: Mutex::new(Outbox { due: 0, waiting: BTreeMap::new(), spare: Vec::new(), error: None }),
         has_room: Condvar::new(),
@@ -129,6 +136,9 @@ impl<S: Select, O: Default, K: FnMut(&mut O) -> Result<(), S::Error>> Pipeline<S
             timed(&mut times.reading, || self.ahead.read_ahead());
             let Some((number, ending)) = self.fill(&mut batch, &mut times.timeline) else { return times };
             let rendered = timed(&mut times.render, || {
+                if number < PROBED_BATCHES {
+                    self.load_symbols(&batch, renderer);
+                }
                 let rendered = batch.items().try_for_each(|entry| {
                     let (item, note) = entry?;
                     renderer.render(&item, note, &mut output)
@@ -137,6 +147,16 @@ impl<S: Select, O: Default, K: FnMut(&mut O) -> Result<(), S::Error>> Pipeline<S
                 rendered
             });
             output = self.hand_in(number, (output, rendered.err().or(ending)), &mut times.sink);
+        }
+    }
+
+    /// Reads the symbols that `batch` needs and no other thread has begun on. Rendering reports a faulty sample.
+    fn load_symbols(&self, batch: &Batch<S::Note>, renderer: &impl Render<S>) {
+        for (item, note) in batch.items().flatten().step_by(PROBE_STEP) {
+            if item.is_sample() && renderer.needs_symbols(note) {
+                let load = lock(&self.loads).claim(&item, || Ok(true));
+                load.iter().flatten().for_each(|load| load.run());
+            }
         }
     }
 

@@ -114,6 +114,13 @@ impl<T: Clone + Eq + Hash> Numbered<T> {
     }
 }
 
+impl<T> Numbered<T> {
+    /// In the order of their numbers.
+    pub fn into_values(self) -> Vec<T> {
+        self.values
+    }
+}
+
 impl<T> std::ops::Deref for Numbered<T> {
     type Target = [T];
 

@@ -13,7 +13,9 @@ use crate::chains::{Callers, ChainKey, Chains, MOST_SETS};
 use crate::sites::Sites;
 use crate::tally::Counters;
 use crate::unwind::UserUnwinder;
-use crate::{Cut, FileOffset, Frame, Language, Located, Policy, Sampled, Share, SiteId, StackId, Tables, Tally};
+use crate::{
+    Cut, FileOffset, Frame, Language, Located, Policy, Sampled, Share, SiteId, StackId, Tables, Tally,
+};
 
 /// The cache of stacks without interpreters starts afresh at this size, at which its table of 4 MB is full.
 const MOST_STACKS: usize = 7 << 15;

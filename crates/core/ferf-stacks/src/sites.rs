@@ -140,7 +140,8 @@ impl<'a> Sites<'a> {
     /// Neighbouring code stays in neighbouring buckets.
     #[inline(always)]
     fn bucket_of(&self, key: FileAddress) -> usize {
-        let number = ((key.offset >> BUCKET_BITS) as usize).wrapping_add((key.binary as usize).wrapping_mul(0x9e37));
+        let number =
+            ((key.offset >> BUCKET_BITS) as usize).wrapping_add((key.binary as usize).wrapping_mul(0x9e37));
         number & (self.buckets.len() - 1)
     }
 
@@ -195,11 +196,11 @@ impl<'a> Sites<'a> {
         let bucket = &self.buckets[self.bucket_of(key)];
         let within = |way: usize| key.offset.wrapping_sub(bucket.starts[way]);
         // A symbol that is here for one who wanted inlined functions has none, so it serves all.
-        let is_its_binary = |way: usize| bucket.binaries[way] | u32::from(!wants_inlines) == tagged(key.binary, true);
+        let is_its_binary =
+            |way: usize| bucket.binaries[way] | u32::from(!wants_inlines) == tagged(key.binary, true);
         // A return address just past a symbol's end needs a closer look: see `Task::locate_frame`.
         let holds = |way: usize| {
-            is_its_binary(way)
-                & (within(way) < u64::from(bucket.lengths[way]).wrapping_sub(step))
+            is_its_binary(way) & (within(way) < u64::from(bucket.lengths[way]).wrapping_sub(step))
         };
         // With a branch for each way, the CPU could not go on to the next frame while the bucket is being fetched.
         let way = first_of::<WAYS>([holds(0), holds(1), holds(2)]);

@@ -39,7 +39,7 @@ fn innermost_pid(root: &Path) -> Option<u32> {
     status.lines().find_map(|line| line.strip_prefix("NStgid:"))?.split_whitespace().last()?.parse().ok()
 }
 
-pub(crate) fn parse(mut contents: Vec<u8>, path: &Path) -> (Table, Option<Notice>) {
+pub(crate) fn parse(contents: Vec<u8>, path: &Path) -> (Table, Option<Notice>) {
     let mut malformed = Malformed::default();
     let mut functions = Vec::new();
     for line in text::lines(&contents) {
@@ -48,15 +48,11 @@ pub(crate) fn parse(mut contents: Vec<u8>, path: &Path) -> (Table, Option<Notice
             None => malformed.add(line.start),
         }
     }
-    contents.push(0);
-    for (_, _, name) in &functions {
-        contents[name.end] = 0;
-    }
     let mut table = Builder::default();
     table.later_ones_replace = true;
     let names = table.add_names(contents.into(), Spelling::Verbatim);
     for (start, size, name) in functions {
-        table.push(Entry::function(start, size, names, name.start as u32));
+        table.push(Entry::listed(start, size, names, name.start as u32..name.end as u32));
     }
     (table.finish(), malformed.notice(path, "START SIZE NAME"))
 }

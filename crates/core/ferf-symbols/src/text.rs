@@ -15,30 +15,37 @@ pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// By byte: its value as a digit, or else 255.
-const HEX_VALUES: [u8; 256] = {
-    let (mut values, mut byte) = ([u8::MAX; 256], 0);
-    while byte < 256 {
-        if let Some(value) = (byte as u8 as char).to_digit(16) {
-            values[byte] = value as u8;
-        }
-        byte += 1;
-    }
-    values
-};
+/// The value of eight hexadecimal digits, which are read side by side in one word.
+#[inline(always)]
+fn eight_digits(digits: [u8; 8]) -> Option<u64> {
+    const ONES: u64 = u64::MAX / 0xff;
+    const TOP_BITS: u64 = 0x80 * ONES;
+    // The top bit of each byte that is at least `least`, where all are ASCII.
+    let at_least = |bytes: u64, least: u8| bytes.wrapping_add(u64::from(0x80 - least) * ONES) & TOP_BITS;
+    let bytes = u64::from_be_bytes(digits);
+    let lower_case = bytes | (0x20 * ONES);
+    let letters = at_least(lower_case, b'a') & !at_least(lower_case, b'f' + 1);
+    let numerals = at_least(bytes, b'0') & !at_least(bytes, b'9' + 1);
+
+    let values = (bytes & (0x0f * ONES)) + (letters >> 7) * 9;
+    let pairs = (values | values >> 4) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs | pairs >> 8) & 0x0000_ffff_0000_ffff;
+    (bytes & TOP_BITS == 0 && letters | numerals == TOP_BITS).then_some((fours | fours >> 16) & 0xffff_ffff)
+}
 
 /// Splits a hexadecimal number, with or without `0x`, from the start of `text`.
+#[inline(always)]
 pub(crate) fn hex_number(text: &[u8]) -> Option<(u64, &[u8])> {
     let text = match text {
         [b'0', b'x' | b'X', rest @ ..] => rest,
         _ => text,
     };
-    // Every address of a 64-bit kernel has sixteen digits. They are read without a branch for each.
-    if let Some((digits, rest @ [b' ', ..])) = text.split_first_chunk::<16>() {
-        let values = digits.map(|digit| HEX_VALUES[usize::from(digit)]);
-        if values.iter().fold(0, |all, value| all | value) < 16 {
-            return Some((values.iter().fold(0, |number, &value| number << 4 | u64::from(value)), rest));
-        }
+    // Every address of a 64-bit kernel has sixteen digits. Reading them at once takes a third off the time of kallsyms.
+    if let Some((digits, rest @ [b' ', ..])) = text.split_first_chunk::<16>()
+        && let (&[high, low], _) = digits.as_chunks()
+        && let Some((high, low)) = eight_digits(high).zip(eight_digits(low))
+    {
+        return Some((high << 32 | low, rest));
     }
     let (mut value, mut length) = (0u64, 0);
     while let Some(digit) = text.get(length).and_then(|&byte| char::from(byte).to_digit(16)) {
@@ -73,6 +80,17 @@ mod tests {
             let expected = u64::from_str_radix(&digits, 16).ok().map(|number| (number, rest.as_bytes()));
             let text = format!("{digits}{rest}");
             proptest::prop_assert_eq!(super::hex_number(text.as_bytes()), expected);
+        }
+    }
+
+    #[test]
+    fn only_hexadecimal_digits_make_a_word_of_them() {
+        for (place, byte) in (0..8).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+            let mut digits = *b"09afAF5c";
+            digits[place] = byte;
+            let expected =
+                digits.iter().try_fold(0, |sum, &digit| Some(sum << 4 | char::from(digit).to_digit(16)?));
+            assert_eq!(super::eight_digits(digits), expected.map(u64::from), "{digits:?}");
         }
     }
 }

@@ -3,6 +3,7 @@
 use ferf_annotate::{Costs, Sources};
 use ferf_page::html::{self, Extras};
 use ferf_profile::{CallTree, Detail};
+use ferf_session::side_by_side;
 use ferf_verdict::Verdict;
 
 use super::{Destination, Read};
@@ -20,8 +21,12 @@ pub fn write(
     destination: &Destination,
 ) -> Result<Verdict, Failure> {
     let profile = &read.reading.profile;
-    let costs = Costs::of(profile);
-    let verdict = Verdict::of(&read.reading, read.waits.as_ref(), &costs);
+    let judge = || {
+        let costs = Costs::of(profile);
+        let verdict = Verdict::of(&read.reading, read.waits.as_ref(), &costs);
+        (costs, verdict)
+    };
+    let ((costs, verdict), tree) = side_by_side(profile.jobs(), judge, || CallTree::of(profile));
     let shown = verdict.measure.iter().flat_map(|series| &series.measures);
     let shown = Vec::from_iter(shown.map(|measure| measure.index()));
     let sources = sources.map(|showing| Sources::new(showing.search.clone(), read.search.clone()));
@@ -32,6 +37,6 @@ pub fn write(
         costs: Some((&costs, &shown)),
         sources: sources.as_ref(),
     };
-    destination.write(|out| html::write(&CallTree::of(profile), title, &extras, out))?;
+    destination.write(|out| html::write(&tree, title, &extras, out))?;
     Ok(verdict)
 }

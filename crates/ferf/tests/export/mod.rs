@@ -8,5 +8,5 @@ mod parquet_files;
 mod postgres;
 mod privacy;
 mod questions;
-mod recordings;
+pub mod recordings;
 mod stacks;

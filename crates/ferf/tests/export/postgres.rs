@@ -46,6 +46,27 @@ fn variables_and_the_password_file_stand_in_for_the_url() {
 }
 
 #[test]
+fn a_column_that_is_constant_for_long_keeps_every_value() {
+    use ferf_testkit::recording::{At, Event, Recording, USER, at};
+    let Some(database) = Postgres::new() else { return };
+    let mut r = Recording::new(&[Event::default()], false);
+    r.comm(at(7, 0), "app");
+    for number in 1..=12_000 {
+        // The first change comes with the row at which the constants are settled.
+        r.events[0].period = if number == 4096 { 5 } else { 1000 };
+        let (cpu, ip) = (if number <= 9000 { 3 } else { 4 }, u64::MAX - 16 - u64::from(number == 12_000));
+        r.sample(USER, At { cpu, ..at(7, number) }, ip, |f| f);
+    }
+    let scratch = Scratch::with(&r);
+    scratch.ferf(&format!("export {}", database.target())).ok();
+    let all = "SELECT * FROM samples ORDER BY id";
+    let expected = super::database::Sqlite::export(&scratch, "").rows(all);
+    let actual = Vec::from_iter(database.rows(all).iter().map(|row| row.replace('f', "0")));
+    assert!(actual.len() == 12_001 && actual == expected, "{:?}", (actual.last(), expected.last()));
+    assert_eq!(database.rows("SELECT count(*) FROM pg_attrdef"), ["0"]);
+}
+
+#[test]
 fn older_ways_to_send_a_password_work() {
     let Some(server) = Postgres::new() else { return };
     for role in ["ferf_md5", "ferf_plain"] {

@@ -33,6 +33,15 @@ fn each_view_takes_one_reading() {
 }
 
 #[test]
+fn the_serial_share_is_told_for_the_cores_that_were_used() {
+    let (scratch, line) = (handover().scratch(), format!("script {NAMES} --jobs 1"));
+    assert!(told(&scratch, &line, "elapsed: ")[0].ends_with(" ms on 1 core(s)"));
+    let serial = told(&scratch, &line, "serial: ").concat();
+    let figures = Vec::from_iter(serial.split(' ').filter_map(|word| word.parse::<f64>().ok()));
+    assert!(0.0 < figures[0] && figures[0] <= figures[1], "{serial}");
+}
+
+#[test]
 fn two_recordings_share_their_binaries() {
     let Some(scratch) = crate::built("examples/grid.c", "cc", "-O2 -g -DROUNDS=1 -o grid") else { return };
     for name in ["old", "new"] {

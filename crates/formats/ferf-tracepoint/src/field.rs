@@ -36,7 +36,14 @@ impl Slot {
 
     #[inline]
     pub fn unsigned(self, raw: &[u8]) -> Option<u64> {
-        self.machine.integer(raw.get(self.offset as usize..)?.get(..self.size as usize)?)
+        let rest = raw.get(self.offset as usize..)?;
+        match rest.first_chunk() {
+            // One load and a mask, whatever the size. A jump by size is mispredicted as the fields take turns.
+            Some(&word) if !self.machine.big_endian && self.size.is_power_of_two() && self.size <= 8 => {
+                Some(u64::from_le_bytes(word) & (u64::MAX >> (64 - 8 * self.size)))
+            }
+            _ => self.machine.integer(rest.get(..self.size as usize)?),
+        }
     }
 
     /// The start and length of the data that a dynamic field points to, if `raw` holds it.

@@ -14,9 +14,11 @@ mod model;
 mod perfetto;
 pub mod pprof;
 mod proto;
+mod relay;
 pub mod row;
 mod sql;
 mod target;
+mod texts;
 
 pub use access::Access;
 pub use dataset::{Unlabelled, parquet, recording_id};

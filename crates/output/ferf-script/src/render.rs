@@ -304,6 +304,11 @@ impl Render<Selector<'_>> for Renderer<'_> {
         }
         Ok(())
     }
+
+    fn needs_symbols(&self, note: &Note) -> bool {
+        let fields = note.layout.fields;
+        matches!(note.outcome, Outcome::Shown) && fields.has(Field::Ip) && fields.has(Field::Sym)
+    }
 }
 
 impl Renderer<'_> {

@@ -1,7 +1,7 @@
 //! The report as text, formatted on every core.
 
 use ferf_report::{BranchKinds, Chains, Mode, Sum, Threshold};
-use ferf_session::in_parallel;
+use ferf_session::in_order;
 
 use crate::Report;
 use crate::grid::Grid;
@@ -50,12 +50,12 @@ impl Report<'_> {
         let grid = |sheet: usize| (sheet, self.grid(&self.sheets[sheet]));
         in_order(self.sheets.len(), self.layout.jobs, grid, |(sheet, grid)| {
             if !quiet {
-                write(&self.heading(grid, times))?;
+                write(&self.heading(&grid, times))?;
             }
             if self.levels.is_empty() {
-                self.print_lines(write, grid)?
+                self.print_lines(write, &grid)?
             } else {
-                self.print_hierarchy(write, *sheet)?
+                self.print_hierarchy(write, sheet)?
             }
             write(b"\n\n")
         })?;
@@ -141,7 +141,7 @@ impl Report<'_> {
             }
             out
         };
-        in_order(starts.len() - 1, self.layout.jobs, format, |text| write(text))
+        in_order(starts.len() - 1, self.layout.jobs, format, |text| write(&text))
     }
 
     pub(crate) fn put_tree(&self, out: &mut Vec<u8>, grid: &Grid, line: usize, trees: &Trees) {
@@ -159,21 +159,6 @@ impl Report<'_> {
         };
         printer.put(out);
     }
-}
-
-/// Formats `count` pieces on `jobs` threads, a few at a time so that memory stays small, and writes each in turn.
-fn in_order<T: Send + Sync, E>(
-    count: usize,
-    jobs: usize,
-    format: impl Fn(usize) -> T + Sync,
-    mut write: impl FnMut(&T) -> Result<(), E>,
-) -> Result<(), E> {
-    let wave = 32 * jobs;
-    for first in (0..count).step_by(wave) {
-        let texts = in_parallel(wave.min(count - first), jobs, |index| format(first + index));
-        texts.iter().try_for_each(&mut write)?;
-    }
-    Ok(())
 }
 
 fn put_branch_kinds(out: &mut Vec<u8>, kinds: &BranchKinds) {

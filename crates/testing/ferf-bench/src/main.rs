@@ -103,10 +103,10 @@ impl Bench {
         println!("{what:48} {figure:7.2}  {verdict:20} {detail}");
     }
 
-    /// Reports the percentage of a run on one core that more cores could not share.
+    /// Reports the percentage of a run on all cores that they did not share, waits included.
     pub fn serial_share(&mut self, what: &str, line: &[&str], most: f64) -> Result<(), String> {
         let share = || {
-            let mut ferf = measure::command(&self.ferf, &[line, &["--jobs", "1", "-vv"]].concat());
+            let mut ferf = measure::command(&self.ferf, &[line, &["-vv"]].concat());
             let said =
                 ferf.stderr(std::process::Stdio::piped()).output().map_err(|error| error.to_string())?.stderr;
             let said = String::from_utf8_lossy(&said);

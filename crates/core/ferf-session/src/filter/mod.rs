@@ -145,11 +145,13 @@ impl Filter {
     }
 
     /// Applies the parts about times and CPUs.
+    #[inline]
     pub fn passes_stamp(&self, time: u64, cpu: u32) -> bool {
         self.ranges.contain(time) && self.passes_cpu(cpu)
     }
 
     /// The only part that side-band records obey in a listing.
+    #[inline]
     pub fn passes_cpu(&self, cpu: u32) -> bool {
         cpu == u32::MAX || self.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu as i32))
     }

@@ -114,14 +114,20 @@ impl Arrivals {
     /// Hands on the samples that are next and earlier than `limit`, unread, for as long as `take` can do with the header
     /// of each.
     #[inline(always)]
-    pub fn pass_on_unread(&mut self, limit: u64, mut take: impl FnMut(&Arc<Chunk>, u32, SampleHeader) -> bool) {
+    pub fn pass_on_unread(
+        &mut self,
+        limit: u64,
+        mut take: impl FnMut(&Arc<Chunk>, u32, SampleHeader) -> bool,
+    ) {
         let Waiting { queue, held, unqueued, .. } = &mut self.waiting;
         if !unqueued.is_empty() {
             return;
         }
         held.release_spent();
         queue.pop_while(|time, &key| {
-            time < limit && key.sample.size != 0 && held.take_if(key, |chunk| take(chunk, key.position, key.sample))
+            time < limit
+                && key.sample.size != 0
+                && held.take_if(key, |chunk| take(chunk, key.position, key.sample))
         });
     }
 
@@ -259,7 +265,12 @@ impl Arrivals {
 
 /// Reads a run's samples by `header`, from its `done`th record on. If there are any, later runs are read by it too.
 #[cold]
-fn read_samples_again(run: &mut Run, done: usize, header: &Arc<Header>, ahead: &ReadAhead) -> Result<(), Error> {
+fn read_samples_again(
+    run: &mut Run,
+    done: usize,
+    header: &Arc<Header>,
+    ahead: &ReadAhead,
+) -> Result<(), Error> {
     for noted in &mut run.records[done..] {
         *noted = RecordHeader::of(&run.chunk.record(noted.position)?, noted.position, header);
     }
@@ -290,7 +301,8 @@ impl Waiting {
                 self.enqueue(header.time, chunk, position, header.sample)?;
                 continue;
             }
-            let found = Found { record: chunk.record(position)?, payload: chunk.payload(position), chunk, position };
+            let found =
+                Found { record: chunk.record(position)?, payload: chunk.payload(position), chunk, position };
             if self.take_in(&found, machine, summary)? {
                 return Ok(true);
             }
@@ -299,7 +311,13 @@ impl Waiting {
     }
 
     #[inline(always)]
-    fn enqueue(&mut self, time: u64, chunk: &Arc<Chunk>, position: u32, sample: SampleHeader) -> Result<(), Error> {
+    fn enqueue(
+        &mut self,
+        time: u64,
+        chunk: &Arc<Chunk>,
+        position: u32,
+        sample: SampleHeader,
+    ) -> Result<(), Error> {
         self.queue.push(time, self.held.hold(chunk, position, sample));
         if chunk.packed_size().is_some() {
             self.budget.add_unpacked_record(&self.held).map_err(|cause| chunk.refusal(cause))?;

@@ -75,7 +75,12 @@ impl Notes for RecordHeaders {
         if matches!(record.kind, kind::TRACING_DATA | kind::AUXTRACE | kind::COMPRESSED | kind::COMPRESSED2) {
             return None;
         }
-        self.push(RecordHeader::of(record, position, header));
+        // Made in place. A copy would read at once what has just been stored in pieces, which stalls the CPU.
+        self.push(RecordHeader::unread(position));
+        if let Some(RecordHeader { time, sample, .. }) = RecordHeader::of_sample(record, position, header) {
+            let noted = self.last_mut()?;
+            (noted.time, noted.sample) = (time, sample);
+        }
         Some(())
     }
 }

@@ -195,7 +195,8 @@ impl CachedTask {
     #[inline(always)]
     fn holds_at(&self, moment: Moment) -> bool {
         // The times alone nearly always tell.
-        (self.valid.start.time < moment.time && moment.time < self.valid.end.time) || self.valid.contains(&moment)
+        (self.valid.start.time < moment.time && moment.time < self.valid.end.time)
+            || self.valid.contains(&moment)
     }
 }
 

@@ -10,28 +10,25 @@
 mod history;
 mod survey;
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use ferf_data::{CpuMode, Error, Slice, kind};
-use ferf_machine::{Dso, Image, Machine};
-use foldhash::HashSet;
+use ferf_data::{Error, Slice, kind};
+use ferf_machine::Machine;
 
-use self::history::{History, Moment, TaskCache};
 pub(crate) use self::history::names_thread;
+use self::history::{History, Moment, TaskCache};
 pub(crate) use self::survey::Survey;
 use crate::filter::Filter;
 use crate::item::{Item, Origin, Source};
+use crate::load::{Load, Loads};
 use crate::parallel::on_each_thread;
 use crate::pipeline::lock;
 use crate::summary::{Stage, Summary};
 
-/// A binary whose symbols some sample is sure to need.
-enum Load {
-    Kernel(Arc<Image>),
-    Mapped(Arc<Dso>),
-}
+/// A record of this many bytes most likely holds a copy of the stack.
+const WITH_STACK: u32 = 2048;
 
 /// Applies the side-band records to `machine` without reading a sample again, and gives those of lost samples to
 /// `watch`. Returns how many samples each event has.
@@ -76,25 +73,16 @@ impl<'a> Unordered<'a> {
         Ok(unordered)
     }
 
-    /// Looks at a few samples of each slice. Without this, every thread would meet the same large binary at the same
-    /// time, and all but one would wait for it.
+    /// Looks at a few samples of each slice.
     fn find_loads(&self, survey: &Survey) -> Result<Vec<Load>, Error> {
-        let (mut loads, mut seen, mut tasks) = (Vec::new(), HashSet::default(), TaskCache::default());
+        let (mut loads, mut claimed, mut tasks) = (Vec::new(), Loads::default(), TaskCache::default());
         for (index, slice, position) in survey.probes() {
             self.with_item(slice, index, position, &mut tasks, |item| {
-                let mode = item.record.cpu_mode();
-                let mapped = item.task.locate(mode, item.sample()?.ip);
-                if !seen.contains(&mapped.key().binary) && self.filter.passes(item)? {
-                    seen.insert(mapped.key().binary);
-                    match mode {
-                        // The kernel takes longest, so it goes first.
-                        CpuMode::Kernel => _ = loads.splice(..0, mapped.shared_image().map(Load::Kernel)),
-                        _ => loads.extend(mapped.shared_dso().map(Load::Mapped)),
-                    }
-                }
-                Ok(())
+                claimed.claim(item, || self.filter.passes(item)).map(|load| loads.extend(load))
             })?;
         }
+        // The kernel takes longest, so it goes first.
+        loads.sort_by_key(|load| !matches!(load, Load::Kernel(_)));
         Ok(loads)
     }
 
@@ -107,13 +95,10 @@ impl<'a> Unordered<'a> {
         add: impl Fn(&mut T, &Item) -> Result<(), Error> + Sync,
     ) -> (Vec<T>, Result<(), Error>) {
         let (next_load, next_slice) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let workers = on_each_thread(jobs.min(self.slices.len()), || {
+        let workers = on_each_thread(jobs.min(self.slices.len().max(self.loads.len())), || {
             let began = Instant::now();
             while let Some(load) = self.loads.get(next_load.fetch_add(1, Ordering::Relaxed)) {
-                match load {
-                    Load::Kernel(image) => _ = image.get(),
-                    Load::Mapped(dso) => dso.load_symbols(),
-                }
+                load.run();
             }
             let loading = began.elapsed();
             let mut state = new();
@@ -163,6 +148,9 @@ impl<'a> Unordered<'a> {
         let fail = |fault| slice.chunk.error(position, fault);
         if record.kind != kind::SAMPLE {
             return Ok(length);
+        }
+        if length >= WITH_STACK {
+            slice.chunk.prefetch_stack(position + length);
         }
         let Some(event) = events.index_of(&record).map_err(fail)? else { return Ok(length) };
         let (pid, tid) = events[event].pid_and_tid(&record).map_err(fail)?;

@@ -211,7 +211,10 @@ impl Survey {
     pub(super) fn samples_by_event(&self, events: usize) -> Vec<u64> {
         let mut totals = vec![0; events];
         for scan in &self.scans {
-            totals.iter_mut().zip(&scan.samples_by_event).for_each(|(total, &count)| *total += u64::from(count));
+            totals
+                .iter_mut()
+                .zip(&scan.samples_by_event)
+                .for_each(|(total, &count)| *total += u64::from(count));
         }
         totals
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use object::elf::{STB_GLOBAL, STB_LOCAL, STB_WEAK};
 
-use crate::bytes::{Bytes, string_at};
+use crate::bytes::Bytes;
 use crate::notice::{Malformed, Notice};
 use crate::table::{Builder, Entry, Names, Spelling, page_after};
 use crate::text;
@@ -19,15 +19,19 @@ const LARGEST: u64 = 1 << 30;
 pub(super) struct Line {
     pub start: u64,
     pub end: u64,
+    /// Where its name starts and ends in the text.
     name: u32,
-    /// Where the module's name is; 0 for the kernel proper.
+    name_end: u32,
+    /// Where the module's name starts, and its length; 0 for the kernel proper.
     module: u32,
+    module_length: u16,
     kind: u8,
+    /// Whether it names code or data.
+    is_useful: bool,
 }
 
 pub(super) struct Kallsyms {
     pub path: PathBuf,
-    /// The file, with a NUL after each name.
     text: Bytes,
     /// By address.
     lines: Vec<Line>,
@@ -36,11 +40,14 @@ pub(super) struct Kallsyms {
 impl Kallsyms {
     pub fn read(path: &Path, notices: &mut Vec<Notice>) -> Option<Kallsyms> {
         // The user may name a pipe, or /dev/null to ask for no symbols; other devices never end.
-        let read = || -> io::Result<Vec<u8>> {
+        let read = || -> io::Result<Bytes> {
             let metadata = std::fs::metadata(path)?;
+            if metadata.is_file() && (1..=LARGEST).contains(&metadata.len()) {
+                return Bytes::map(path);
+            }
             let mut contents = Vec::new();
             if !metadata.file_type().is_char_device() && !metadata.file_type().is_block_device() {
-                contents.reserve(metadata.len().clamp(8 << 20, LARGEST) as usize + 1);
+                contents.reserve(8 << 20);
                 std::fs::File::open(path)?.take(LARGEST).read_to_end(&mut contents)?;
             }
             if contents.is_empty() && metadata.is_file() {
@@ -48,7 +55,7 @@ impl Kallsyms {
                     "it is empty; copy /proc/kallsyms with `sudo cat`, not with scp",
                 ));
             }
-            Ok(contents)
+            Ok(contents.into())
         };
         let contents = read().map_err(|error| notices.push(Notice::unusable(path, error))).ok()?;
         let list = Kallsyms::parse(contents, path, notices);
@@ -59,27 +66,19 @@ impl Kallsyms {
         Some(list)
     }
 
-    fn parse(mut contents: Vec<u8>, path: &Path, notices: &mut Vec<Notice>) -> Kallsyms {
+    fn parse(text: Bytes, path: &Path, notices: &mut Vec<Notice>) -> Kallsyms {
         let mut malformed = Malformed::default();
+        let contents: &[u8] = &text;
         let mut lines = Vec::with_capacity(contents.len() / 40);
-        for place in text::lines(&contents) {
-            match parse_line(&contents, place.clone()) {
+        for place in text::lines(contents) {
+            match parse_line(contents, place.clone()) {
                 Some(line) => lines.push(line),
                 None => malformed.add(place.start),
             }
         }
         notices.extend(malformed.notice(path, "ADDRESS TYPE NAME"));
-        contents.push(0);
-        for line in &mut lines {
-            // Until now `end` held where the text of the line ends.
-            contents[line.end as usize] = 0;
-            if line.module != 0 {
-                let name = &mut contents[line.name as usize..line.module as usize];
-                name[name.trim_ascii_end().len()] = 0;
-            }
-        }
         lines.sort_by_key(|line| line.start);
-        Kallsyms { path: path.to_owned(), text: contents.into(), lines }
+        Kallsyms { path: path.to_owned(), text, lines }
     }
 
     /// The address of a function, or of an absolute symbol such as `_text` on some machines.
@@ -91,7 +90,7 @@ impl Kallsyms {
 
     /// The symbols that name code or data, each reaching to the next. Of aliases, the last one.
     pub fn symbols(&self) -> impl Iterator<Item = Line> {
-        let mut lines = self.lines.iter().filter(|line| self.is_useful(line)).peekable();
+        let mut lines = self.lines.iter().filter(|line| line.is_useful).peekable();
         std::iter::from_fn(move || {
             let mut line = lines.next()?;
             while let Some(alias) = lines.next_if(|next| next.start == line.start) {
@@ -106,19 +105,14 @@ impl Kallsyms {
         })
     }
 
-    fn is_useful(&self, line: &Line) -> bool {
-        let name = &self.text[line.name as usize..];
-        matches!(line.kind.to_ascii_uppercase(), b'T' | b'W' | b'D' | b'B')
-            && !super::is_assembler_label(name)
-            && !name.starts_with(b".klp.sym.")
-    }
-
+    #[inline]
     pub fn name(&self, line: &Line) -> &[u8] {
-        string_at(&self.text, line.name as usize)
+        &self.text[line.name as usize..line.name_end as usize]
     }
 
+    #[inline]
     pub fn module(&self, line: &Line) -> Option<&[u8]> {
-        (line.module != 0).then(|| string_at(&self.text, line.module as usize))
+        (line.module != 0).then(|| &self.text[line.module as usize..][..line.module_length.into()])
     }
 
     /// An empty table that [`Kallsyms::add`] can fill.
@@ -136,6 +130,7 @@ impl Kallsyms {
     }
 
     /// Adds `line` to `table`, at `shift` below its address.
+    #[inline]
     pub fn add(table: &mut Builder, line: &Line, shift: u64) {
         let binding = match line.kind {
             b'W' => STB_WEAK,
@@ -143,23 +138,40 @@ impl Kallsyms {
             _ => STB_LOCAL,
         };
         table.push(
-            Entry::function(line.start.wrapping_sub(shift), line.end - line.start, Names::FIRST, line.name)
-                .bound(binding)
-                .data_if(!b"TtWw".contains(&line.kind)),
+            Entry::listed(
+                line.start.wrapping_sub(shift),
+                line.end - line.start,
+                Names::FIRST,
+                line.name..line.name_end,
+            )
+            .bound(binding)
+            .data_if(!matches!(line.kind, b'T' | b't' | b'W' | b'w')),
         );
     }
 }
 
+#[inline(always)]
 fn parse_line(contents: &[u8], place: Range<usize>) -> Option<Line> {
     let line = contents[place.clone()].trim_ascii_end();
-    let (start, [b' ', kind, b' ', rest @ ..]) = text::hex_number(line)? else { return None };
-    let end = place.start + line.len();
-    let name = end - rest.len();
+    let (start, &[b' ', kind, b' ', ref rest @ ..]) = text::hex_number(line)? else { return None };
+    let name_start = place.start + line.len() - rest.len();
     // Editors and terminals turn the tab into spaces.
     let bracket = rest.ends_with(b"]").then(|| memchr::memrchr(b'[', rest)).flatten();
     let gap = bracket.filter(|&bracket| bracket > 1 && rest[bracket - 1].is_ascii_whitespace());
-    let module = gap.map_or(0, |bracket| name + bracket);
-    Some(Line { start, end: end as u64, name: name as u32, module: module as u32, kind: *kind })
+    let name = gap.map_or(rest, |bracket| rest[..bracket].trim_ascii_end());
+    Some(Line {
+        start,
+        end: start,
+        name: name_start as u32,
+        name_end: (name_start + name.len()) as u32,
+        module: gap.map_or(0, |bracket| (name_start + bracket) as u32),
+        module_length: gap.map_or(0, |bracket| rest.len() - bracket).try_into().ok()?,
+        kind,
+        is_useful: matches!(kind.to_ascii_uppercase(), b'T' | b'W' | b'D' | b'B')
+            && !name.is_empty()
+            && !super::is_assembler_label(name)
+            && !name.starts_with(b".klp.sym."),
+    })
 }
 
 #[cfg(test)]
@@ -167,7 +179,7 @@ mod tests {
     use super::*;
 
     fn listing(contents: &str) -> Vec<String> {
-        let list = Kallsyms::parse(contents.into(), Path::new("kallsyms"), &mut Vec::new());
+        let list = Kallsyms::parse(Vec::from(contents).into(), Path::new("kallsyms"), &mut Vec::new());
         let show = |line: Line| {
             let (name, module) =
                 (list.name(&line).escape_ascii(), list.module(&line).unwrap_or(b"").escape_ascii());
@@ -191,7 +203,7 @@ mod tests {
 
         #[test]
         fn any_text_gives_ordered_symbols(contents in "([0-9a-f]{0,17} [Ttr] ?[a$\\[\\] \t]{0,6}\r?\n){0,12}") {
-            let list = Kallsyms::parse(contents.into(), Path::new("kallsyms"), &mut Vec::new());
+            let list = Kallsyms::parse(Vec::from(contents).into(), Path::new("kallsyms"), &mut Vec::new());
             let symbols: Vec<Line> = list.symbols().collect();
             assert!(symbols.iter().all(|line| line.start <= line.end));
             assert!(symbols.windows(2).all(|pair| pair[0].end <= pair[1].start));

@@ -12,6 +12,8 @@ mod overlaps;
 mod sort;
 
 use std::cmp::Reverse;
+use std::num::NonZeroU32;
+use std::ops::Range;
 
 use object::elf::{STB_GLOBAL, STB_WEAK, STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT};
 
@@ -65,7 +67,7 @@ impl Spelling {
     }
 }
 
-/// One of a table's pools of NUL-terminated names.
+/// One of a table's pools of names.
 #[derive(Clone, Copy)]
 pub(crate) struct Names(u8);
 
@@ -77,7 +79,9 @@ impl Names {
 pub(crate) struct Entry {
     start: u64,
     end: u64,
+    /// Where its name starts in its pool, and how long that is if no NUL ends it.
     name: u32,
+    name_length: Option<NonZeroU32>,
     /// How many entries were added before this one.
     arrival: u32,
     names: Names,
@@ -89,7 +93,25 @@ pub(crate) struct Entry {
 impl Entry {
     pub fn function(start: u64, size: u64, names: Names, name: u32) -> Entry {
         let end = start.saturating_add(size);
-        Entry { start, end, name, arrival: 0, names, layer: LOOSE, kind: STT_FUNC, binding: STB_GLOBAL }
+        Entry {
+            start,
+            end,
+            name,
+            name_length: None,
+            arrival: 0,
+            names,
+            layer: LOOSE,
+            kind: STT_FUNC,
+            binding: STB_GLOBAL,
+        }
+    }
+
+    /// One that a text lists. Its name, which is not empty, lies at `name` in that.
+    pub fn listed(start: u64, size: u64, names: Names, name: Range<u32>) -> Entry {
+        Entry {
+            name_length: NonZeroU32::new(name.end - name.start),
+            ..Entry::function(start, size, names, name.start)
+        }
     }
 
     pub fn of(symbol: &RawSymbol, start: u64, names: Names) -> Entry {
@@ -137,6 +159,7 @@ impl Builder {
         self.entries.reserve(count);
     }
 
+    #[inline]
     pub fn push(&mut self, entry: Entry) {
         self.entries.push(Entry { arrival: self.entries.len() as u32, ..entry });
     }
@@ -257,7 +280,7 @@ impl Table {
     }
 
     /// The entries at the nearest address that is not above `address`.
-    fn aliases_before(&self, address: u64) -> Option<std::ops::Range<usize>> {
+    fn aliases_before(&self, address: u64) -> Option<Range<usize>> {
         let first = self.signposts.partition_point(|&start| start <= address).checked_sub(1)? * SIGNPOST_GAP;
         let end = first
             + self.entries[first..].iter().take(SIGNPOST_GAP).filter(|entry| entry.start <= address).count();
@@ -297,7 +320,11 @@ impl Table {
 
     fn raw_name(&self, index: usize) -> &[u8] {
         let entry = &self.entries[index];
-        string_at(&self.pools[usize::from(entry.names.0)].0, entry.name as usize)
+        let (pool, _) = &self.pools[usize::from(entry.names.0)];
+        match entry.name_length {
+            Some(length) => &pool[entry.name as usize..][..length.get() as usize],
+            None => string_at(pool, entry.name as usize),
+        }
     }
 
     fn name(&self, index: usize) -> &[u8] {

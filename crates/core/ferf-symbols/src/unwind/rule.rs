@@ -85,12 +85,11 @@ impl Rule {
         if matches!(self.cfa, Recipe::Undefined) {
             return Err(Ending::NoUnwindData);
         }
-        let callee = *registers;
-        let value = |recipe, cfa: Option<u64>| {
+        let value = |recipe, cfa: Option<u64>, callee: &Registers| {
             let from_cfa = |offset: i32| {
                 cfa.map(|cfa| cfa.wrapping_add_signed(offset.into())).ok_or(Ending::BadUnwindData)
             };
-            let evaluate = |run: Run| evaluate(run.of(&parts.expressions), cfa, &callee, memory);
+            let evaluate = |run: Run| evaluate(run.of(&parts.expressions), cfa, callee, memory);
             match recipe {
                 Recipe::Saved(offset) => memory.word(from_cfa(offset)?),
                 Recipe::Register(number, offset) => {
@@ -102,16 +101,23 @@ impl Rule {
                 Recipe::Undefined => Err(Ending::BadUnwindData),
             }
         };
-        let cfa = value(self.cfa, None)?;
-        let return_address = value(self.return_address, Some(cfa))?;
-        registers.set(callee.architecture().stack_pointer(), Some(cfa));
-        for &(number, recipe) in self.restored.of(&parts.recipes) {
+        let cfa = value(self.cfa, None, registers)?;
+        let return_address = value(self.return_address, Some(cfa), registers)?;
+        let restored = self.restored.of(&parts.recipes);
+        // Nearly all frames only save registers on the stack, and need no copy of the callee's.
+        let callee = restored
+            .iter()
+            .any(|(_, recipe)| !matches!(recipe, Recipe::Saved(_)))
+            .then(|| Box::new(*registers));
+        registers.set(registers.architecture().stack_pointer(), Some(cfa));
+        for &(number, recipe) in restored {
             // Compilers do not describe an epilogue's pops. A slot that is below the stack pointer
             // has been popped, so the register itself already holds the caller's value.
             let is_popped = is_innermost
                 && matches!(recipe, Recipe::Saved(offset) if cfa.wrapping_add_signed(offset.into()) < memory.start);
             if !is_popped {
-                registers.set(number, value(recipe, Some(cfa)).ok());
+                let value = value(recipe, Some(cfa), callee.as_deref().unwrap_or(registers));
+                registers.set(number, value.ok());
             }
         }
         registers.resume_at(return_address);

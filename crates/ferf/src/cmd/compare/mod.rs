@@ -12,6 +12,7 @@ use ferf_data::TemporaryFolder;
 use ferf_export::Access;
 use ferf_page::html;
 use ferf_profile::CallTree;
+use ferf_session::Summary;
 use ferf_table::comparison as print;
 
 use crate::Failure;
@@ -35,6 +36,8 @@ struct Comparison<'a> {
     sides: [Side; 2],
     /// The first recording, its event, and whether that is a time.
     first: Option<(PathBuf, String, bool)>,
+    /// See [`Measured::summary`].
+    latest: Option<Summary>,
 }
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
@@ -54,7 +57,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         return keep_baseline(options);
     }
     let runner = sets.iter().any(Option::is_none).then(|| Runner::new(options)).transpose()?;
-    let mut comparison = Comparison { options, runner, sides: Default::default(), first: None };
+    let mut comparison = Comparison { options, runner, sides: Default::default(), first: None, latest: None };
     for (side, argument) in comparison.sides.iter_mut().zip(&options.sides) {
         side.name = argument.to_string_lossy().into_owned();
     }
@@ -80,6 +83,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         let extras = html::Extras { headline: Some(print::headline(&judgement)), ..Default::default() };
         page.write(|out| html::write(&tree, "Old and new compared", &extras, out))?;
     }
+    crate::leave_to_exit((comparison.sides, comparison.latest));
     if matches!(judgement.limit, Some((_, Limit::Exceeded))) { Err(Failure::silent(1)) } else { Ok(()) }
 }
 
@@ -123,7 +127,11 @@ fn keep_baseline(options: &Options) -> Result<(), Failure> {
 
 impl Comparison<'_> {
     fn add(&mut self, side: usize, path: &Path, usage: Option<serde_json::Value>) -> Result<(), Failure> {
-        let Measured { tree, run, event, figures } = runs::measure(path, usage, &self.options.input)?;
+        // A command may overwrite its binaries, so those stay open only between stored recordings.
+        let is_stored = usage.is_none();
+        let Measured { tree, run, event, figures, summary } =
+            runs::measure(path, usage, &self.options.input)?;
+        self.latest = is_stored.then_some(summary);
         let is_time = tree.series.first().is_none_or(|series| series.is_time());
         let (first, first_event, _) =
             self.first.get_or_insert_with(|| (path.to_owned(), event.clone(), is_time));

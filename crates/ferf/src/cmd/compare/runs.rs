@@ -9,6 +9,7 @@ use ferf_compare::{DETAIL, Run};
 use ferf_data::TemporaryFolder;
 use ferf_profile::{CallTree, Series};
 use ferf_record::{Catalog, EventList, Finished, Frequency, Launcher, Notice, Plan, Program, Usage};
+use ferf_session::Summary;
 use ferf_verdict::Doubt;
 use serde_json::{Value, json};
 
@@ -31,6 +32,8 @@ pub struct Measured {
     pub event: String,
     /// Each figure that is known, by its name in JSON.
     pub figures: Vec<(&'static str, f64)>,
+    /// While it lives, the next run need not read the same binaries again.
+    pub summary: Summary,
 }
 
 /// Runs the sides that are commands.
@@ -175,7 +178,7 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
     let event = String::from_utf8_lossy(names.first().map_or(&[][..], Vec::as_slice)).into_owned();
     let tree = CallTree::of(&reading.profile);
     let figures = figures.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    Ok(Measured { run: Run::of(&tree), tree, event, figures })
+    Ok(Measured { run: Run::of(&tree), tree, event, figures, summary: reading.summary })
 }
 
 /// The recordings that an argument names, or `None` if it is a command.

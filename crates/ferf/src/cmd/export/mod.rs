@@ -83,8 +83,8 @@ fn write_elapsed_time(
     let input = &options.input;
     let read = profile::read_session(input, session, ferf_export::OBSERVED_DETAIL, Extra::Observations)?;
     let Reading { profile, summary, tally, .. } = &read.reading;
-    let observations = read.waits.as_ref().map_or(&[][..], |waits| &waits.observations);
-    ferf_export::export_observed(profile, observations, options.model, &mut target)?;
+    let waits = read.waits.as_ref().expect("observations come of following the scheduler");
+    ferf_export::export_observed(profile, waits, options.model, &mut target)?;
     let mut origin = origin(options, &summary.header);
     origin.lost_samples = summary.lost();
     target.finish(&origin)?;

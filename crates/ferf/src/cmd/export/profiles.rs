@@ -19,13 +19,15 @@ pub fn run(options: Options, tool: Tool) -> Result<(), Failure> {
     let mut read = profile::read(input, detail, Extra::Nothing)?;
     read.conclude(input, &[])?;
     let tree = CallTree::of(&read.reading.profile);
+    read.reading.profile.clear();
     if !matches!(tool, Tool::Pprof) {
         profile::warn_of_other_events(&tree);
     }
+    let jobs = read.reading.profile.jobs();
     destination.write(|out| match tool {
         Tool::Folded => folded::write(&tree, out),
-        Tool::Pprof => pprof::write(&tree, out),
-        Tool::Firefox => firefox::write(&tree, &read.command().unwrap_or_else(|| input.name()), out),
+        Tool::Pprof => pprof::write(&tree, jobs, out),
+        Tool::Firefox => firefox::write(&tree, &read.command().unwrap_or_else(|| input.name()), jobs, out),
     })?;
     crate::leave_to_exit((read, tree));
     Ok(())

@@ -60,5 +60,7 @@ fn write_threads(input: &Input, destination: &Destination) -> Result<(), Failure
     let Read { reading, waits, .. } = profile::read(input, Detail::STACKS, Extra::Observations)?;
     input.conclude(&reading.summary, &reading.tally);
     let waits = waits.expect("observations come of following the scheduler");
-    destination.write(|out| ferf_export::write_threads(&reading.profile, &waits, out))
+    destination.write(|out| ferf_export::write_threads(&reading.profile, &waits, out))?;
+    crate::leave_to_exit((reading, waits));
+    Ok(())
 }

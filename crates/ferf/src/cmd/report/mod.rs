@@ -48,7 +48,8 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 fn print_summary(options: Options) -> Result<(), Failure> {
     let read = profile::read(&options.input, Verdict::DETAIL, Extra::Verdict)?;
     let Read { reading, waits, .. } = &read;
-    let verdict = Verdict::of(reading, waits.as_ref(), &Costs::of(&reading.profile));
+    let costs = Costs::of(&reading.profile);
+    let verdict = Verdict::of(reading, waits.as_ref(), &costs);
     let filter = &options.input.filter;
     let has_only_waits = verdict.split.is_some() && filter.symbols.is_none() && filter.dsos.is_none();
     if verdict.measure.is_none() && !has_only_waits && !filter.passes_all() {
@@ -61,7 +62,7 @@ fn print_summary(options: Options) -> Result<(), Failure> {
         true => format!("{:#}\n", ferf_text::verdict::json(&verdict)),
         false => ferf_text::verdict::text(&verdict),
     };
-    crate::leave_to_exit(read);
+    crate::leave_to_exit((read, costs));
     output::print(text.as_bytes())
 }
 

@@ -4,12 +4,16 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::Mapping;
 use crate::{Cause, Endian, Error, Malformed, Record};
 
 /// Consecutive bytes of a recording: mapped, piped or decompressed. Its memory goes when it does.
 pub struct Chunk {
-    storage: Storage,
+    bytes: Bytes,
+    /// How many compressed bytes it came from.
+    packed_size: Option<u64>,
     pub(super) path: Arc<Path>,
     pub(super) endian: Endian,
     /// The file offset of the first byte, or of the record that held these bytes compressed.
@@ -25,15 +29,17 @@ pub(super) enum Storage {
 
 impl Chunk {
     pub(super) fn new(storage: Storage, path: &Arc<Path>, endian: Endian, offset: u64) -> Arc<Chunk> {
-        Arc::new(Chunk { storage, path: path.clone(), endian, offset })
+        let (bytes, packed_size) = match storage {
+            Storage::Mapped(mapping, range) => (Bytes::from_owner(Pages(mapping, range)), None),
+            Storage::Piped(bytes) => (Bytes::from_owner(bytes), None),
+            Storage::Decompressed(bytes, packed) => (Bytes::from_owner(bytes), Some(packed)),
+        };
+        Arc::new(Chunk { bytes, packed_size, path: path.clone(), endian, offset })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bytes(&self) -> &[u8] {
-        match &self.storage {
-            Storage::Mapped(mapping, range) => &mapping.bytes()[range.clone()],
-            Storage::Piped(bytes) | Storage::Decompressed(bytes, _) => bytes,
-        }
+        &self.bytes
     }
 
     /// The record that [`Found::position`] placed here.
@@ -70,6 +76,12 @@ impl Chunk {
         prefetch(self.bytes(), position as usize, 3);
     }
 
+    /// As [`Chunk::prefetch`], for a sample with a copy of the stack, whose top will be unwound.
+    #[inline(always)]
+    pub fn prefetch_stack(&self, position: u32) {
+        prefetch(self.bytes(), position as usize, 20);
+    }
+
     /// The file that holds these bytes.
     pub fn path(&self) -> &Path {
         &self.path
@@ -77,19 +89,13 @@ impl Chunk {
 
     /// The file offset of the record at `position`, or of the record that held it compressed.
     pub fn file_offset(&self, position: u32) -> u64 {
-        match self.storage {
-            Storage::Decompressed(..) => self.offset,
-            _ => self.offset + u64::from(position),
-        }
+        if self.packed_size.is_some() { self.offset } else { self.offset + u64::from(position) }
     }
 
     /// How many compressed bytes it came from; `None` if it was not compressed.
     #[inline]
     pub fn packed_size(&self) -> Option<u64> {
-        match self.storage {
-            Storage::Decompressed(_, packed) => Some(packed),
-            _ => None,
-        }
+        self.packed_size
     }
 
     /// The memory that it takes because it was compressed.
@@ -128,11 +134,18 @@ pub fn prefetch_item<T>(items: &[T], index: usize) {
     let _ = (items, index);
 }
 
-impl Drop for Chunk {
+/// A part of a mapped file, which is given back to the system with this.
+struct Pages(Arc<Mapping>, Range<usize>);
+
+impl AsRef<[u8]> for Pages {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.bytes()[self.1.clone()]
+    }
+}
+
+impl Drop for Pages {
     fn drop(&mut self) {
-        if let Storage::Mapped(mapping, range) = &self.storage {
-            mapping.release(range.clone());
-        }
+        self.0.release(self.1.clone());
     }
 }
 

@@ -7,8 +7,9 @@ use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 use super::chunk::{Framer, Storage};
 use crate::{Cause, Chunk, Error, Found, Malformed, kind, limits};
 
-/// How much is decompressed at a time, so that memory does not follow the compression ratio.
-const STEP: usize = 1 << 20;
+/// How much is decompressed at a time, so that memory does not follow the compression ratio. Chunks of one size also use
+/// one another's memory again.
+const STEP: usize = 256 << 10;
 
 pub(super) struct Inflater {
     decoder: Decoder<'static>,
@@ -68,7 +69,7 @@ impl Inflater {
             return Err(old.refusal(Cause::too_many_bytes(carried)));
         }
         // Growing with the leftover keeps the copying linear for a record with a long payload.
-        let mut bytes = Vec::with_capacity(rest.len() + STEP.max(rest.len()));
+        let mut bytes = Vec::with_capacity(STEP.max(2 * rest.len()));
         bytes.extend_from_slice(rest);
         let mut input = InBuffer::around(&self.input[self.consumed..]);
         let mut output = OutBuffer::around_pos(&mut bytes, rest.len());

@@ -114,7 +114,8 @@ impl Records {
         let next = self.advance(may_wait)?;
         // Within a plain file, the next record may be another file's turn.
         let size = if self.streams.len() > 1 && matches!(next, Next::Plain(_)) { 0 } else { size };
-        let Some((framer, length)) = self.streams.front_mut().and_then(|stream| stream.framer_of(next)) else {
+        let Some((framer, length)) = self.streams.front_mut().and_then(|stream| stream.framer_of(next))
+        else {
             return Ok(None);
         };
         let first = framer.take(length)?;

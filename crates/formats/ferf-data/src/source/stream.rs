@@ -15,8 +15,9 @@ use crate::{Chunk, Endian, Error, Malformed, Warning, kind};
 
 /// How much of a mapped file one chunk covers.
 const CHUNK_SIZE: usize = 2 << 20;
-/// The most that is read from a pipe at once, unless a payload is longer.
+/// How much a pipe is asked to hold, and how much is read from it at once.
 const PIPE_SIZE: usize = 1 << 20;
+const READ_SIZE: usize = 256 << 10;
 
 enum Feed {
     Mapped {
@@ -234,10 +235,10 @@ impl Stream {
 /// since copying the start of a long payload for each piece of it would take quadratic time.
 fn read_more(pipe: &File, start: &[u8], needed: u64) -> std::io::Result<Vec<u8>> {
     let least = if needed > u16::MAX.into() { needed } else { start.len() as u64 + 1 };
-    let mut bytes = Vec::with_capacity(start.len() + PIPE_SIZE);
+    let mut bytes = Vec::with_capacity(READ_SIZE);
     bytes.extend_from_slice(start);
     while (bytes.len() as u64) < least {
-        bytes.reserve(PIPE_SIZE);
+        bytes.reserve(READ_SIZE / 2);
         if retry_on_intr(|| rustix::io::read(pipe, spare_capacity(&mut bytes)))? == 0 {
             break;
         }

@@ -3,6 +3,7 @@
 use ferf_profile::{ChangeKind, Detail, Label, Location, Observation, Profile, Thread};
 use ferf_session::stack::{Located, Tables};
 use ferf_stacks::FunctionKind;
+use ferf_waits::Waits;
 
 use super::lines::Lines;
 use super::resolve::{Entry, Unnumbered};
@@ -20,17 +21,20 @@ pub const WAKER_EVENT: &str = "waker";
 const ELAPSED: u64 = 1;
 const WAKER: u64 = 2;
 
-/// Gives `outlet` the rows of `observations`, which are of the first measure of `profile` and in time order.
+/// Gives `outlet` the rows of the observations of `waits`. `profile` is of the same reading.
 pub fn export_observed<O: Outlet>(
     profile: &Profile,
-    observations: &[Observation],
+    waits: &Waits,
     options: Options,
     outlet: &mut O,
 ) -> Result<(), O::Error> {
     let tables = profile.tables();
     let measure = &profile.measures()[0];
-    let mut samples = Vec::from_iter((0..).zip(observations).map(|(index, it)| (it.time, index, ELAPSED)));
-    let woken = (0..).zip(observations).filter(|(_, it)| it.label.is_some());
+    let mut observations = Vec::<Observation>::new();
+    waits.observe(profile, &mut observations);
+    observations.sort_by_key(|observation| (observation.time, observation.thread.tid, observation.duration));
+    let mut samples = Vec::from_iter((0..).zip(&observations).map(|(index, it)| (it.time, index, ELAPSED)));
+    let woken = (0..).zip(&observations).filter(|(_, it)| it.label.is_some());
     samples.extend(woken.map(|(index, it)| (it.time + it.duration, index, WAKER)));
     samples.sort_unstable();
 

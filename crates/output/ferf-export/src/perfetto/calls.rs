@@ -5,7 +5,6 @@ use std::io::{self, Write};
 
 use super::Sequence;
 use crate::Outlet;
-use crate::proto::Stream;
 use crate::proto::perfetto::*;
 use crate::row::{Call, Row};
 use crate::target::as_text;
@@ -98,9 +97,7 @@ impl Timeline {
 
     /// Writes the trace.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut sequence = Sequence { stream: Stream::new(out), flags: INCREMENTAL_STATE_CLEARED };
-        sequence.put(TracePacket::default())?;
-        sequence.flags = NEEDS_INCREMENTAL_STATE;
+        let mut sequence = Sequence::begin(out)?;
         let mut is_named = vec![false; self.paths.len() + 1];
         for (track, uuid) in self.tracks.iter().zip(1u64..).filter(|(track, _)| !track.slices.is_empty()) {
             sequence.put_thread_track(uuid, track.pid, track.tid, &track.name)?;
@@ -114,8 +111,9 @@ impl Timeline {
                     event.r#type = SLICE_BEGIN;
                     event.name_iid = Some(slice.path);
                     if !std::mem::replace(&mut is_named[slice.path as usize], true) {
-                        let name = EventName { iid: slice.path, name: Some(self.name_of(slice.path)) };
-                        packet.interned_data = Some(InternedData { event_names: Some(name) });
+                        let name = InternedString { iid: slice.path, text: self.name_of(slice.path) };
+                        let interned = InternedData { event_names: vec![name], ..InternedData::default() };
+                        packet.interned_data = Some(Box::new(interned));
                     }
                 }
                 sequence.put(TracePacket { track_event: Some(event), ..packet })?;

@@ -1,6 +1,7 @@
 //! Timelines for Perfetto.
 
 mod calls;
+mod stacks;
 mod threads;
 
 use std::io::{self, Write};
@@ -9,31 +10,39 @@ pub use calls::Timeline;
 pub use threads::write_threads;
 
 use crate::proto::Stream;
-use crate::proto::perfetto::{ThreadDescriptor, Trace, TracePacket, TrackDescriptor, TrackEvent};
+use crate::proto::perfetto::{
+    INCREMENTAL_STATE_CLEARED, NEEDS_INCREMENTAL_STATE, ThreadDescriptor, Trace, TracePacket, TrackDescriptor,
+};
 
-/// Writes the packets of one sequence.
+/// Writes the packets of one sequence. Each may use what earlier ones have interned.
 struct Sequence<'a> {
     stream: Stream<&'a mut dyn Write>,
-    /// The `sequence_flags` of the packets to come.
-    flags: u32,
 }
 
-impl Sequence<'_> {
+impl<'a> Sequence<'a> {
+    fn begin(out: &'a mut dyn Write) -> io::Result<Sequence<'a>> {
+        let mut sequence = Sequence { stream: Stream::new(out) };
+        sequence.put_with_flags(TracePacket::default(), INCREMENTAL_STATE_CLEARED)?;
+        Ok(sequence)
+    }
+
+    #[inline]
     fn put(&mut self, packet: TracePacket) -> io::Result<()> {
-        let packet = TracePacket { trusted_packet_sequence_id: 1, sequence_flags: self.flags, ..packet };
-        self.stream.put(Trace { packet: Some(packet) })
+        self.put_with_flags(packet, NEEDS_INCREMENTAL_STATE)
+    }
+
+    #[inline]
+    fn put_with_flags(&mut self, packet: TracePacket, sequence_flags: u32) -> io::Result<()> {
+        let packet = TracePacket { trusted_packet_sequence_id: 1, sequence_flags, ..packet };
+        self.stream.put(&Trace { packet: Some(packet) })
     }
 
     fn put_track(&mut self, track: TrackDescriptor) -> io::Result<()> {
-        self.put(TracePacket { track_descriptor: Some(track), ..TracePacket::default() })
+        self.put(TracePacket { track_descriptor: Some(Box::new(track)), ..TracePacket::default() })
     }
 
     fn put_thread_track(&mut self, uuid: u64, pid: i32, tid: i32, name: &str) -> io::Result<()> {
         let thread = ThreadDescriptor { pid: Some(pid), tid: Some(tid), thread_name: Some(name.into()) };
         self.put_track(TrackDescriptor { uuid, thread: Some(thread), name: None, parent_uuid: None })
-    }
-
-    fn put_event(&mut self, time: u64, event: TrackEvent) -> io::Result<()> {
-        self.put(TracePacket { timestamp: Some(time), track_event: Some(event), ..TracePacket::default() })
     }
 }

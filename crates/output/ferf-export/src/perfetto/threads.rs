@@ -1,96 +1,156 @@
 //! A timeline of threads' states, their samples, and arrows from each waker to the thread that it woke.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 
-use ferf_profile::{Observation, Profile};
-use ferf_waits::wakers::functions;
+use ferf_profile::{Observation, Observer, Profile};
+use ferf_session::stack::Stack;
 use ferf_waits::{State, Thread, Waits, Waker};
+use foldhash::HashMap;
 
 use super::Sequence;
-use crate::proto::Stream;
-use crate::proto::perfetto::{DebugAnnotation, INSTANT, SLICE_BEGIN, SLICE_END, TrackDescriptor, TrackEvent};
+use super::stacks::Stacks;
+use crate::proto::perfetto::{
+    DebugAnnotation, INSTANT, SLICE_BEGIN, SLICE_END, TracePacket, TrackDescriptor, TrackEvent,
+};
 use crate::target::as_text;
 
-fn event(r#type: u32, track_uuid: u64, name: &str) -> TrackEvent {
-    TrackEvent { r#type, track_uuid, name: Some(name.into()), ..TrackEvent::default() }
+/// What the timeline needs of an observation.
+struct Observed {
+    time: u64,
+    /// 0 for a sample.
+    duration: u64,
+    stack: Stack,
 }
 
-fn annotate(event: &mut TrackEvent, name: &str, value: String) {
-    event.debug_annotations.push(DebugAnnotation { name: name.into(), string_value: Some(value) });
-}
+/// The observations of each tid.
+#[derive(Default)]
+struct ByTid(HashMap<i32, Vec<Observed>>);
 
-/// Writes the threads that have one of the listed observations. `profile` is of the same reading.
-pub fn write_threads(profile: &Profile, waits: &Waits, out: &mut dyn Write) -> io::Result<()> {
-    let model = &waits.model;
-    let mut sequence = Sequence { stream: Stream::new(out), flags: 0 };
-    let mut by_tid = HashMap::<i32, Vec<&Observation>>::new();
-    for observation in &waits.observations {
-        by_tid.entry(observation.thread.tid).or_default().push(observation);
+impl Observer for ByTid {
+    #[inline]
+    fn observe(&mut self, observation: &Observation) {
+        let &Observation { thread, time, duration, location, is_filtered, .. } = observation;
+        if !is_filtered {
+            self.0.entry(thread.tid).or_default().push(Observed { time, duration, stack: location.stack });
+        }
     }
-    let mut stacks = HashMap::new();
-    let mut stack_of = |observation: &Observation| {
-        let stack = observation.location.stack;
-        stacks.entry(stack).or_insert_with(|| functions(stack, profile.tables()).join("\n")).clone()
-    };
+}
+
+/// A thread's track of states.
+fn states_track(thread: u32) -> u64 {
+    2 * u64::from(thread) + 1
+}
+
+/// The track below that, of its samples and of the wake-ups that it made.
+fn samples_track(thread: u32) -> u64 {
+    states_track(thread) + 1
+}
+
+fn event(r#type: u32, track_uuid: u64) -> TrackEvent {
+    TrackEvent { r#type, track_uuid, ..TrackEvent::default() }
+}
+
+struct Writer<'a> {
+    sequence: Sequence<'a>,
+    stacks: Stacks<'a>,
+    threads: &'a [Thread],
+    observed: &'a ByTid,
+    /// How many arrows there are so far.
+    flows: u64,
+}
+
+/// Writes the threads that have an observation of elapsed time. `profile` is of the same reading.
+pub fn write_threads(profile: &Profile, waits: &Waits, out: &mut dyn Write) -> io::Result<()> {
+    let mut observed = ByTid::default();
+    waits.observe(profile, &mut observed);
+    for own in observed.0.values_mut() {
+        own.sort_by_key(|observed| (observed.time, observed.duration));
+    }
+    let threads = &waits.model.threads;
+    let stacks = Stacks::new(profile.tables());
+    let mut writer =
+        Writer { sequence: Sequence::begin(out)?, stacks, threads, observed: &observed, flows: 0 };
     let name_of = |thread: &Thread| {
         let born = thread.spans.first().map_or(0, |span| span.start);
         as_text(profile.threads().last_name(thread.tid, born).unwrap_or_default())
     };
-    // Each thread has a track of states, and one of samples and wake-ups below it.
-    let tracks = |thread: u32| [2 * u64::from(thread) + 1, 2 * u64::from(thread) + 2];
-    let is_shown = |thread: &Thread| by_tid.contains_key(&thread.tid);
-    for (number, thread) in (0..).zip(&model.threads).filter(|it| is_shown(it.1)) {
-        let [states, samples] = tracks(number);
-        sequence.put_thread_track(states, thread.pid, thread.tid, &name_of(thread))?;
-        let name = Some("samples".into());
-        sequence.put_track(TrackDescriptor {
-            uuid: samples,
-            name,
+    let shown = || (0..).zip(threads).filter(|(_, thread)| observed.0.contains_key(&thread.tid));
+    for (number, thread) in shown() {
+        writer.sequence.put_thread_track(states_track(number), thread.pid, thread.tid, &name_of(thread))?;
+        writer.sequence.put_track(TrackDescriptor {
+            uuid: samples_track(number),
+            name: Some("samples".into()),
             thread: None,
-            parent_uuid: Some(states),
+            parent_uuid: Some(states_track(number)),
         })?;
     }
-    let mut flows = 0;
-    for (number, thread) in (0..).zip(&model.threads).filter(|it| is_shown(it.1)) {
-        let [states, samples] = tracks(number);
-        let mut arrow = None;
-        let life = thread
-            .spans
-            .first()
-            .zip(thread.spans.last())
-            .map_or(0..=u64::MAX, |(first, last)| first.start..=last.end);
-        let own = Vec::from_iter(by_tid[&thread.tid].iter().filter(|stack| life.contains(&stack.time)));
-        for span in thread.spans.iter().filter(|span| span.end > span.start) {
-            let mut begin = event(SLICE_BEGIN, states, span.state.name());
-            let from = own.partition_point(|stack| stack.time < span.start);
-            let mut same_time = own[from..].iter().take_while(|stack| stack.time == span.start);
-            if let Some(stack) = same_time.find(|stack| stack.duration != 0 && span.state != State::Running) {
-                annotate(&mut begin, "stack", stack_of(stack));
-            }
-            if let Some(Waker::Source(source)) = span.waker {
-                annotate(&mut begin, "woken by", source.name().into());
-            }
-            begin.terminating_flow_ids = arrow.take();
-            sequence.put_event(span.start, begin)?;
-            sequence.put_event(span.end, TrackEvent { name: None, ..event(SLICE_END, states, "") })?;
-            if let Some(Waker::Thread(waker, _)) = span.waker
-                && is_shown(&model.threads[waker as usize])
-            {
-                flows += 1;
-                let name = format!("wakes {} ({})", name_of(thread), thread.tid);
-                arrow = Some(flows);
-                let wakeup = event(INSTANT, tracks(waker)[1], &name);
-                sequence.put_event(span.end, TrackEvent { flow_ids: arrow, ..wakeup })?;
-            }
+    for (number, thread) in shown() {
+        let mut own = &observed.0[&thread.tid][..];
+        // A tid may have been used again.
+        if let Some((first, last)) = thread.spans.first().zip(thread.spans.last()) {
+            own = &own[own.partition_point(|observed| observed.time < first.start)..];
+            own = &own[..own.partition_point(|observed| observed.time <= last.end)];
         }
-        for observation in own.iter().filter(|observation| observation.duration == 0) {
-            let stack = stack_of(observation);
-            let Some(innermost) = stack.lines().next() else { continue };
-            let mut sample = event(INSTANT, samples, innermost);
-            annotate(&mut sample, "stack", stack);
-            sequence.put_event(observation.time, sample)?;
-        }
+        writer.put_states(number, &name_of(thread), own)?;
+        writer.put_samples(number, own)?;
     }
     Ok(())
+}
+
+impl Writer<'_> {
+    /// The packet also defines whatever the event's stack is the first to use.
+    fn put(&mut self, time: u64, event: TrackEvent) -> io::Result<()> {
+        let new = &mut self.stacks.new;
+        let has_new = !new.callstacks.is_empty() || !new.event_names.is_empty();
+        let interned_data = has_new.then(|| Box::new(std::mem::take(new)));
+        let packet =
+            TracePacket { timestamp: Some(time), track_event: Some(event), ..TracePacket::default() };
+        self.sequence.put(TracePacket { interned_data, ..packet })
+    }
+
+    fn put_states(&mut self, number: u32, name: &str, own: &[Observed]) -> io::Result<()> {
+        let thread = &self.threads[number as usize];
+        let mut arrow = None;
+        for span in thread.spans.iter().filter(|span| span.end > span.start) {
+            let mut begin = event(SLICE_BEGIN, states_track(number));
+            begin.name = Some(span.state.name().into());
+            begin.terminating_flow_ids = arrow.take();
+            let from = own.partition_point(|observed| observed.time < span.start);
+            let mut same_time = own[from..].iter().take_while(|observed| observed.time == span.start);
+            if span.state != State::Running
+                && let Some(wait) = same_time.find(|observed| observed.duration != 0)
+            {
+                begin.callstack_iid = self.stacks.ids(wait.stack).map(|ids| ids.callstack);
+            }
+            if let Some(Waker::Source(source)) = span.waker {
+                let string_value = Some(source.name().into());
+                begin.debug_annotations.push(DebugAnnotation { name: "woken by".into(), string_value });
+            }
+            self.put(span.start, begin)?;
+            self.put(span.end, event(SLICE_END, states_track(number)))?;
+            if let Some(Waker::Thread(waker, _)) = span.waker
+                && self.observed.0.contains_key(&self.threads[waker as usize].tid)
+            {
+                self.flows += 1;
+                arrow = Some(self.flows);
+                let name = Some(format!("wakes {name} ({})", thread.tid));
+                self.put(
+                    span.end,
+                    TrackEvent { name, flow_ids: arrow, ..event(INSTANT, samples_track(waker)) },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn put_samples(&mut self, number: u32, own: &[Observed]) -> io::Result<()> {
+        for observed in own.iter().filter(|observed| observed.duration == 0) {
+            let Some(ids) = self.stacks.ids(observed.stack) else { continue };
+            let mut sample = event(INSTANT, samples_track(number));
+            sample.name_iid = Some(ids.name.into());
+            sample.callstack_iid = Some(ids.callstack);
+            self.put(observed.time, sample)?;
+        }
+        Ok(())
+    }
 }

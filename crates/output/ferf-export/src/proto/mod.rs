@@ -19,9 +19,9 @@ impl<W: Write> Stream<W> {
         Stream { out, buffer: Vec::new() }
     }
 
-    pub fn put(&mut self, part: impl prost::Message) -> io::Result<()> {
+    pub fn put(&mut self, part: &impl prost::Message) -> io::Result<()> {
         self.buffer.clear();
-        part.encode(&mut self.buffer)?;
+        part.encode_raw(&mut self.buffer);
         self.out.write_all(&self.buffer)
     }
 }

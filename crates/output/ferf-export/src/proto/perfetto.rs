@@ -21,9 +21,9 @@ pub struct TracePacket {
     #[prost(uint64, optional, tag = "8")] pub timestamp: Option<u64>,
     #[prost(uint32, tag = "10")] pub trusted_packet_sequence_id: u32,
     #[prost(message, optional, tag = "11")] pub track_event: Option<TrackEvent>,
-    #[prost(message, optional, tag = "12")] pub interned_data: Option<InternedData>,
+    #[prost(message, optional, boxed, tag = "12")] pub interned_data: Option<Box<InternedData>>,
     #[prost(uint32, tag = "13")] pub sequence_flags: u32,
-    #[prost(message, optional, tag = "60")] pub track_descriptor: Option<TrackDescriptor>,
+    #[prost(message, optional, boxed, tag = "60")] pub track_descriptor: Option<Box<TrackDescriptor>>,
 }
 
 #[derive(Message)]
@@ -50,6 +50,7 @@ pub struct TrackEvent {
     #[prost(string, optional, tag = "23")] pub name: Option<String>,
     #[prost(fixed64, optional, tag = "47")] pub flow_ids: Option<u64>,
     #[prost(fixed64, optional, tag = "48")] pub terminating_flow_ids: Option<u64>,
+    #[prost(uint32, optional, tag = "56")] pub callstack_iid: Option<u32>,
 }
 
 #[derive(Message)]
@@ -60,11 +61,36 @@ pub struct DebugAnnotation {
 
 #[derive(Message)]
 pub struct InternedData {
-    #[prost(message, optional, tag = "2")] pub event_names: Option<EventName>,
+    #[prost(message, repeated, tag = "2")] pub event_names: Vec<InternedString>,
+    #[prost(message, repeated, tag = "5")] pub function_names: Vec<InternedString>,
+    #[prost(message, repeated, tag = "6")] pub frames: Vec<Frame>,
+    #[prost(message, repeated, tag = "7")] pub callstacks: Vec<Callstack>,
+    #[prost(message, repeated, tag = "17")] pub mapping_paths: Vec<InternedString>,
+    #[prost(message, repeated, tag = "19")] pub mappings: Vec<Mapping>,
+}
+
+/// It also stands for `EventName`, whose fields have the same numbers.
+#[derive(Message)]
+pub struct InternedString {
+    #[prost(uint64, tag = "1")] pub iid: u64,
+    #[prost(string, required, tag = "2")] pub text: String,
 }
 
 #[derive(Message)]
-pub struct EventName {
-    #[prost(uint64, tag = "1")] pub iid: u64,
-    #[prost(string, optional, tag = "2")] pub name: Option<String>,
+pub struct Frame {
+    #[prost(uint32, tag = "1")] pub iid: u32,
+    #[prost(uint32, tag = "2")] pub function_name_id: u32,
+    #[prost(uint32, tag = "3")] pub mapping_id: u32,
+}
+
+#[derive(Message)]
+pub struct Callstack {
+    #[prost(uint32, tag = "1")] pub iid: u32,
+    #[prost(uint32, repeated, packed = "false", tag = "2")] pub frame_ids: Vec<u32>,
+}
+
+#[derive(Message)]
+pub struct Mapping {
+    #[prost(uint32, tag = "1")] pub iid: u32,
+    #[prost(uint32, tag = "7")] pub path_string_ids: u32,
 }

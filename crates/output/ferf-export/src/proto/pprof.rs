@@ -25,7 +25,7 @@ pub struct ValueType {
 
 #[derive(Message)]
 pub struct Sample {
-    #[prost(uint64, repeated, tag = "1")] pub location_id: Vec<u64>,
+    #[prost(uint32, repeated, tag = "1")] pub location_id: Vec<u32>,
     #[prost(uint64, repeated, tag = "2")] pub value: Vec<u64>,
     #[prost(message, repeated, tag = "3")] pub label: Vec<Label>,
 }

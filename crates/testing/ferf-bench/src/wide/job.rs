@@ -1,6 +1,7 @@
 //! One row's command lines, and how they are run.
 
 use std::hash::{DefaultHasher, Hasher};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -106,6 +107,7 @@ impl Runner {
     }
 
     /// The floor of a job: the time for `cat` to take the recording in the same way, and to write it if the job does.
+    /// To that is added the time that zstd takes to inflate it.
     pub fn seconds_to_copy(&self, job: &Job) -> Result<f64, String> {
         let line = Line { words: "{}".into(), ..job.line.clone() };
         let (mut cat, _feeder) = self.prepare(Path::new("cat"), job, &line)?;
@@ -113,7 +115,9 @@ impl Runner {
         if job.line.words.contains(OUTPUT) {
             cat.stdout(std::fs::File::create(self.folder.join(OUTPUT)).map_err(|error| error.to_string())?);
         }
-        measure::seconds(&mut cat).map(|_| began.elapsed().as_secs_f64())
+        let copying = measure::seconds(&mut cat).map(|_| began.elapsed().as_secs_f64())?;
+        let inflating = line.recording.as_deref().map_or(Ok(0.0), seconds_to_inflate);
+        Ok(copying + inflating.map_err(|error| error.to_string())?)
     }
 
     pub fn anonymous_megabytes(&self, ferf: &Path, job: &Job) -> Result<f64, String> {
@@ -139,6 +143,34 @@ impl Runner {
         }
         Ok(Output { length, hash: hasher.finish() })
     }
+}
+
+/// The compressed records of a file are one stream of zstd, which only one thread can read. 0 if there are none.
+fn seconds_to_inflate(recording: &Path) -> std::io::Result<f64> {
+    const COMPRESSED: u64 = 81;
+    const COMPRESSED2: u64 = 83;
+    if !recording.to_string_lossy().contains("-compressed") {
+        return Ok(0.0);
+    }
+    let file = std::fs::read(recording)?;
+    let number =
+        |at: usize, size: usize| file[at..at + size].iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
+    let (mut at, mut packed) = (number(40, 8) as usize, Vec::new());
+    let end = at + number(48, 8) as usize;
+    while at < end {
+        let size = number(at + 6, 2) as usize;
+        match number(at, 4) {
+            COMPRESSED => packed.extend_from_slice(&file[at + 8..at + size]),
+            COMPRESSED2 => packed.extend_from_slice(&file[at + 16..][..number(at + 8, 8) as usize]),
+            _ => {}
+        }
+        at += size;
+    }
+    let began = Instant::now();
+    let (mut decoder, mut buffer) = (zstd::Decoder::with_buffer(&packed[..])?, vec![0; 1 << 18]);
+    // perf never ends the stream, so it ends in an error.
+    while decoder.read(&mut buffer).is_ok_and(|length| length != 0) {}
+    Ok(began.elapsed().as_secs_f64())
 }
 
 impl Drop for Runner {

@@ -52,8 +52,9 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
                 let memory = runner.anonymous_megabytes(&bench.ferf, job)?;
                 let written = output.length as f64 / 1e6;
                 limits.extend(check_limits(job, memory, written));
-                let detail =
-                    format!("{ours:.3} s, report {report:.3} s; {memory:.0} MB of memory, {written:.1} MB written");
+                let detail = format!(
+                    "{ours:.3} s, report {report:.3} s; {memory:.0} MB of memory, {written:.1} MB written"
+                );
                 Figure { name: job.name.clone(), value: ours / report, target: job.target, detail }
             }
         };
@@ -112,7 +113,7 @@ fn race(
         target = Target::AtLeast(LEAST_SPEED_UP);
         if theirs / ours < LEAST_SPEED_UP && job.line.recording.is_some() {
             let floor = median(times(SECONDS_FOR_EACH / 4.0, || runner.seconds_to_copy(job))?);
-            detail += &format!(", cat {floor:.4} s");
+            detail += &format!(", floor {floor:.4} s");
             if theirs / floor < LEAST_SPEED_UP {
                 target = Target::None;
             }

@@ -2,6 +2,7 @@
 
 mod authenticate;
 mod connection;
+mod constants;
 mod passfile;
 mod settings;
 mod signatures;
@@ -15,8 +16,10 @@ use super::{Store, events, views};
 use crate::target::as_text;
 use crate::{Table, Value};
 use connection::{Connection, NO_SUCH_DATABASE};
+use constants::{Change, Constants};
 pub use settings::Settings;
 
+const SAMPLES: Relation = Relation::Exported(Table::Sample);
 const HAS_DEPENDENTS: &str = "2BP01";
 
 /// Samples leave in pieces that fit a socket's buffer, so that the server works on one while we make the next.
@@ -31,6 +34,7 @@ pub struct Postgres {
     /// By relation: rows in `COPY`'s binary form.
     waiting: Vec<Vec<u8>>,
     copying: Option<Relation>,
+    constants: Constants,
 }
 
 /// A database that we created. It goes again unless the export is committed.
@@ -63,7 +67,8 @@ impl Postgres {
             opened => opened?,
         };
         let waiting = Relation::all().map(|_| Vec::new()).collect();
-        let mut store = Postgres { connection, created, waiting, copying: None };
+        let mut store =
+            Postgres { connection, created, waiting, copying: None, constants: Constants::default() };
         store.connection.query("BEGIN")?;
         store.make_room(replace)?;
         Ok(store)
@@ -115,9 +120,14 @@ impl Postgres {
         }
         if self.copying != Some(relation) {
             self.end_copy()?;
+            let is_sent = |&(index, _): &(usize, _)| relation != SAMPLES || !self.constants.omits(index);
+            let sent = relation.columns().iter().enumerate().filter(is_sent);
+            let names = Vec::from_iter(sent.map(|(_, (name, _))| format!("\"{name}\""))).join(", ");
             // Frozen rows are not rewritten by the first query that reads them.
-            self.connection
-                .begin_copy(&format!("COPY {} FROM STDIN (FORMAT binary, FREEZE)", relation.name()))?;
+            self.connection.begin_copy(&format!(
+                "COPY {} ({names}) FROM STDIN (FORMAT binary, FREEZE)",
+                relation.name()
+            ))?;
             self.connection.copy(SIGNATURE)?;
             self.copying = Some(relation);
         }
@@ -127,12 +137,39 @@ impl Postgres {
         Ok(())
     }
 
+    /// Settles which columns of the sample that is about to be sent are left out.
+    #[inline]
+    fn prepare_for(&mut self, sample: &[Value]) -> Result<(), String> {
+        let change = self.constants.change_for(sample);
+        if change != Change::None {
+            self.flush(SAMPLES)?;
+            self.end_copy()?;
+        }
+        self.constants.note(sample, &change);
+        if change == Change::Declare
+            && let Some(sql) = self.constants.declaration(SAMPLES.columns())
+        {
+            self.connection.query(&sql)?;
+        }
+        Ok(())
+    }
+
     fn end_copy(&mut self) -> Result<(), String> {
         if self.copying.take().is_some() {
             self.connection.copy(&(-1i16).to_be_bytes())?;
             self.connection.end_copy()?;
         }
         Ok(())
+    }
+}
+
+/// What a column of this kind keeps of a number.
+#[inline]
+fn as_stored(number: i64, kind: Type) -> i64 {
+    match kind {
+        Type::Integer => (number as i32).into(),
+        Type::Boolean => (number != 0).into(),
+        _ => number,
     }
 }
 
@@ -152,9 +189,17 @@ impl Store for Postgres {
             out.extend_from_slice(&(bytes.len() as u32).to_be_bytes());
             out.extend_from_slice(bytes);
         }
-        let (out, columns) = (&mut self.waiting[relation.index()], relation.columns());
-        out.extend((columns.len() as u16).to_be_bytes());
-        for (&value, (_, kind)) in values.iter().zip(columns) {
+        if relation == SAMPLES {
+            self.prepare_for(values)?;
+        }
+        let out = &mut self.waiting[relation.index()];
+        let (start, mut count) = (out.len(), 0u16);
+        out.extend(count.to_be_bytes());
+        for (index, (&value, &(_, kind))) in values.iter().zip(relation.columns()).enumerate() {
+            if relation == SAMPLES && self.constants.omits(index) {
+                continue;
+            }
+            count += 1;
             match (value, kind) {
                 (Value::Text(name), _) => field(out, as_text(name).as_bytes()),
                 (Value::Null, _) => out.extend((-1i32).to_be_bytes()),
@@ -163,11 +208,15 @@ impl Store for Postgres {
                 (Value::Integer(number), _) => field(out, &number.to_be_bytes()),
             }
         }
-        let limit = if relation == Relation::Exported(Table::Sample) { SAMPLE_BYTES } else { OTHER_BYTES };
+        out[start..start + 2].copy_from_slice(&count.to_be_bytes());
+        let limit = if relation == SAMPLES { SAMPLE_BYTES } else { OTHER_BYTES };
         if out.len() >= limit { self.flush(relation) } else { Ok(()) }
     }
 
     fn commit(mut self) -> Result<(), String> {
+        if let Some(sql) = self.constants.retraction(SAMPLES.columns()) {
+            self.execute(&sql)?;
+        }
         // If the answer to the commit is lost, the export may well be there.
         self.created.iter_mut().for_each(|created| created.0 = None);
         self.execute("COMMIT")
