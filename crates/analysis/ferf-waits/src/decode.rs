@@ -193,7 +193,9 @@ impl<'a> Decoder<'a> {
     }
 
     /// A tracepoint's own address is in the scheduler, and says nothing of where the thread is.
-    fn stack(&mut self, item: &Item, sample: &Sample) -> Option<Stack> {
+    #[inline]
+    fn stack(&mut self, item: &Item, sample: Option<&Sample>) -> Option<Stack> {
+        let sample = sample?;
         let has_frames =
             sample.callchain.is_some_and(|chain| chain.len() > 1 || sample.user_registers.is_some());
         let is_tracepoint = item.event().is_some_and(|event| event.attr.kind == event_type::TRACEPOINT);
@@ -224,7 +226,7 @@ impl<'a> Decoder<'a> {
     }
 
     #[inline(always)]
-    fn switch_out(&mut self, item: &Item, sample: &Sample, state: Option<u64>) -> SwitchOut {
+    fn switch_out(&mut self, item: &Item, sample: Option<&Sample>, state: Option<u64>) -> SwitchOut {
         let has_stack = !matches!(self.purpose, Purpose::Switches(Shown { stacks: false, .. }));
         let stack = if has_stack { self.stack(item, sample) } else { None };
         let hints = stack.map_or(StackHints::NONE, |stack| self.hints(stack));
@@ -249,7 +251,7 @@ impl<'a> Decoder<'a> {
 
     /// `is_idle` says whether the CPU had nothing to run, so that no thread can be the waker.
     #[inline(always)]
-    fn wake(&mut self, item: &Item, sample: &Sample, target: i32, flags: u64, is_idle: bool) -> Kind {
+    fn wake(&mut self, item: &Item, sample: Option<&Sample>, target: i32, flags: u64, is_idle: bool) -> Kind {
         if let Purpose::Switches(_) = self.purpose {
             return Kind::Wake { target, source: None, stack: None };
         }
@@ -264,15 +266,16 @@ impl<'a> Decoder<'a> {
         Kind::Wake { target, source, stack }
     }
 
-    #[inline]
+    /// `sample` is `None` where there is no more to it than its stamp and its raw data.
+    #[inline(always)]
     fn add_sample(
         &mut self,
         item: &Item,
-        sample: &Sample,
+        (Stamp { time, pid, tid, cpu, .. }, raw): (Stamp, &[u8]),
+        sample: Option<&Sample>,
         format: &Format,
         events: &mut Vec<Event>,
     ) -> Option<()> {
-        let raw = sample.raw.unwrap_or_default();
         let read = |field: &Option<Field>| field.as_ref()?.integer(raw);
         let global_tid = read(&format.own).map(|tid| tid as i32);
         let other = read(&format.other).map(|tid| tid as i32);
@@ -280,7 +283,7 @@ impl<'a> Decoder<'a> {
         let kind = match format.role {
             Role::Ignored => return None,
             Role::Clock(weight) => {
-                Kind::Sampled(self.clock_sample(item, sample, weight.unwrap_or(sample.period)))
+                Kind::Sampled(self.clock_sample(item, sample?, weight.unwrap_or(sample?.period)))
             }
             Role::Snapshot => Kind::Snapshot { stack: self.stack(item, sample) },
             Role::Switch { has_records } => Kind::SwitchOut(SwitchOut {
@@ -293,7 +296,6 @@ impl<'a> Decoder<'a> {
             Role::Migrate => Kind::Migrate { target: other?, from: value?, to: read(&format.values[1])? },
             Role::Account => Kind::Account { target: other?, nanoseconds: value? },
         };
-        let Stamp { time, pid, tid, cpu, .. } = sample.stamp;
         let mut name = TextId::default();
         let mut other_name = TextId::default();
         if let Purpose::Switches(shown) = self.purpose
@@ -372,7 +374,18 @@ impl ferf_profile::Decoder for Decoder<'_> {
         }
         let clock = if let Purpose::ElapsedTime { clock, .. } = self.purpose { clock } else { None };
         let format = self.formats[index].take().unwrap_or_else(|| Box::new(Format::of(item, index, clock)));
-        let added = item.with_sample(|sample| self.add_sample(item, sample, &format, events));
+        let added = match item.bare_tracepoint() {
+            Some(parts) => Ok(self.add_sample(item, parts, None, &format, events)),
+            None => item.with_sample(|sample| {
+                self.add_sample(
+                    item,
+                    (sample.stamp, sample.raw.unwrap_or_default()),
+                    Some(sample),
+                    &format,
+                    events,
+                )
+            }),
+        };
         self.formats[index] = Some(format);
         added.map(drop)
     }

@@ -137,24 +137,27 @@ impl<N> Batch<N> {
                     chunk.prefetch(soon.origin.position);
                 }
                 let note = self.notes[entry.indexes.note as usize].as_ref()?;
-                Some(self.item(entry).map(|item| (item, note)))
+                if entry.chunk == MADE {
+                    return Some(Ok((
+                        self.traced_item(entry.origin.position as usize, entry.indexes.task),
+                        note,
+                    )));
+                }
+                let chunk = &*self.chunks[entry.chunk as usize];
+                let Some(record) = chunk.record_if_whole(entry.origin.position) else {
+                    return Some(Err(chunk.changed(entry.origin.position)));
+                };
+                if let Some(next) = self.entries.get(index + 1).filter(|next| next.chunk == entry.chunk) {
+                    chunk.prefetch_stack_after(&record, next.origin.position);
+                }
+                let (task, extra) =
+                    (self.tasks[entry.indexes.task as usize].view(), self.extras.get(entry.extra as usize));
+                Some(Ok((
+                    Item { record, task, origin: entry.origin, extra, source: Source::Stored(chunk) },
+                    note,
+                )))
             },
         )
-    }
-
-    #[inline(always)]
-    fn item<'a>(&'a self, entry: &'a Entry) -> Result<Item<'a>, Error> {
-        if entry.chunk == MADE {
-            return Ok(self.traced_item(entry.origin.position as usize, entry.indexes.task));
-        }
-        let chunk = &*self.chunks[entry.chunk as usize];
-        Ok(Item {
-            record: chunk.record(entry.origin.position)?,
-            task: self.tasks[entry.indexes.task as usize].view(),
-            origin: entry.origin,
-            extra: self.extras.get(entry.extra as usize),
-            source: Source::Stored(chunk),
-        })
     }
 
     pub fn clear(&mut self) {

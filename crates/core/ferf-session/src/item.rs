@@ -187,6 +187,13 @@ impl<'a> Item<'a> {
         Ok(use_it(&sample))
     }
 
+    /// See [`Event::bare_tracepoint`](ferf_data::Event::bare_tracepoint).
+    #[inline(always)]
+    pub fn bare_tracepoint(&self) -> Option<(Stamp, &'a [u8])> {
+        let is_as_stored = matches!(self.source, Source::Stored(_)) && self.extra.is_none();
+        self.writer().filter(|_| is_as_stored)?.bare_tracepoint(&self.record)
+    }
+
     /// What a [`Resolver`](crate::stack::Resolver) needs to make a stack of this item's `sample`.
     #[inline]
     pub fn sampled<'s>(&'s self, sample: &'s Sample<'s>) -> Sampled<'s> {

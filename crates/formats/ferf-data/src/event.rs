@@ -25,6 +25,8 @@ pub(crate) struct Layout {
     pub id: Option<usize>,
     pub tid: Option<usize>,
     pub time: Option<usize>,
+    /// Those of the CPU and the raw data, if samples have these, a thread and a time, and no field of varying length before.
+    pub cpu_and_raw: Option<(usize, usize)>,
     /// Back from the end of any other record.
     pub trailer_id: Option<usize>,
     /// The length of the fields that `sample_id_all` appends to other records.
@@ -38,7 +40,12 @@ impl Layout {
         let before_tid = field::IDENTIFIER | field::IP;
         let last = field::ID | field::STREAM_ID | field::CPU;
         let trailer = field::TID | field::TIME | last | field::IDENTIFIER;
+        let before_cpu = before_tid | field::TID | field::TIME | field::ADDR | field::ID | field::STREAM_ID;
+        let needed = field::TID | field::TIME | field::CPU | field::RAW;
+        let is_plain = attr.sample_type & !(before_cpu | field::PERIOD | needed) == 0;
         Layout {
+            cpu_and_raw: (is_plain && attr.sample_type & needed == needed)
+                .then(|| (count(before_cpu), count(before_cpu | field::CPU | field::PERIOD))),
             id: after(0, field::IDENTIFIER)
                 .or(after(field::IP | field::TID | field::TIME | field::ADDR, field::ID)),
             tid: after(before_tid, field::TID),

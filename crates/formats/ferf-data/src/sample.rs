@@ -1,6 +1,6 @@
 //! `PERF_RECORD_SAMPLE`, and the sample fields that other kernel records carry at their end.
 
-use crate::attr::{branch_type, read_format, sample_type as field, software};
+use crate::attr::{branch_type, event_type, read_format, sample_type as field, software};
 use crate::bytes::Cursor;
 use crate::{DataSource, Endian, Event, Malformed, Record, Words, kind};
 
@@ -349,6 +349,23 @@ impl Event {
             sample.aux = c.take(size)?;
         }
         Ok(())
+    }
+
+    /// The thread, time, CPU and raw data of a tracepoint's sample that has no stack or other large field, without taking
+    /// it apart. `None` for any other sample, and for a faulty one. The stamp lacks its ids.
+    #[inline(always)]
+    pub fn bare_tracepoint<'a>(&self, record: &Record<'a>) -> Option<(Stamp, &'a [u8])> {
+        let (cpu, raw) = self.layout.cpu_and_raw.filter(|_| self.attr.kind == event_type::TRACEPOINT)?;
+        let at = |word: usize| {
+            Some(Cursor::new(record.bytes.get(Record::HEADER_SIZE + 8 * word..)?, record.endian))
+        };
+        let (mut thread, mut raw) = (at(self.layout.tid?)?, at(raw)?);
+        let (pid, tid, time) = (thread.i32().ok()?, thread.i32().ok()?, thread.u64().ok()?);
+        let size = raw.u32().ok()?;
+        Some((
+            Stamp { pid, tid, time, cpu: at(cpu)?.u32().ok()?, ..Stamp::default() },
+            raw.take(size.into()).ok()?,
+        ))
     }
 
     /// Whether this is the event of `record --off-cpu`, whose true fields hide in its raw data.

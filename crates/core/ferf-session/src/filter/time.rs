@@ -17,6 +17,7 @@ pub(super) struct Ranges(pub Vec<(u64, u64)>);
 
 impl Ranges {
     /// A time of 0 is no time, and always passes.
+    #[inline]
     pub fn contain(&self, time: u64) -> bool {
         self.0.is_empty() || time == 0 || self.0.iter().any(|&(start, end)| (start..=end).contains(&time))
     }

@@ -27,9 +27,6 @@ use crate::parallel::on_each_thread;
 use crate::pipeline::lock;
 use crate::summary::{Stage, Summary};
 
-/// A record of this many bytes most likely holds a copy of the stack.
-const WITH_STACK: u32 = 2048;
-
 /// Applies the side-band records to `machine` without reading a sample again, and gives those of lost samples to
 /// `watch`. Returns how many samples each event has.
 pub(crate) fn count(
@@ -149,9 +146,7 @@ impl<'a> Unordered<'a> {
         if record.kind != kind::SAMPLE {
             return Ok(length);
         }
-        if length >= WITH_STACK {
-            slice.chunk.prefetch_stack(position + length);
-        }
+        slice.chunk.prefetch_stack_after(&record, position + length);
         let Some(event) = events.index_of(&record).map_err(fail)? else { return Ok(length) };
         let (pid, tid) = events[event].pid_and_tid(&record).map_err(fail)?;
         let moment = Moment::new(events[event].time(&record).map_err(fail)?, slice_index, position);

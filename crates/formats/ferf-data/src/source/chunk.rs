@@ -47,9 +47,13 @@ impl Chunk {
     /// It is an error only when another program rewrites the file while we read it.
     #[inline(always)]
     pub fn record(&self, position: u32) -> Result<Record<'_>, Error> {
-        let record =
-            self.bytes().get(position as usize..).and_then(|bytes| Record::parse(bytes, self.endian));
-        record.ok_or_else(|| self.changed(position))
+        self.record_if_whole(position).ok_or_else(|| self.changed(position))
+    }
+
+    /// As [`Chunk::record`]. For hot loops, where a record that passes through a `Result` is copied by way of memory.
+    #[inline(always)]
+    pub fn record_if_whole(&self, position: u32) -> Option<Record<'_>> {
+        Record::parse(self.bytes().get(position as usize..)?, self.endian)
     }
 
     /// The error for a record that was whole at `position`, and is no longer.
@@ -76,10 +80,15 @@ impl Chunk {
         prefetch(self.bytes(), position as usize, 3);
     }
 
-    /// As [`Chunk::prefetch`], for a sample with a copy of the stack, whose top will be unwound.
+    /// As [`Chunk::prefetch`], for the record at `position`, which is read after `record`. If that is large, this is taken to hold a copy of
+    /// the stack too, whose top will be unwound and whose length is at its end.
     #[inline(always)]
-    pub fn prefetch_stack(&self, position: u32) {
-        prefetch(self.bytes(), position as usize, 20);
+    pub fn prefetch_stack_after(&self, record: &Record, position: u32) {
+        let length = record.bytes().len();
+        if length >= 4096 {
+            prefetch(self.bytes(), position as usize, 48);
+            prefetch(self.bytes(), position as usize + length - 16, 1);
+        }
     }
 
     /// The file that holds these bytes.

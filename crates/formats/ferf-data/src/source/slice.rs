@@ -67,6 +67,6 @@ impl Slice {
     #[inline(always)]
     pub fn record(&self, position: u32) -> Option<Record<'_>> {
         self.chunk.prefetch(position.saturating_add(super::chunk::READ_AHEAD));
-        Record::parse(self.chunk.bytes().get(position as usize..)?, self.chunk.endian)
+        self.chunk.record_if_whole(position)
     }
 }
