@@ -21,7 +21,6 @@ static SPARE: [AtomicPtr<u8>; 4] = [const { AtomicPtr::new(null_mut()) }; 4];
 pub struct HugePages;
 
 /// Has glibc use freed memory again, where it would hand each buffer back to the kernel and fault the next one in.
-/// That takes a third off the time of reading a compressed recording.
 pub fn reuse_freed_blocks() {
     set_thresholds(LARGE, 32 << 20);
 }

@@ -1,7 +1,7 @@
 //! A table of sums that is too large for the CPU's caches.
 //!
 //! A hash map waits for memory twice for each sum. This takes them a few dozen at a time, and fetches what all of those
-//! need before it reads any, which halves the time of adding up the benchmark's `build`.
+//! need before it reads any, so that their waits overlap.
 
 use std::hash::{BuildHasher, Hash};
 use std::ops::AddAssign;

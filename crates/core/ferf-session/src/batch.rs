@@ -106,9 +106,9 @@ impl<N> Batch<N> {
     }
 
     #[inline]
-    pub fn push_traced(&mut self, index: usize, task: u32, note: Option<N>) {
+    pub fn push_traced(&mut self, index: usize, task: u32, note: u32) {
         let origin = Origin { position: index as u32, event: None };
-        let indexes = Indexes { task, note: self.add_note(note) };
+        let indexes = Indexes { task, note };
         self.entries.push(Entry { chunk: MADE, indexes, origin, extra: u32::MAX });
     }
 

@@ -40,7 +40,7 @@ pub(crate) fn hex_number(text: &[u8]) -> Option<(u64, &[u8])> {
         [b'0', b'x' | b'X', rest @ ..] => rest,
         _ => text,
     };
-    // Every address of a 64-bit kernel has sixteen digits. Reading them at once takes a third off the time of kallsyms.
+    // Every address of a 64-bit kernel has sixteen digits. Reading kallsyms is the longest step of a small report.
     if let Some((digits, rest @ [b' ', ..])) = text.split_first_chunk::<16>()
         && let (&[high, low], _) = digits.as_chunks()
         && let Some((high, low)) = eight_digits(high).zip(eight_digits(low))

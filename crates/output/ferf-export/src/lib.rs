@@ -11,6 +11,7 @@ pub mod firefox;
 pub mod folded;
 mod memory;
 mod model;
+mod opening;
 mod perfetto;
 pub mod pprof;
 mod proto;
@@ -25,6 +26,7 @@ pub use dataset::{Unlabelled, parquet, recording_id};
 pub use model::{
     Batch, Emitter, GRAIN, Note, OBSERVED_DETAIL, Options, Resolver, Sequencer, export, export_observed,
 };
+pub use opening::opened_meanwhile;
 pub use perfetto::{Timeline, write_threads};
 pub use row::{Outlet, Row, Table, Value};
 pub use sql::{postgres, sqlite};

@@ -189,7 +189,7 @@ impl<W: Write> Writer<'_, W> {
         // By the strings of their names and files, and by their binaries.
         let mut named = Numbered::<(u32, u32, u32)>::default();
         let no_file = self.texts.all.number(String::new());
-        // Hashing a binary's path for each location would be slow, and few binaries have many copies.
+        // By the address of a binary, which spares hashing its path for each location.
         let mut mappings = HashMap::<*const Binary, u32>::default();
         let mut part = Part::default();
         for (&leaf, id) in self.locations.iter().zip(1u64..) {

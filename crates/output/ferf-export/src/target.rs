@@ -23,7 +23,7 @@ pub trait Target: Outlet<Error = Error> + Send {
 }
 
 /// Why an export could not be stored.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("{target}: {cause}")]
 pub struct Error {
     target: String,

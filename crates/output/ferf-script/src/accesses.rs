@@ -43,6 +43,10 @@ impl Select for Selector {
         }
         Ok(Some(std::mem::take(&mut self.pads)))
     }
+
+    fn is_alike_for_event(&self, &is_padded: &bool) -> bool {
+        !is_padded && !self.hides_unresolved && !self.switch.is_set() && self.filter.passes_all()
+    }
 }
 
 struct Renderer<'a> {

@@ -133,26 +133,46 @@ impl<'n> Selector<'n> {
         }
     }
 
-    #[inline]
-    fn sample(&mut self, item: &Item, note: &mut Note) -> Result<Outcome, Error> {
-        let fields = note.layout.fields;
+    /// Whether an item with these fields must be taken apart.
+    #[inline(always)]
+    fn needs_sample(&self, item: &Item, fields: Fields) -> bool {
         let lacks_source = fields.has(Field::DataSource) && item.traced().is_none();
-        let sample = if self.is_plain && !lacks_source && !fields.has(Field::SourceCode) {
-            None
+        !self.is_plain || lacks_source || fields.has(Field::SourceCode)
+    }
+
+    /// [`Select::select`] for any item.
+    #[inline(never)]
+    fn select_any(&mut self, item: &Item, layout: Layout) -> Result<Option<Note>, Error> {
+        let mut note = Note { layout, ..Note::default() };
+        note.outcome = if item.is_sample()
+            || (item.record.kind == kind::CALLCHAIN_DEFERRED && self.shows_deferred_frames)
+        {
+            let sample = self.needs_sample(item, layout.fields).then(|| self.parse(item)).transpose()?;
+            self.sample(item, sample.as_ref(), &mut note)?
         } else {
-            Some(self.parse(item)?)
+            self.sideband(item, &mut note)?
         };
-        if let Some(sample) = &sample
+        if let Some(library) = self.dlfilter.as_mut().filter(|library| !library.printed.is_empty()) {
+            note.rare.get_or_insert_default().preface = std::mem::take(&mut library.printed);
+            return Ok(Some(note));
+        }
+        Ok((note.outcome == Outcome::Shown || self.dumps).then_some(note))
+    }
+
+    #[inline(always)]
+    fn sample(&mut self, item: &Item, sample: Option<&Sample>, note: &mut Note) -> Result<Outcome, Error> {
+        let fields = note.layout.fields;
+        if let Some(sample) = sample
             && !(self.ask_library(Stage::Early, item, sample)?
                 && self.filter.passes_stamp(sample.stamp.time, sample.stamp.cpu))
         {
             return Ok(Outcome::Dropped);
         }
         if !self.filter.passes_thread(item)
-            || sample.as_ref().is_some_and(|sample| !self.filter.passes_code(item, sample.ip))
+            || sample.is_some_and(|sample| !self.filter.passes_code(item, sample.ip))
             || self.graph.as_mut().is_some_and(|graph| !graph.passes(item))
             || !self.switch.passes(item)
-            || !sample.as_ref().map_or(Ok(true), |sample| self.ask_library(Stage::Late, item, sample))?
+            || !sample.map_or(Ok(true), |sample| self.ask_library(Stage::Late, item, sample))?
             || fields.is_empty()
         {
             return Ok(Outcome::Resolved);
@@ -168,10 +188,10 @@ impl<'n> Selector<'n> {
         }
         if fields.has(Field::DataSource) {
             let traced = item.traced().map(|traced| traced.data_source);
-            self.fit_source(sample.as_ref().map_or(traced, |sample| sample.data_source));
+            self.fit_source(sample.map_or(traced, |sample| sample.data_source));
             note.data_source_width = self.data_source_width;
         }
-        if let Some(sample) = &sample {
+        if let Some(sample) = sample {
             self.follow(item, sample, note);
         }
         Ok(Outcome::Shown)
@@ -280,22 +300,16 @@ impl Select for Selector<'_> {
     type Note = Note;
     type Error = Error;
 
-    #[inline]
+    #[inline(always)]
     fn select(&mut self, item: &Item) -> Result<Option<Note>, Error> {
-        let index = item.event_index().unwrap_or_default();
-        let (fields, is_customised) = self.plan.fields(index);
-        let mut note = Note { layout: Layout { fields, is_customised, name_width: 0 }, ..Note::default() };
-        note.outcome = if item.is_sample()
-            || (item.record.kind == kind::CALLCHAIN_DEFERRED && self.shows_deferred_frames)
-        {
-            self.sample(item, &mut note)?
-        } else {
-            self.sideband(item, &mut note)?
-        };
-        if let Some(library) = self.dlfilter.as_mut().filter(|library| !library.printed.is_empty()) {
-            note.rare.get_or_insert_default().preface = std::mem::take(&mut library.printed);
-            return Ok(Some(note));
+        let (fields, is_customised) = self.plan.fields(item.event_index().unwrap_or_default());
+        let layout = Layout { fields, is_customised, name_width: 0 };
+        if !item.is_sample() || self.needs_sample(item, fields) {
+            return self.select_any(item, layout);
         }
+        // Apart from the other cases, the note stays in registers.
+        let mut note = Note { layout, ..Note::default() };
+        note.outcome = self.sample(item, None, &mut note)?;
         Ok((note.outcome == Outcome::Shown || self.dumps).then_some(note))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferf_data::sideband::Body;
-use ferf_data::{Chunk, Error, SharedBytes, kind};
+use ferf_data::{Chunk, CpuMode, Error, SharedBytes, kind};
 use ferf_hwsamples::{Traced, Upcoming};
 use ferf_machine::TaskSnapshot;
 use ferf_machine::{Machine, Space, placeholder_name};
@@ -11,7 +11,10 @@ use ferf_machine::{Machine, Space, placeholder_name};
 use super::delivery::Delivery;
 use crate::batch::Batch;
 use crate::consumer::Select;
-use crate::item::{Item, Origin};
+use crate::item::Origin;
+
+/// A trace has fewer events than this.
+const ALIKE_EVENTS: usize = 32;
 
 impl<S: Select> Delivery<S> {
     /// Acts on a record that announces a trace or carries part of it.
@@ -47,6 +50,7 @@ impl<S: Select> Delivery<S> {
             let (task, made) = (batch.add_task(task), batch.decoded.samples.len());
             batch.decoded.push(Traced { kind: kind::ATTR as u8, ..Traced::new(index as u16) });
             if let note @ Some(_) = self.select.select(&batch.traced_item(made, task))? {
+                let note = batch.add_note(note);
                 batch.push_traced(made, task, note);
             }
         }
@@ -71,18 +75,27 @@ impl<S: Select> Delivery<S> {
         let is_caught_up = decoder.advance(upcoming.as_ref(), &mut self.machine, &mut batch.decoded);
 
         let mut latest = None;
+        // By event: the note that all its samples get.
+        let mut alike = [None; ALIKE_EVENTS];
         for index in first..batch.decoded.samples.len() {
-            let Traced { pid, tid, .. } = batch.decoded.samples[index];
+            let Traced { pid, tid, event, kind, mode, .. } = batch.decoded.samples[index];
             let task = match latest {
                 Some((ids, task)) if ids == (pid, tid) => task,
                 _ => latest.insert(((pid, tid), self.copy_thread(pid, tid, batch))).1,
             };
-            let item: Item = batch.traced_item(index, task);
-            self.summary.trace_errors += u64::from(item.record.kind == kind::AUXTRACE_ERROR);
-            let mut selected = self.select.select(&item);
-            match &mut selected {
-                Ok(note @ Some(_)) => batch.push_traced(index, task, note.take()),
-                _ => drop(selected?),
+            let is_of_host =
+                u32::from(kind) == kind::SAMPLE && matches!(mode, CpuMode::Kernel | CpuMode::User);
+            let shared = alike.get_mut(usize::from(event)).filter(|_| is_of_host);
+            if let Some(&mut Some(note)) = shared {
+                batch.push_traced(index, task, note);
+                continue;
+            }
+            self.summary.trace_errors += u64::from(u32::from(kind) == kind::AUXTRACE_ERROR);
+            if let Some(note) = self.select.select(&batch.traced_item(index, task))? {
+                let shared = shared.filter(|_| self.select.is_alike_for_event(&note));
+                let note = batch.add_note(Some(note));
+                shared.into_iter().for_each(|shared| *shared = Some(note));
+                batch.push_traced(index, task, note);
             }
         }
         Ok(is_caught_up)

@@ -108,7 +108,11 @@ fn open(options: &Options, store: Store, recording: &Recording) -> Result<Box<dy
     Ok(match store {
         Store::Sqlite => ferf_export::sqlite(target.as_ref(), access, *replaces)?,
         Store::Postgres => {
-            ferf_export::postgres(&target.to_string_lossy(), *replaces, |what| output::warn(what))?
+            let (url, replaces) = (target.to_string_lossy().into_owned(), *replaces);
+            let open = move || ferf_export::postgres(&url, replaces, |what| output::warn(what));
+            // With a pipe or elapsed time, the first row may be long in coming, and so would be a refusal.
+            let is_prompt = recording.path.is_file() && !options.input.elapsed.is_asked_for();
+            if is_prompt { ferf_export::opened_meanwhile(open)? } else { open()? }
         }
         Store::Parquet => {
             let id = ferf_export::recording_id(&options.input.open()?)
