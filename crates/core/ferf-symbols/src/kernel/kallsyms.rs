@@ -9,7 +9,7 @@ use object::elf::{STB_GLOBAL, STB_LOCAL, STB_WEAK};
 
 use crate::bytes::Bytes;
 use crate::notice::{Malformed, Notice};
-use crate::table::{Builder, Entry, Names, Spelling, page_after};
+use crate::table::{Builder, Entry, Names, Spelling, Symbol, page_after};
 use crate::text;
 
 /// Far beyond any real list, and within what 32-bit offsets can reach.
@@ -26,15 +26,36 @@ pub(super) struct Line {
     module: u32,
     module_length: u16,
     kind: u8,
-    /// Whether it names code or data.
-    is_useful: bool,
 }
 
 pub(super) struct Kallsyms {
     pub path: PathBuf,
     text: Bytes,
-    /// By address.
+    /// Those that name code or data, by address.
     lines: Vec<Line>,
+    /// Those of the rest that can tell where the kernel was loaded.
+    markers: Vec<Line>,
+    /// The highest address of any line.
+    highest: Option<u64>,
+}
+
+impl Line {
+    fn binding(&self) -> u8 {
+        match self.kind {
+            b'W' => STB_WEAK,
+            b'A'..=b'Z' => STB_GLOBAL,
+            _ => STB_LOCAL,
+        }
+    }
+
+    fn is_data(&self) -> bool {
+        !matches!(self.kind, b'T' | b't' | b'W' | b'w')
+    }
+
+    /// A function, or an absolute symbol such as `_text` on some machines.
+    fn can_be_anchor(&self) -> bool {
+        b"TtWwA".contains(&self.kind) && self.module == 0
+    }
 }
 
 impl Kallsyms {
@@ -59,7 +80,7 @@ impl Kallsyms {
         };
         let contents = read().map_err(|error| notices.push(Notice::unusable(path, error))).ok()?;
         let list = Kallsyms::parse(contents, path, notices);
-        if list.lines.last()?.start == 0 {
+        if list.highest? == 0 {
             notices.push(Notice::HiddenKernelAddresses { path: path.to_owned() });
             return None;
         }
@@ -70,38 +91,76 @@ impl Kallsyms {
         let mut malformed = Malformed::default();
         let contents: &[u8] = &text;
         let mut lines = Vec::with_capacity(contents.len() / 40);
+        let (mut markers, mut highest, mut is_sorted) = (Vec::new(), None, true);
         for place in text::lines(contents) {
-            match parse_line(contents, place.clone()) {
-                Some(line) => lines.push(line),
-                None => malformed.add(place.start),
+            let Some(line) = parse_line(contents, place.clone()) else {
+                malformed.add(place.start);
+                continue;
+            };
+            is_sorted &= highest <= Some(line.start);
+            highest = highest.max(Some(line.start));
+            if is_useful(line.kind, &contents[line.name as usize..line.name_end as usize]) {
+                lines.push(line);
+            } else if line.can_be_anchor() {
+                markers.push(line);
             }
         }
         notices.extend(malformed.notice(path, "ADDRESS TYPE NAME"));
-        lines.sort_by_key(|line| line.start);
-        Kallsyms { path: path.to_owned(), text, lines }
+        if !is_sorted {
+            lines.sort_by_key(|line| line.start);
+        }
+        Kallsyms { path: path.to_owned(), text, lines, markers, highest }
     }
 
-    /// The address of a function, or of an absolute symbol such as `_text` on some machines.
+    /// The address of a function, or of an absolute symbol.
     pub fn address_of(&self, name: &[u8]) -> Option<u64> {
-        let is_it =
-            |line: &&Line| b"TtWwA".contains(&line.kind) && line.module == 0 && self.name(line) == name;
-        self.lines.iter().find(is_it).map(|line| line.start)
+        let is_it = |line: &&Line| line.can_be_anchor() && self.name(line) == name;
+        let found = self.lines.iter().find(is_it).into_iter().chain(self.markers.iter().filter(is_it));
+        found.map(|line| line.start).min()
     }
 
     /// The symbols that name code or data, each reaching to the next. Of aliases, the last one.
     pub fn symbols(&self) -> impl Iterator<Item = Line> {
-        let mut lines = self.lines.iter().filter(|line| line.is_useful).peekable();
-        std::iter::from_fn(move || {
-            let mut line = lines.next()?;
-            while let Some(alias) = lines.next_if(|next| next.start == line.start) {
-                line = alias;
+        (0..self.lines.len()).filter_map(|index| self.symbol(index))
+    }
+
+    /// `None` if an alias follows the line.
+    #[inline(always)]
+    fn symbol(&self, index: usize) -> Option<Line> {
+        let line = &self.lines[index];
+        let end = match self.lines.get(index + 1) {
+            Some(next) if next.start == line.start => return None,
+            Some(next) if next.module | line.module == 0 || self.module(next) == self.module(line) => {
+                next.start
             }
-            let end = match lines.peek() {
-                Some(next) if self.module(next) == self.module(line) => next.start,
-                // The gap before another module may be vast, and holds none of this symbol.
-                next => page_after(line.start).min(next.map_or(u64::MAX, |next| next.start)),
-            };
-            Some(Line { end, ..*line })
+            // The gap before another module may be vast, and holds none of this symbol.
+            next => page_after(line.start).min(next.map_or(u64::MAX, |next| next.start)),
+        };
+        Some(Line { end, ..*line })
+    }
+
+    /// Whether a symbol belongs to the kernel proper. The copies of the entry code, one for each CPU, lie far from that.
+    #[inline]
+    pub fn is_of_image(&self, line: &Line) -> bool {
+        line.module == 0 && self.name(line) != b"__entry_SYSCALL_64_trampoline"
+    }
+
+    /// The image's symbol at `address`, where the kernel ran `shift` below the listed addresses.
+    ///
+    /// A small recording hits a few hundred symbols, and a table of all would take as long to make as the list to read.
+    pub fn image_symbol_at(&self, address: u64, shift: u64) -> Option<Symbol<'_>> {
+        let listed = address.wrapping_add(shift);
+        let index = self.lines.partition_point(|line| line.start <= listed).checked_sub(1)?;
+        let line = self.symbol(index).filter(|line| listed < line.end && self.is_of_image(line))?;
+        Some(Symbol {
+            name: self.name(&line),
+            offset: listed - line.start,
+            index: index as u32,
+            start: line.start.wrapping_sub(shift),
+            end: line.start.wrapping_sub(shift).saturating_add(line.end - line.start),
+            binding: line.binding(),
+            is_data: line.is_data(),
+            stands_alone: true,
         })
     }
 
@@ -132,11 +191,6 @@ impl Kallsyms {
     /// Adds `line` to `table`, at `shift` below its address.
     #[inline]
     pub fn add(table: &mut Builder, line: &Line, shift: u64) {
-        let binding = match line.kind {
-            b'W' => STB_WEAK,
-            b'A'..=b'Z' => STB_GLOBAL,
-            _ => STB_LOCAL,
-        };
         table.push(
             Entry::listed(
                 line.start.wrapping_sub(shift),
@@ -144,8 +198,8 @@ impl Kallsyms {
                 Names::FIRST,
                 line.name..line.name_end,
             )
-            .bound(binding)
-            .data_if(!matches!(line.kind, b'T' | b't' | b'W' | b'w')),
+            .bound(line.binding())
+            .data_if(line.is_data()),
         );
     }
 }
@@ -167,11 +221,16 @@ fn parse_line(contents: &[u8], place: Range<usize>) -> Option<Line> {
         module: gap.map_or(0, |bracket| (name_start + bracket) as u32),
         module_length: gap.map_or(0, |bracket| rest.len() - bracket).try_into().ok()?,
         kind,
-        is_useful: matches!(kind.to_ascii_uppercase(), b'T' | b'W' | b'D' | b'B')
-            && !name.is_empty()
-            && !super::is_assembler_label(name)
-            && !name.starts_with(b".klp.sym."),
     })
+}
+
+/// Whether a line names code or data.
+#[inline(always)]
+fn is_useful(kind: u8, name: &[u8]) -> bool {
+    matches!(kind.to_ascii_uppercase(), b'T' | b'W' | b'D' | b'B')
+        && !name.is_empty()
+        && !super::is_assembler_label(name)
+        && !name.starts_with(b".klp.sym.")
 }
 
 #[cfg(test)]
@@ -207,6 +266,21 @@ mod tests {
             let symbols: Vec<Line> = list.symbols().collect();
             assert!(symbols.iter().all(|line| line.start <= line.end));
             assert!(symbols.windows(2).all(|pair| pair[0].end <= pair[1].start));
+        }
+
+        #[test]
+        fn the_list_answers_as_a_table_of_it_would(
+            contents in "([1-9][0-9a-f]0 [TtWDr] [a-c$]{1,2}(\t\\[[mn]\\])?\n){0,16}",
+            shift in 0..0x100u64,
+        ) {
+            let list = Kallsyms::parse(Vec::from(contents).into(), Path::new("kallsyms"), &mut Vec::new());
+            let mut table = list.table();
+            list.symbols().filter(|line| line.module == 0).for_each(|line| Kallsyms::add(&mut table, &line, shift));
+            let table = table.finish();
+            let unnumbered = |symbol| Symbol { index: 0, ..symbol };
+            for address in (0..0x2100).step_by(8) {
+                assert_eq!(list.image_symbol_at(address, shift).map(unnumbered), table.find(address).map(unnumbered));
+            }
         }
     }
 }

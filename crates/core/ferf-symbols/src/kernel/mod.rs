@@ -108,7 +108,32 @@ struct Part {
     short_name: Vec<u8>,
     /// The first that holds an address counts.
     spans: Vec<Span>,
-    table: Table,
+    symbols: Symbols,
+}
+
+enum Symbols {
+    Table(Table),
+    /// With how far the listed addresses lie above the recorded ones.
+    Listed(Kallsyms, u64),
+}
+
+impl Symbols {
+    fn find(&self, offset: u64) -> Option<Symbol<'_>> {
+        match self {
+            Symbols::Table(table) => table.find(offset),
+            Symbols::Listed(list, shift) => list.image_symbol_at(offset, *shift),
+        }
+    }
+
+    fn start_of(&self, name: &[u8]) -> Option<u64> {
+        match self {
+            Symbols::Table(table) => table.start_of(name),
+            Symbols::Listed(list, shift) => {
+                let line = list.symbols().find(|line| list.name(line) == name && list.is_of_image(line))?;
+                Some(line.start.wrapping_sub(*shift))
+            }
+        }
+    }
 }
 
 #[derive(PartialEq)]
@@ -148,7 +173,7 @@ impl Kernel {
             name: name.to_vec(),
             short_name: if is_vmlinux { b"[kernel.vmlinux]" } else { base_name(name) }.to_vec(),
             spans: vec![Span { start: wanted.start, end, offset: wanted.start }],
-            table: Table::default(),
+            symbols: Symbols::Table(Table::default()),
         };
         let mut kernel = Kernel {
             search: search.clone(),
@@ -167,7 +192,7 @@ impl Kernel {
             Some(Source::Vmlinux(file)) => kernel.use_vmlinux(file, wanted),
             Some(Source::Kallsyms(list)) => match Kcore::beside(&list, wanted) {
                 Some(kcore) => kernel.use_kcore(&list, kcore),
-                None => kernel.use_kallsyms(&list, wanted),
+                None => kernel.use_kallsyms(list, wanted),
             },
             None => {}
         }
@@ -190,7 +215,7 @@ impl Kernel {
                 is_kcore: self.backing == Backing::Kcore,
                 part: index,
                 offset,
-                symbol: part.table.find(offset),
+                symbol: part.symbols.find(offset),
             })
         })
     }
@@ -223,7 +248,7 @@ impl Kernel {
 
     /// The address of the image's symbol with this name.
     pub fn address_of(&self, name: &[u8]) -> Option<u64> {
-        let offset = self.parts[0].table.start_of(name)?;
+        let offset = self.parts[0].symbols.start_of(name)?;
         let address = |span: &Span| span.start.wrapping_add(offset.wrapping_sub(span.offset));
         self.parts[0].spans.iter().find(|span| span.offset_of(address(span)).is_some()).map(address)
     }
@@ -272,7 +297,7 @@ impl Kernel {
         self.notices.iter().chain(self.modules.iter().filter_map(Module::notice))
     }
 
-    fn use_kallsyms(&mut self, list: &Kallsyms, wanted: &KernelWanted) {
+    fn use_kallsyms(&mut self, list: Kallsyms, wanted: &KernelWanted) {
         let mut shift = 0;
         if let Some((name, recorded)) = wanted.anchor {
             let Some(listed) = list.address_of(name) else {
@@ -282,7 +307,6 @@ impl Kernel {
             };
             shift = listed.wrapping_sub(recorded);
         }
-        let mut image = list.whole_table();
         let mut extent: Option<(u64, u64)> = None;
         let mut modules: HashMap<Vec<u8>, (u64, Builder)> = self
             .modules
@@ -294,9 +318,7 @@ impl Kernel {
                 if let Some((start, table)) = modules.get_mut(module) {
                     Kallsyms::add(table, &line, *start);
                 }
-            } else if list.name(&line) != b"__entry_SYSCALL_64_trampoline" {
-                // (Those are copies of the entry code, one for each CPU, far from the image.)
-                Kallsyms::add(&mut image, &line, shift);
+            } else if list.is_of_image(&line) {
                 let (start, end) = (line.start.wrapping_sub(shift), line.end.wrapping_sub(shift));
                 extent = Some(extent.map_or((start, end), |(low, high)| (low.min(start), high.max(end))));
             }
@@ -307,9 +329,9 @@ impl Kernel {
         }
         // The recorded mapping covers only the code, and the list knows the data too.
         self.parts[0].spans.splice(.., extent.map(|(start, end)| Span { start, end, offset: start }));
-        self.parts[0].table = image.finish();
         (self.long_name, self.backing) = (KALLSYMS_NAME.to_vec(), Backing::Kallsyms);
         self.symbol_source = Some(list.path.clone());
+        self.parts[0].symbols = Symbols::Listed(list, shift);
     }
 
     fn use_kcore(&mut self, list: &Kallsyms, Kcore { path, mut spans }: Kcore) {
@@ -326,7 +348,7 @@ impl Kernel {
         }
         self.modules.clear();
         self.kcore = crate::bytes::open_regular(&path).ok();
-        (self.parts[0].spans, self.parts[0].table) = (spans, table.finish());
+        (self.parts[0].spans, self.parts[0].symbols) = (spans, Symbols::Table(table.finish()));
         (self.long_name, self.backing) = (path.as_os_str().as_bytes().to_vec(), Backing::Kcore);
         self.symbol_source = Some(list.path.clone());
     }
@@ -365,10 +387,15 @@ impl Kernel {
             )];
             if file.name_of(&section) == b".text" {
                 table.end_layer();
-                (self.parts[0].spans, self.parts[0].table) = (spans, table.finish());
+                (self.parts[0].spans, self.parts[0].symbols) = (spans, Symbols::Table(table.finish()));
             } else {
                 let name = [&self.parts[0].short_name, file.name_of(&section)].concat();
-                self.parts.push(Part { short_name: name.clone(), name, spans, table: table.finish() });
+                self.parts.push(Part {
+                    short_name: name.clone(),
+                    name,
+                    spans,
+                    symbols: Symbols::Table(table.finish()),
+                });
             }
         }
         (self.long_name, self.backing) = (file.path.as_os_str().as_bytes().to_vec(), Backing::Vmlinux);
