@@ -5,20 +5,47 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 /// No run may take more address space, so that a peer cannot exhaust the machine.
 const MEMORY_CAP: u64 = 8 << 30;
+
+static IS_CAPPED: AtomicBool = AtomicBool::new(false);
 
 /// A command with no input or output, under the memory cap.
 pub fn command(program: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(program);
     command.args(arguments).env_remove("DEBUGINFOD_URLS");
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let cap = libc::rlimit { rlim_cur: MEMORY_CAP, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: the closure makes one async-signal-safe call, with a pointer to its own live value.
-    unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_AS, &cap))) };
+    if !IS_CAPPED.load(Ordering::Relaxed) {
+        // SAFETY: the closure makes one async-signal-safe call.
+        unsafe {
+            command.pre_exec(|| {
+                set_memory_cap(MEMORY_CAP);
+                Ok(())
+            })
+        };
+    }
     command
+}
+
+fn set_memory_cap(bytes: u64) {
+    // SAFETY: the pointer is to a live value.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY })
+    };
+}
+
+/// Runs `work` with the cap on this process, whose children inherit it. They can then be started without a `fork`, whose
+/// copy of our page tables would count in the time of the shortest runs.
+pub fn with_inherited_cap<T>(work: impl FnOnce() -> T) -> T {
+    set_memory_cap(MEMORY_CAP);
+    IS_CAPPED.store(true, Ordering::Relaxed);
+    let result = work();
+    IS_CAPPED.store(false, Ordering::Relaxed);
+    set_memory_cap(libc::RLIM_INFINITY);
+    result
 }
 
 fn start(command: &mut Command) -> Result<Child, String> {

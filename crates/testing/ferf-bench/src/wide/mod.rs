@@ -8,7 +8,7 @@ mod rows;
 
 use std::path::PathBuf;
 
-use crate::measure::medians;
+use crate::measure::{medians, with_inherited_cap};
 use crate::{Bench, Target};
 use job::{Job, Peer, Runner};
 
@@ -27,6 +27,10 @@ struct Figure {
 }
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
+    with_inherited_cap(|| run_rows(bench))
+}
+
+fn run_rows(bench: &mut Bench) -> Result<(), String> {
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
     let wanted = std::env::var("FERF_ROWS").unwrap_or_default();
     let before = std::env::var_os("FERF_BEFORE").map(PathBuf::from);
@@ -48,7 +52,7 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
             Peer::Other(program, theirs) => race(&runner, job, &bench.ferf, theirs, program)?,
             Peer::OwnReport(report) => {
                 let ours = || runner.seconds(&bench.ferf, job, &job.line);
-                let [report, ours] = medians(3, [&|| runner.seconds(&bench.ferf, job, report), &ours])?;
+                let [report, ours] = medians(5, [&|| runner.seconds(&bench.ferf, job, report), &ours])?;
                 let memory = runner.anonymous_megabytes(&bench.ferf, job)?;
                 let written = output.length as f64 / 1e6;
                 limits.extend(check_limits(job, memory, written));
