@@ -21,6 +21,7 @@ with tempfile.TemporaryDirectory() as folder:
     job = "sleep 0.1 | cat; i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done"
     subprocess.run([ferf, "record", "-q", "--wall", "-o", recording, "sh", "-c", job], check=True)
     trace = Trace.FromString(subprocess.check_output([ferf, "export", "-i", recording, "--format", "perfetto", "-"]))
+    folded = subprocess.check_output([ferf, "export", "-i", recording, "--format", "folded", "-"], text=True)
 
 assert_known(trace)
 events = [packet.track_event for packet in trace.packet if packet.HasField("track_event")]
@@ -50,4 +51,7 @@ for packet in trace.packet:
         if event.type == TrackEvent.TYPE_INSTANT:
             assert known["event_names"][event.name_iid].name == names[-1]
 assert any("nanosleep" in name for names in stacks[TrackEvent.TYPE_SLICE_BEGIN] for name in names)
-assert stacks[TrackEvent.TYPE_INSTANT]
+
+# A sample has every frame that it has in the other exports.
+depths = {line.count(";") for line in folded.splitlines()}
+assert depths and depths == {len(names) for names in stacks[TrackEvent.TYPE_INSTANT]}

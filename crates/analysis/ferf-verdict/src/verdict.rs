@@ -11,7 +11,7 @@ use ferf_waits::wakers::{self, Pair};
 use ferf_waits::{Split, State, Waits};
 use foldhash::HashMap;
 
-use crate::{Doubt, Lack, gaps};
+use crate::{Doubt, Gap, Lack, gaps};
 
 /// How many functions, lines and waits it names.
 const MOST: usize = 3;
@@ -59,6 +59,24 @@ pub struct Verdict {
     pub doubts: Vec<Doubt>,
 }
 
+/// The samples whose function has no name.
+#[derive(Default)]
+struct Unnamed<'a> {
+    percent: f64,
+    /// Their weight, by the binary's name.
+    by_binary: BTreeMap<std::borrow::Cow<'a, str>, u64>,
+}
+
+impl Unnamed<'_> {
+    /// The first of those that explain the most of them.
+    fn main_cause(&self, gaps: Vec<Gap>) -> Option<Gap> {
+        let weight = |name: &String| self.by_binary.get(name.as_str()).copied();
+        gaps.into_iter()
+            .rev()
+            .max_by_key(|gap| gap.binaries.iter().filter_map(weight).fold(0, u64::saturating_add))
+    }
+}
+
 /// What the innermost frames of one series cost, but for waits.
 struct Running {
     by_site: HashMap<SiteId, u64>,
@@ -88,11 +106,21 @@ impl Running {
         (percent(weight, self.weight) >= NEGLIGIBLE && share >= 0.05).then_some(share)
     }
 
-    fn unnamed_percent(&self, profile: &Profile) -> f64 {
+    fn unnamed<'p>(&self, profile: &'p Profile) -> Unnamed<'p> {
         let tables = profile.tables();
-        let is_unnamed = |site| tables.name(tables.site(site).outermost().function).is_none();
-        let unnamed = self.by_site.iter().filter(|&(&site, _)| is_unnamed(site));
-        percent(unnamed.map(|(_, &weight)| weight).fold(0, u64::saturating_add), self.weight)
+        let (mut total, mut by_binary) = (0u64, BTreeMap::<_, u64>::new());
+        for (&site, &weight) in &self.by_site {
+            let site = tables.site(site);
+            if tables.name(site.outermost().function).is_none() {
+                total = total.saturating_add(weight);
+                if let Some(binary) = site.binary {
+                    let sum =
+                        by_binary.entry(String::from_utf8_lossy(&tables.binary(binary).name)).or_default();
+                    *sum = sum.saturating_add(weight);
+                }
+            }
+        }
+        Unnamed { percent: percent(total, self.weight), by_binary }
     }
 
     fn functions(&self, profile: &Profile) -> Vec<FunctionShare> {
@@ -187,15 +215,15 @@ impl Verdict {
             waits: waits.map_or(Vec::new(), longest_waits),
             doubts: Vec::new(),
         };
-        let mut unnamed = 0.0;
+        let mut unnamed = Unnamed::default();
         if let Some(series) = &measure {
             let running = Running::of(profile, series);
             verdict.functions = running.functions(profile);
             verdict.lines = running.lines(costs, series);
-            unnamed = running.unnamed_percent(profile);
+            unnamed = running.unnamed(profile);
         }
         verdict.doubts.extend(verdict.unsampled_running(reading, waits));
-        verdict.doubts.extend(verdict.doubts(reading, unnamed));
+        verdict.doubts.extend(verdict.doubts(reading, &unnamed));
         verdict.doubts.extend(verdict.doubts_about_waits(waits));
         verdict
     }
@@ -212,7 +240,7 @@ impl Verdict {
             .then_some(Doubt::UnsampledRunning { percent })
     }
 
-    fn doubts(&self, Reading { summary, tally, .. }: &Reading, unnamed: f64) -> Vec<Doubt> {
+    fn doubts(&self, Reading { summary, tally, .. }: &Reading, unnamed: &Unnamed) -> Vec<Doubt> {
         let mut doubts = Doubt::of_records(summary);
         // Without a doubt the verdict says that no sample was lost, so even one counts here.
         if self.loss.lost != 0 && !doubts.iter().any(|doubt| matches!(doubt, Doubt::LostSamples(_))) {
@@ -229,8 +257,8 @@ impl Verdict {
         }
         let (lineless, nameless): (Vec<_>, Vec<_>) =
             gaps(summary).into_iter().partition(|gap| gap.lack == Lack::Lines);
-        if unnamed >= NEGLIGIBLE {
-            doubts.push(Doubt::Unnamed { percent: unnamed, gap: nameless.into_iter().next() });
+        if unnamed.percent >= NEGLIGIBLE {
+            doubts.push(Doubt::Unnamed { percent: unnamed.percent, gap: unnamed.main_cause(nameless) });
         }
         if self.lines.is_empty() && !self.functions.is_empty() {
             doubts.extend(lineless.into_iter().map(Doubt::NoLines));

@@ -27,7 +27,7 @@ pub struct Pair {
 
 /// Replaces `frames` with the functions that tell where a thread is, innermost first. The kernel's are there only if
 /// there are no others. Of the C library's, only the one that the program called is.
-pub fn put_frames(frames: &mut Vec<FunctionId>, stack: Stack, tables: &Tables) {
+fn put_frames(frames: &mut Vec<FunctionId>, stack: Stack, tables: &Tables) {
     let shown = |id: SiteId| {
         let functions = tables.site(id).functions.iter().map(|frame| frame.function);
         functions

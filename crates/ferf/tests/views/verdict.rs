@@ -77,3 +77,16 @@ fn it_tells_of_running_that_a_clock_of_user_code_missed() {
         assert_eq!((compared["figures"]["cpu_ns"]["old"].as_f64().unwrap() / 1e6).round(), 1000.0);
     }
 }
+
+#[test]
+fn missing_names_are_put_down_to_the_binary_that_has_most_of_them() {
+    use ferf_testkit::recording::{Event, Recording, USER, at};
+    let mut r = Recording::new(&[Event::default()], false);
+    r.comm(at(7, 1), "app").mmap(at(7, 2), [0x1000, 0x1000, 0], "/absent/libpacker.so");
+    r.mmap(at(7, 3), [0x2000, 0x1000, 0], "/tmp/perf-7.map");
+    for time in 10..110 {
+        r.sample(USER, at(7, time), if time < 20 { 0x2010 } else { 0x1010 }, |f| f);
+    }
+    let told = ferf_testkit::scratch::Scratch::with(&r).ferf("report --summary").ok();
+    assert!(told.contains("have no function's name: not found: /absent/libpacker.so"), "{told}");
+}

@@ -1,9 +1,8 @@
 //! Call stacks as Perfetto interns them: each name, frame and stack is written once, with the event that first has it.
 
 use ferf_profile::printable;
-use ferf_session::stack::{FunctionId, Stack, Tables};
+use ferf_session::stack::{FunctionId, FunctionKind, Stack, Tables};
 use ferf_stacks::Numbered;
-use ferf_waits::wakers::put_frames;
 use foldhash::HashMap;
 
 use crate::proto::perfetto::{Callstack, Frame, InternedData, InternedString, Mapping};
@@ -59,7 +58,7 @@ impl<'a> Stacks<'a> {
         }
     }
 
-    /// `None` if no function of the stack is known.
+    /// `None` if the stack has no frame.
     #[inline]
     pub fn ids(&mut self, stack: Stack) -> Option<StackIds> {
         if let Some(&ids) = self.known.get(&stack) {
@@ -71,7 +70,11 @@ impl<'a> Stacks<'a> {
     }
 
     fn add(&mut self, stack: Stack) -> Option<StackIds> {
-        put_frames(&mut self.functions, stack, self.tables);
+        let tables = self.tables;
+        let functions = stack.sites(tables).flat_map(|site| tables.site(site).functions.iter());
+        // A wait is a slice of its own, and no frame.
+        let is_frame = |&function: &FunctionId| !matches!(tables.function(function).kind, FunctionKind::Wait);
+        self.functions.extend(functions.map(|frame| frame.function).filter(is_frame));
         self.frame_ids.clear();
         while let Some(function) = self.functions.pop() {
             let frame =
