@@ -11,7 +11,7 @@ use ferf_session::stack::{FunctionId, FunctionKind, SiteId, Stack, Tables};
 pub struct Side {
     /// `None` for a timer or a device.
     pub thread: Option<String>,
-    /// The names of what [`put_frames`] gives.
+    /// Innermost first, without the inner workings of the kernel and the C library.
     pub functions: Vec<String>,
 }
 
@@ -25,9 +25,9 @@ pub struct Pair {
     pub distribution: Distribution,
 }
 
-/// Replaces `frames` with the functions that tell where a thread is, innermost first. The kernel's are there only if
-/// there are no others. Of the C library's, only the one that the program called is.
-fn put_frames(frames: &mut Vec<FunctionId>, stack: Stack, tables: &Tables) {
+/// The names of the functions that tell where a thread is, innermost first. The kernel's are there only if there are no
+/// others. Of the C library's, only the one that the program called is.
+fn functions(stack: Stack, tables: &Tables) -> Vec<String> {
     let shown = |id: SiteId| {
         let functions = tables.site(id).functions.iter().map(|frame| frame.function);
         functions
@@ -36,8 +36,8 @@ fn put_frames(frames: &mut Vec<FunctionId>, stack: Stack, tables: &Tables) {
     let is_kernels = |id: SiteId| tables.site(id).mode == CpuMode::Kernel;
     let has_user_frames =
         stack.sites(tables).any(|id| id != SiteId::CUT && !is_kernels(id) && shown(id).next().is_some());
-    frames.clear();
-    frames.extend(stack.sites(tables).filter(|&id| is_kernels(id) != has_user_frames).flat_map(shown));
+    let sites = stack.sites(tables).filter(|&id| is_kernels(id) != has_user_frames);
+    let mut frames = Vec::from_iter(sites.flat_map(shown));
 
     let is_in_libc = |&&function: &&FunctionId| {
         let binary =
@@ -48,12 +48,6 @@ fn put_frames(frames: &mut Vec<FunctionId>, stack: Stack, tables: &Tables) {
     if frames.get(in_libc).is_some_and(|&caller| tables.name(caller) != Some(b"_start")) {
         frames.drain(..in_libc.saturating_sub(1));
     }
-}
-
-/// The names of what [`put_frames`] gives.
-fn functions(stack: Stack, tables: &Tables) -> Vec<String> {
-    let mut frames = Vec::new();
-    put_frames(&mut frames, stack, tables);
     frames.into_iter().map(|function| printable(&tables.label(function)).into_owned()).collect()
 }
 
