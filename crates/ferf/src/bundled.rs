@@ -30,6 +30,7 @@ pub fn sources_of(recording: &Path) -> Result<BTreeMap<PathBuf, PathBuf>, Failur
                 .flatten()
                 .map(|line| line.file),
         );
+        named.extend(function.lines.keys().flatten().map(|line| costs.tables.text(line.file)));
         named.dedup();
         for file in named {
             match sources.find(&listing.code, file) {
@@ -39,7 +40,9 @@ pub fn sources_of(recording: &Path) -> Result<BTreeMap<PathBuf, PathBuf>, Failur
                         source.path.clone(),
                     )
                 }
-                Err(Unavailable::Changed(path) | Unavailable::Newer(path)) => _ = changed.insert(path, ()),
+                Err(Unavailable::Changed(path) | Unavailable::Newer(path) | Unavailable::Edited(path)) => {
+                    _ = changed.insert(path, ())
+                }
                 Err(_) => {}
             }
         }

@@ -38,6 +38,8 @@ pub struct Input {
     /// The only event to show. In elapsed time, it is the clock.
     pub event: Option<String>,
     pub force: bool,
+    /// `--no-hide-interpreter`, for the views that hide it by default.
+    pub shows_interpreters: bool,
     pub session: Options,
     pub filter: Filter,
     /// `--time`, as it was typed.
@@ -125,8 +127,18 @@ impl Input {
     /// For the commands that draw or list the sums of stacks.
     pub const fn interpreter_option<C: AsMut<Input>>() -> [Opt<C>; 1] {
         const HELP: &str = "leave out a runtime's own frames, and count their time for the Python, JavaScript, Java or .NET code";
-        [Opt::flag("hide-interpreter", HELP, |c: &mut C, on| c.as_mut().policy.hides_interpreters = on)
-            .ours()]
+        [Opt::flag("hide-interpreter", HELP, |c: &mut C, on| {
+            c.as_mut().policy.hides_interpreters = on;
+            c.as_mut().shows_interpreters = !on;
+        })
+        .ours()]
+    }
+
+    /// The same for a view that opens on the program's own language, where the recorder has read that.
+    pub fn folded(&self) -> Input {
+        let mut input = self.clone();
+        input.policy.folds_hosts = !self.shows_interpreters;
+        input
     }
 
     pub fn is_verbose(&self) -> bool {

@@ -75,6 +75,11 @@ fn frame_of(site: SiteId, tables: &Tables) -> Option<(FunctionId, Option<Line>)>
     (function.end > function.start).then_some((frame.function, frame.line.filter(|line| line.number != 0)))
 }
 
+/// The offset that is as far into the function `to` as this one is into `from`.
+fn moved(tables: &Tables, offset: u64, from: FunctionId, to: FunctionId) -> u64 {
+    offset.wrapping_sub(tables.function(from).start.0).wrapping_add(tables.function(to).start.0)
+}
+
 /// Adds the costs of a profile whose frames have offsets and lines, each to the function that `counted_as` gives.
 fn add_stacks(
     profile: &Profile,
@@ -89,7 +94,9 @@ fn add_stacks(
     for (key, cell) in profile.cells() {
         if let Some((id, line)) = frame_of(key.stack.leaf, tables) {
             let function = functions.entry(id).or_default();
-            function.add_instruction(tables.site(key.stack.leaf).position.offset.0, key.measure, cell.cost);
+            let leaf = tables.site(key.stack.leaf);
+            let offset = moved(tables, leaf.position.offset.0, leaf.outermost().function, id);
+            function.add_instruction(offset, key.measure, cell.cost);
             function.lines.entry(line).or_default().own.add(key.measure, cell.cost);
         }
         seen_functions.clear();
@@ -121,33 +128,35 @@ impl FunctionCosts {
 }
 
 impl Costs {
-    /// Of a profile that has instructions, or else lines.
+    /// Of a profile that has instructions, or else lines. A hosted function is one, whichever compilers ran it.
     pub fn of(profile: &Profile) -> Costs {
-        Costs::counting_as(profile, |id| id)
+        Costs::merging(profile, Tables::is_hosted)
     }
 
     /// Of a profile with lines. All that a JIT made of one function is one, so its instructions cannot be listed.
     pub fn by_name(profile: &Profile) -> Costs {
+        Costs::merging(profile, Tables::is_generated)
+    }
+
+    fn merging(profile: &Profile, goes_by_name: fn(&Tables, FunctionId) -> bool) -> Costs {
         let tables = profile.tables();
         let mut known = HashMap::default();
         let mut by_name = HashMap::default();
         Costs::counting_as(profile, |id| {
-            *known.entry(id).or_insert_with(|| {
-                match tables.function(id).binary.filter(|_| tables.is_generated(id)) {
-                    Some(binary) => *by_name
-                        .entry((tables.binary(binary).shown_name, tables.shown_name(id)))
-                        .or_insert(id),
-                    None => id,
-                }
-            })
+            let Some(binary) = tables.function(id).binary.filter(|_| goes_by_name(tables, id)) else {
+                return id;
+            };
+            let first =
+                || *by_name.entry((tables.binary(binary).shown_name, tables.shown_name(id))).or_insert(id);
+            *known.entry(id).or_insert_with(first)
         })
     }
 
-    fn counting_as(profile: &Profile, counted_as: impl FnMut(FunctionId) -> FunctionId) -> Costs {
+    fn counting_as(profile: &Profile, mut counted_as: impl FnMut(FunctionId) -> FunctionId) -> Costs {
         let tables = profile.tables().clone();
         let mut functions = HashMap::<FunctionId, FunctionCosts>::default();
         if !profile.detail().instructions {
-            add_stacks(profile, &mut functions, counted_as);
+            add_stacks(profile, &mut functions, &mut counted_as);
         }
         let mut sampled = Vec::from_iter(
             profile
@@ -156,11 +165,12 @@ impl Costs {
         );
         sort_in_parallel(&mut sampled, profile.jobs(), &|(one, _), (other, _)| one.0.cmp(&other.0));
         for at_site in sampled.chunk_by(|(one, _), (next, _)| one == next) {
-            let Some((id, _)) = frame_of(at_site[0].0, &tables) else { continue };
+            let Some((own, _)) = frame_of(at_site[0].0, &tables) else { continue };
+            let id = counted_as(own);
             let function = functions.entry(id).or_default();
             function.instructions.reserve(at_site.len());
             for &(_, Sampled { offset, measure, cost }) in at_site {
-                function.add_instruction(offset, measure, cost);
+                function.add_instruction(moved(&tables, offset, own, id), measure, cost);
             }
         }
 

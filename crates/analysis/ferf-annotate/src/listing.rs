@@ -110,6 +110,7 @@ impl<'a> Listing<'a> {
         let ((bytes, is_64_bit), start) = (code.bytes(MOST_BYTES), code.function.start.0);
         let first_address = code.link_address(start);
         let decoded = match costs.arch {
+            _ if costs.tables.is_hosted(function.id) => Ok(Vec::new()),
             _ if bytes.is_empty() => Err(where_code_was_sought(&code)),
             Arch::X86 | Arch::X86_64 => Ok(x86::decode(&bytes, first_address, is_64_bit, syntax)),
             Arch::AArch64 if is_64_bit => aarch64::decode(&bytes, first_address),

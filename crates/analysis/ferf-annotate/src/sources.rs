@@ -16,6 +16,9 @@ use md5::{Digest, Md5};
 /// No larger file is read. The files are read afresh once four times as much is held.
 const LARGEST: u64 = 64 << 20;
 
+/// A class knows only its package and its file's name. Maven and Gradle keep those under these folders.
+const JAVA_ROOTS: [&str; 3] = ["src/main/java", "src/test/java", "src"];
+
 /// The user's hints on where source files are.
 #[derive(Debug, Clone, Default)]
 pub struct SourceSearch {
@@ -60,6 +63,8 @@ pub enum Unavailable {
     Changed(PathBuf),
     #[error("{0} is newer than the binary, and is not shown; rebuild, or vouch for it with --prefix /")]
     Newer(PathBuf),
+    #[error("{0} may have changed since the program read it, and is not shown; vouch for it with --prefix /")]
+    Edited(PathBuf),
 }
 
 fn list(paths: &[PathBuf]) -> String {
@@ -126,8 +131,11 @@ impl Sources {
             (*found, *held) = Default::default();
         }
         let look = || {
-            let described =
-                describe().unwrap_or(SourceFile { path: OsStr::from_bytes(file).into(), md5: None });
+            let described = describe().unwrap_or(SourceFile {
+                path: OsStr::from_bytes(file).into(),
+                md5: None,
+                read_by: None,
+            });
             let binary = Path::new(OsStr::from_bytes(binary));
             let source = self.look(&described, build_id, binary, symbols);
             *held += source
@@ -150,6 +158,10 @@ impl Sources {
             places.push((prefix.join(PathBuf::from_iter(rest)), Trust::Vouched));
         }
         places.push((recorded.clone(), Trust::ByTime));
+        if binary == Path::new(ferf_data::hosted::Tag::Java.name()) {
+            let in_root = |root| (Path::new(root).join(PathBuf::from_iter(&parts)), Trust::ByTime);
+            places.extend(JAVA_ROOTS.map(in_root));
+        }
         let tried = places
             .iter()
             .map(|place| place.0.clone())
@@ -170,7 +182,9 @@ impl Sources {
             let Some(bytes) = read_regular(&path) else { continue };
             let is_same = match file.md5 {
                 Some(md5) => has_checksum(&bytes, md5),
-                None => trust == Trust::Whole || predates_build(&path, binary, build_id, symbols),
+                None if trust == Trust::Whole => true,
+                None if file.read_by.is_some() => modified(&path) <= file.read_by,
+                None => predates_build(&path, binary, build_id, symbols),
             };
             if is_same || trust == Trust::Vouched && file.md5.is_none() {
                 return Ok(Arc::new(Source {
@@ -180,7 +194,11 @@ impl Sources {
                     lines: lines(&bytes),
                 }));
             }
-            let why = if file.md5.is_some() { Unavailable::Changed } else { Unavailable::Newer };
+            let why = match (file.md5, file.read_by) {
+                (Some(_), _) => Unavailable::Changed,
+                (_, Some(_)) => Unavailable::Edited,
+                _ => Unavailable::Newer,
+            };
             changed.get_or_insert(why(path));
         }
         Err(changed.unwrap_or(Unavailable::Missing { recorded: recorded.clone(), tried }))

@@ -1,8 +1,13 @@
 //! What an analysis hands to a profile: one sample, one wait, or one piece of running.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use ferf_data::{CpuMode, Sample};
 use ferf_session::Item;
-use ferf_session::stack::{FileOffset, Frame, Resolver, Sampled, SiteId, Stack, StackId, TextId};
+use ferf_session::stack::{
+    Code, FileOffset, Frame, Language, Resolver, Sampled, SiteId, Stack, StackId, Tables, TextId,
+};
 
 use crate::{Cost, Detail, MeasureId};
 
@@ -24,6 +29,8 @@ pub struct Location {
     pub site: SiteId,
     /// That address in the site's binary, unless the site stands in for that of a hidden interpreter.
     pub offset: Option<FileOffset>,
+    /// Where its cost lies among instructions and lines, if that is not at the sampled address.
+    pub instruction: Option<(SiteId, FileOffset)>,
     /// That address, in memory.
     pub address: u64,
     pub mode: CpuMode,
@@ -43,8 +50,9 @@ impl Location {
         let mut site = SiteId::UNMAPPED;
         let mut offset = None;
         // This comes first, since it mostly leaves the sampled site at hand.
-        let whole = (detail.stacks || resolver.hides_interpreters())
-            .then(|| resolver.stack(&Sampled { stitched, ..item.sampled(sample) }));
+        let sampled = || Sampled { stitched, ..item.sampled(sample) };
+        let hides_interpreters = resolver.hides_interpreters(&item.task);
+        let whole = (detail.stacks || hides_interpreters).then(|| resolver.stack(&sampled()));
         if detail.sampled_sites || detail.instructions {
             let frame = Frame::instruction(mode, sample.ip);
             let located = resolver.symbol_site(&item.task, frame);
@@ -56,21 +64,49 @@ impl Location {
             }
         }
         let mut stack = Stack { leaf: site, callers: StackId::EMPTY };
+        let tables = resolver.tables();
+        let mut instruction = None;
+        if detail.own_language && item.task.has_hosted_code() && !has_own_lines(tables, site) {
+            instruction = resolver.innermost(&sampled(), |site| tables.language(site).is_hosted());
+        }
         if let Some(whole) = whole {
-            if resolver.hides(site, whole) {
+            let is_interpreter = |site| tables.language(site) == Language::Interpreter;
+            if hides_interpreters && is_interpreter(site) && !is_interpreter(whole.leaf) {
                 site = whole.leaf;
                 offset = None;
+                if detail.instructions && instruction.is_none() {
+                    instruction = resolver.innermost(&sampled(), |site| !is_interpreter(site));
+                }
             }
             stack = if detail.stacks { whole } else { Stack { leaf: site, ..stack } };
         }
         let has_chain = detail.stacks && sample.callchain.is_some();
-        Location { stack, has_chain, site, offset, address: sample.ip, mode }
+        Location { stack, has_chain, site, offset, instruction, address: sample.ip, mode }
     }
 
     /// Of a stack that ends in a label.
     pub fn of_label(stack: Stack) -> Location {
-        Location { stack, has_chain: true, site: stack.leaf, offset: None, address: 0, mode: CpuMode::User }
+        Location {
+            stack,
+            has_chain: true,
+            site: stack.leaf,
+            offset: None,
+            instruction: None,
+            address: 0,
+            mode: CpuMode::User,
+        }
     }
+}
+
+/// Whether a site is in native code that has lines and is not the system's or an interpreter's: the user's own extension.
+fn has_own_lines(tables: &Tables, site: SiteId) -> bool {
+    let Some(binary) = tables.site(site).binary.map(|binary| tables.binary(binary)) else { return false };
+    let Code::Mapped(dso) = &binary.code else { return false };
+    let is_installed = |folder: &[u8]| binary.name.split(|&byte| byte == b'/').any(|part| part == folder);
+    tables.language(site) == Language::Native
+        && !ferf_session::symbols::is_system_file(OsStr::from_bytes(&binary.name).as_ref())
+        && ![&b"lib-dynload"[..], b"site-packages", b"node_modules"].into_iter().any(is_installed)
+        && dso.may_have_lines()
 }
 
 /// What else tells observations apart.

@@ -36,6 +36,8 @@ pub struct Detail {
     pub sampled_sites: bool,
     /// Whether there is also a cost for each sampled instruction.
     pub instructions: bool,
+    /// Whether the cost of an interpreter, and of the libraries that it calls, is that of the hosted line instead.
+    pub own_language: bool,
     pub grain: Grain,
     /// Whether each frame has its source line.
     pub lines: bool,
@@ -54,6 +56,7 @@ impl Detail {
         stacks: false,
         sampled_sites: false,
         instructions: false,
+        own_language: false,
         grain: Grain::Function,
         lines: false,
         threads: false,

@@ -88,11 +88,12 @@ impl Observer for Sums {
             has_chain: location.has_chain,
             is_filtered,
         };
-        if let Some(offset) = location.offset
+        if let Some((site, offset)) =
+            location.instruction.or(location.offset.map(|offset| (location.site, offset)))
             && self.detail.instructions
             && !is_filtered
         {
-            self.instructions.add((measure, location.site, offset), cost);
+            self.instructions.add((measure, site, offset), cost);
         }
         if self.detail.distributions {
             self.distributions.entry(key).or_default().add(cost.weight as f64);

@@ -246,6 +246,7 @@ impl Plan {
             stacks: self.keeps_paths() || stacks.parent.is_some(),
             sampled_sites: true,
             instructions: self.keeps_instructions,
+            own_language: false,
             grain,
             lines,
             threads: self.has(Part::Tid) || self.has(Part::Pid),

@@ -3,10 +3,10 @@
 use ferf_data::attr::flag;
 use ferf_data::{Loss, Warning, kind};
 use ferf_session::Summary;
-use ferf_session::stack::Tally;
+use ferf_session::stack::{Interpreter, Tally};
 use ferf_waits::Contents;
 
-use crate::Gap;
+use crate::{Gap, Unhosted};
 
 #[derive(Debug, Clone)]
 pub enum Doubt {
@@ -37,6 +37,19 @@ pub enum Doubt {
         percent: f64,
         gap: Option<Gap>,
     },
+    ReusedAddresses(Gap),
+    /// The functions that this interpreter ran are missing.
+    Unhosted(Interpreter, Unhosted),
+    /// This share of the stacks has hosted frames that could not be read.
+    UnreadFrames {
+        percent: f64,
+    },
+    /// This share has Python's frames of a later moment, and no native ones.
+    LateFrames {
+        percent: f64,
+    },
+    /// A JVM that was running already knows its lines only at calls and at the ends of loops.
+    CoarseLines,
     NoLines(Gap),
     NoSwitches,
     WaitsWithoutStacks,
@@ -69,6 +82,11 @@ impl Doubt {
             Doubt::UnsampledRunning { .. } => "unsampled_running",
             Doubt::CutStacks(_) => "cut_stacks",
             Doubt::Unnamed { .. } => "unnamed_functions",
+            Doubt::ReusedAddresses(_) => "reused_addresses",
+            Doubt::Unhosted(..) => "no_hosted_functions",
+            Doubt::UnreadFrames { .. } => "unread_frames",
+            Doubt::LateFrames { .. } => "late_frames",
+            Doubt::CoarseLines => "coarse_lines",
             Doubt::NoLines(_) => "no_source_lines",
             Doubt::NoSwitches => "no_switches",
             Doubt::WaitsWithoutStacks => "waits_without_stacks",

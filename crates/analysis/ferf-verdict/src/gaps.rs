@@ -8,7 +8,8 @@ use ferf_session::symbols::Binary;
 /// In the order in which they are told. The first that applies to a binary counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lack {
-    PythonFunctions,
+    /// A JIT map gives an address that has samples to several functions.
+    UniqueNames,
     JitMap,
     File,
     Symbols,
@@ -24,20 +25,12 @@ pub struct Gap {
     pub binaries: Vec<String>,
 }
 
-/// Whether it is the interpreter of a CPython before 3.12, which cannot name Python functions to a profiler.
-fn is_old_python(name: &[u8]) -> bool {
-    let file = String::from_utf8_lossy(name.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
-    let minor =
-        file.trim_start_matches("lib").strip_prefix("python3.").and_then(|rest| rest.split('.').next());
-    minor.and_then(|minor| minor.parse::<u32>().ok()).is_some_and(|minor| minor < 12)
-}
-
 fn lack_of(name: &[u8], binary: &Binary) -> Option<Lack> {
     let lacks_names = binary.has_missed_a_symbol() && !binary.has_full_symbols();
     // No package has the symbols or the lines of the vdso.
     let is_file = !name.starts_with(b"[");
     let lacks = [
-        (Lack::PythonFunctions, is_old_python(name)),
+        (Lack::UniqueNames, binary.has_met_a_reused_address()),
         (Lack::JitMap, lacks_names && name.starts_with(b"/tmp/perf-")),
         (Lack::File, lacks_names && binary.symbol_source().is_none()),
         (Lack::Symbols, lacks_names && is_file),

@@ -5,8 +5,10 @@
 
 mod doubt;
 mod gaps;
+mod hosts;
 mod verdict;
 
 pub use doubt::Doubt;
 pub use gaps::{Gap, Lack, gaps};
+pub use hosts::Unhosted;
 pub use verdict::{FunctionShare, LineShare, Verdict};

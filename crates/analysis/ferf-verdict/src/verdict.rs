@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use ferf_annotate::{Costs, Sampled};
 use ferf_data::Loss;
 use ferf_profile::{Detail, Function, Namer, Profile, Reading, Series, percent};
-use ferf_session::stack::{FunctionKind, SiteId};
+use ferf_session::stack::{FunctionKind, Language, SiteId, Stack, Tables};
 use ferf_waits::wakers::{self, Pair};
 use ferf_waits::{Split, State, Waits};
 use foldhash::HashMap;
 
-use crate::{Doubt, Gap, Lack, gaps};
+use crate::{Doubt, Gap, Lack, gaps, hosts};
 
 /// How many functions, lines and waits it names.
 const MOST: usize = 3;
@@ -85,12 +85,24 @@ struct Running {
     whole: u64,
 }
 
+fn folded_leaf(tables: &Tables, stack: Stack) -> SiteId {
+    let mut outside =
+        stack.sites(tables).skip_while(|&site| tables.language(site) == Language::Interpreter).peekable();
+    match outside.peek().copied() {
+        Some(leaf) if leaf == stack.leaf || outside.any(|site| tables.language(site).is_hosted()) => leaf,
+        _ => stack.leaf,
+    }
+}
+
 impl Running {
-    fn of(profile: &Profile, series: &Series) -> Running {
+    /// If it `folds`, an interpreter's cost is that of the code which it ran.
+    fn of(profile: &Profile, series: &Series, folds: bool) -> Running {
         let tables = profile.tables();
         let mut by_site = HashMap::<SiteId, u64>::default();
         for (key, cell) in profile.cells().filter(|(key, _)| series.measures.contains(&key.measure)) {
-            let weight = by_site.entry(key.stack.leaf).or_default();
+            let weight = by_site
+                .entry(if folds { folded_leaf(tables, key.stack) } else { key.stack.leaf })
+                .or_default();
             *weight = weight.saturating_add(cell.cost.weight);
         }
         by_site.retain(|&site, _| {
@@ -177,7 +189,7 @@ impl Running {
 
 impl Verdict {
     /// What a verdict needs told apart.
-    pub const DETAIL: Detail = Detail { instructions: true, ..Detail::STACKS };
+    pub const DETAIL: Detail = Detail { instructions: true, own_language: true, ..Detail::STACKS };
 
     /// `costs` are those of the reading's profile.
     pub fn of(reading: &Reading, waits: Option<&Waits>, costs: &Costs) -> Verdict {
@@ -217,7 +229,11 @@ impl Verdict {
         };
         let mut unnamed = Unnamed::default();
         if let Some(series) = &measure {
-            let running = Running::of(profile, series);
+            let has_hosts = hosts::has_hosts(reading);
+            if has_hosts {
+                verdict.doubts = hosts::doubts(reading, series);
+            }
+            let running = Running::of(profile, series, has_hosts && profile.detail().own_language);
             verdict.functions = running.functions(profile);
             verdict.lines = running.lines(costs, series);
             unnamed = running.unnamed(profile);
@@ -257,6 +273,9 @@ impl Verdict {
         }
         let (lineless, nameless): (Vec<_>, Vec<_>) =
             gaps(summary).into_iter().partition(|gap| gap.lack == Lack::Lines);
+        doubts.extend(
+            nameless.iter().find(|gap| gap.lack == Lack::UniqueNames).cloned().map(Doubt::ReusedAddresses),
+        );
         if unnamed.percent >= NEGLIGIBLE {
             doubts.push(Doubt::Unnamed { percent: unnamed.percent, gap: unnamed.main_cause(nameless) });
         }

@@ -77,6 +77,25 @@ impl EventFile {
         self.control(libc::_IO(Self::IOCTL, 5), owner.0.as_raw_fd() as libc::c_ulong)
     }
 
+    /// Has the kernel send a [`SampleSignal`] to a thread of this process for each sample, also of the event's children.
+    /// With `None` it stops.
+    pub fn signal_samples_to(&self, tid: Option<i32>) -> io::Result<()> {
+        /// From fcntl(2).
+        const SET_OWNER_EX: i32 = 15;
+        const OWNER_IS_THREAD: i32 = 0;
+        let descriptor = self.0.as_raw_fd();
+        if let Some(tid) = tid {
+            let owner = [OWNER_IS_THREAD, tid];
+            // SAFETY: the call reads a `struct f_owner_ex`, which is these two integers.
+            check(unsafe { libc::fcntl(descriptor, SET_OWNER_EX, owner.as_ptr()) })?;
+        }
+        // SAFETY: the argument is a plain number.
+        check(unsafe {
+            libc::fcntl(descriptor, libc::F_SETFL, if tid.is_some() { libc::O_ASYNC } else { 0 })
+        })
+        .map(drop)
+    }
+
     pub fn pause_output(&self, paused: bool) -> io::Result<()> {
         self.control(libc::_IOW::<u32>(Self::IOCTL, 9), paused.into())
     }
@@ -229,6 +248,50 @@ pub fn run_on(cpus: &[i32]) -> io::Result<()> {
     // SAFETY: the kernel reads as many bytes as the mask has.
     check(unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, size_of_val(&mask[..]), mask.as_ptr()) })
         .map(drop)
+}
+
+/// The signal by which the kernel tells one thread of a sample. That thread only ever waits for it.
+pub struct SampleSignal(libc::sigset_t);
+
+impl SampleSignal {
+    /// Blocks it in the calling thread.
+    pub fn hold() -> SampleSignal {
+        // SAFETY: all zeros is a valid set, and the calls touch only that.
+        unsafe {
+            let mut set = std::mem::zeroed();
+            libc::sigaddset(&raw mut set, libc::SIGIO);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, std::ptr::null_mut());
+            SampleSignal(set)
+        }
+    }
+
+    /// The id of the calling thread.
+    pub fn tid(&self) -> i32 {
+        // SAFETY: the call has no arguments.
+        unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+    }
+
+    /// Sleeps until it has come. It may return sooner.
+    pub fn wait(&self) {
+        // SAFETY: the set is valid, and the details may be left out.
+        unsafe { libc::sigwaitinfo(&raw const self.0, std::ptr::null_mut()) };
+    }
+
+    /// Sends it to a thread of this process that holds it.
+    pub fn send(tid: i32) {
+        // SAFETY: the arguments are plain numbers.
+        unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), tid, libc::SIGIO) };
+    }
+}
+
+/// A clock's time in nanoseconds, mostly without a system call.
+pub fn now(clock: i32) -> Option<u64> {
+    // SAFETY: all zeros is a valid `timespec`, which is all that the call writes.
+    unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        (libc::clock_gettime(clock, &raw mut time) == 0)
+            .then_some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
 }
 
 /// A clock's time and its resolution, in nanoseconds.

@@ -14,6 +14,8 @@ use crate::{lock, sys};
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The same for a bundle, whose files must be opened before they can be deleted.
 const PATIENCE_FOR_FILES: Duration = Duration::from_millis(10);
+/// See [`Drain::goes_by_timer`].
+const TIMER: Duration = Duration::from_millis(5);
 
 /// Other threads may help to empty the rings when their samples are unwound.
 pub type SharedRings = Arc<Mutex<Vec<Ring>>>;
@@ -24,12 +26,20 @@ pub struct Drain {
     pub notes: Notes,
     /// False while traces are switched off on purpose.
     pub resumes_traces: bool,
+    /// True while the kernel signals each sample to another thread. It then wakes all who wait for the ring too.
+    pub goes_by_timer: bool,
     descriptors: Vec<libc::pollfd>,
 }
 
 impl Drain {
     pub fn new(rings: Vec<Ring>, notes: Notes) -> Drain {
-        Drain { rings: Arc::new(Mutex::new(rings)), notes, resumes_traces: true, descriptors: Vec::new() }
+        Drain {
+            rings: Arc::new(Mutex::new(rings)),
+            notes,
+            resumes_traces: true,
+            goes_by_timer: false,
+            descriptors: Vec::new(),
+        }
     }
 
     /// Whether any thread that writes to the rings may still be there.
@@ -51,7 +61,11 @@ impl Drain {
         let patience = if self.notes.keeper.is_some() { PATIENCE_FOR_FILES } else { PATIENCE };
         // A ring that filled while it was being read has woken nobody, and a full one never will.
         let is_behind = lock(&self.rings).iter().any(Ring::is_half_full);
-        sys::poll(&mut self.descriptors, if is_behind { Duration::ZERO } else { timeout.min(patience) })?;
+        let mut timeout = if is_behind { Duration::ZERO } else { timeout.min(patience) };
+        if self.goes_by_timer {
+            sys::poll(others, std::mem::take(&mut timeout).min(TIMER))?;
+        }
+        sys::poll(&mut self.descriptors, timeout)?;
 
         let (theirs, ours) = self.descriptors.split_at(others.len());
         others.copy_from_slice(theirs);

@@ -126,8 +126,10 @@ pub struct Options {
     pub user: Option<String>,
     /// Also the children that the chosen processes already have.
     pub with_children: bool,
-    /// Set the command's environment so that runtimes name their code, and ask running JVMs to.
-    pub prepares_runtimes: bool,
+    /// Read the frames of Python, Java, JavaScript and .NET. That needs stacks that are unwound while recording.
+    pub reads_runtimes: bool,
+    /// Where the command has been told to write .NET's maps: see [`crate::MapFolder`].
+    pub dotnet_maps: Option<PathBuf>,
     /// With a command or `-p`, the default event and `unwind`: account for processes that live for less than a period.
     pub sees_short_processes: bool,
     pub all_cpus: bool,

@@ -19,6 +19,11 @@ impl Priority {
         Priority::raise(-10)
     }
 
+    /// For a thread that must take its CPU the moment that it is woken, and keeps it for microseconds. It stays real-time.
+    pub fn for_preempting() -> Priority {
+        if crate::sys::run_first(1).is_ok() { Priority(None) } else { Priority::raise(-20) }
+    }
+
     fn raise(nice: i32) -> Priority {
         // Whoever ran ferf under `nice` or `chrt` has chosen already.
         let before = Scheduling::of_this_thread().filter(|before| before.nice <= 0);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ferf_data::{BuildId, CpuMode};
+use ferf_data::{BuildId, CpuMode, hosted};
 use ferf_symbols::{Kernel, Place, Symbol};
 use ferf_tracepoint::KernelNames;
 
@@ -142,7 +142,7 @@ impl<'a> MappedAddress<'a> {
                 long_name: dso.name(),
                 short_name: dso.short_name(),
                 is_object_file: match dso.kind {
-                    Kind::File | Kind::Opaque | Kind::Jitted => true,
+                    Kind::File | Kind::Opaque | Kind::Jitted | Kind::Hosted => true,
                     Kind::Jit => dso.binary().is_none_or(|map| map.symbol_count() == 0),
                     Kind::KernelFunction(_) => false,
                 },
@@ -298,6 +298,14 @@ impl<'a> Task<'a> {
             generated_kernel_code: kernel.generated.version,
             kernel_image: kernel.image.as_ref().map_or(0, |image| image.id),
         }
+    }
+
+    /// Whether the recorder has read any function of its process from a runtime.
+    #[inline]
+    pub fn has_hosted_code(&self) -> bool {
+        let next =
+            self.space.find_or_gap(hosted::FIRST_ADDRESS).map_or_else(|gap| gap.end, |mapping| mapping.start);
+        hosted::function_at(next).is_some()
     }
 
     /// The instruction set of the machine.

@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use ferf_data::feature::FileBuildId;
+use ferf_data::hosted::Definition;
 use ferf_data::sideband::{FileIdentity, Mmap};
 use ferf_data::{BuildId, CpuMode};
-use ferf_symbols::{Binary, Fingerprint, FirstMapping, Inode, JitDump, Search, Symbol, Wanted};
+use ferf_symbols::{
+    Binary, Fingerprint, FirstMapping, Inode, JitDump, Search, SourceFile, SourceLine, Symbol, Wanted,
+};
 use foldhash::HashMap;
 
-use crate::JitLoad;
+use crate::{HostedFunctions, JitLoad};
 
 /// A file, a region of anonymous memory or a piece of generated kernel code. perf calls them all DSOs.
 pub struct Dso {
@@ -27,6 +30,7 @@ pub struct Dso {
     search: Arc<Search>,
     binary: OnceLock<Arc<Binary>>,
     jitted: Option<Box<(JitLoad, OnceLock<Vec<u8>>)>>,
+    hosted: Option<Box<HostedFunctions>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +40,8 @@ pub enum Kind {
     Jit,
     /// One function from a jitdump file.
     Jitted,
+    /// All the functions of one language that the recorder read from their runtime.
+    Hosted,
     /// Nothing can name what is in it.
     Opaque,
     /// One function, with the DSO's own name and this length.
@@ -75,6 +81,32 @@ impl Dso {
         load.function().has_details().then(|| &**self.binary.get_or_init(make))
     }
 
+    /// Its functions, if it is of [`Kind::Hosted`].
+    pub fn hosted(&self) -> Option<&HostedFunctions> {
+        self.hosted.as_deref()
+    }
+
+    /// The line at an offset, in the innermost inlined function.
+    pub fn source_line(&self, offset: u64) -> Option<SourceLine<'_>> {
+        match self.hosted() {
+            Some(functions) => functions.source_line(offset),
+            None => self.details()?.source_line(offset),
+        }
+    }
+
+    /// What is known of a file that a line of the function at `offset` names.
+    pub fn source_file(&self, offset: u64, file: &[u8]) -> Option<SourceFile> {
+        match self.hosted() {
+            Some(functions) => functions.source_file(offset),
+            None => self.binary()?.source_file(offset, file),
+        }
+    }
+
+    /// False if none of its offsets has a line.
+    pub fn may_have_lines(&self) -> bool {
+        self.kind == Kind::Hosted || self.details().is_some_and(Binary::has_lines)
+    }
+
     /// The file that its names came from.
     pub fn symbol_source(&self) -> Option<&std::path::Path> {
         match self.jitted.as_deref() {
@@ -97,6 +129,7 @@ impl Dso {
     pub fn symbol_at(&self, offset: u64) -> Option<Symbol<'_>> {
         let (name, start, size) = match (self.kind, self.jitted.as_deref()) {
             (Kind::KernelFunction(length), _) => (self.name(), 0, length.into()),
+            (Kind::Hosted, _) => return self.hosted()?.symbol_at(offset),
             (_, Some((load, name))) => {
                 let name = name.get_or_init(|| load.dump.name(load.function()).into_owned());
                 (name.as_slice(), JitDump::CODE_OFFSET, load.function().size())
@@ -237,6 +270,7 @@ impl Dsos {
             search,
             binary,
             jitted: None,
+            hosted: (kind == Kind::Hosted).then(Box::default),
         }
     }
 
@@ -246,6 +280,11 @@ impl Dsos {
 
     /// The DSO that `mmap` maps, and the offset in it of the mapping's start.
     pub fn mapped(&mut self, mmap: &Mmap, first: FirstMapping) -> (Arc<Dso>, u64) {
+        if let Some((definition, source_time)) = Definition::of(mmap) {
+            let dso = self.find(definition.tag.name().as_bytes(), Kind::Hosted, FileIdentity::Unknown, first);
+            let offset = dso.hosted().map_or(0, |functions| functions.define(definition, source_time));
+            return (dso, offset);
+        }
         // A JIT compiler maps a memfd twice, to write and to run its code. A program that runs from one has a build id.
         let is_jit_memfd = mmap.path.starts_with(b"/memfd:")
             && mmap.is_executable()

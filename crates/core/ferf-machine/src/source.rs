@@ -17,7 +17,7 @@ impl<'a> MappedAddress<'a> {
     /// The line that the instruction here comes from.
     pub fn source_line(&self) -> Option<SourceLine<'a>> {
         match self.dso() {
-            Some(dso) => dso.details()?.source_line(self.key().offset),
+            Some(dso) => dso.source_line(self.key().offset),
             None => self.kernel()?.source_line(self.address),
         }
     }
@@ -34,7 +34,7 @@ impl<'a> MappedAddress<'a> {
     /// False if no address of this binary has a line.
     pub fn may_have_lines(&self) -> bool {
         match self.dso() {
-            Some(dso) => dso.details().is_some_and(Binary::has_lines),
+            Some(dso) => dso.may_have_lines(),
             None => self.may_have_debug_data(),
         }
     }

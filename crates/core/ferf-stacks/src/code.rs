@@ -110,7 +110,7 @@ impl<'a> CodeReader<'a> {
     /// The line of the instruction at `offset`, in the innermost inlined function.
     pub fn line(&self, offset: u64) -> Option<SourceLine<'a>> {
         match &self.binary.code {
-            Code::Mapped(dso) => dso.details()?.source_line(offset),
+            Code::Mapped(dso) => dso.source_line(offset),
             Code::Kernel(image) => image.get().source_line(offset.wrapping_add(self.shift)),
         }
     }
@@ -131,7 +131,7 @@ impl<'a> CodeReader<'a> {
     /// What the function's debug data says of a file that one of its lines names.
     pub fn source_file(&self, file: &[u8]) -> Option<SourceFile> {
         match &self.binary.code {
-            Code::Mapped(dso) => dso.binary()?.source_file(self.function.start.0, file),
+            Code::Mapped(dso) => dso.source_file(self.function.start.0, file),
             Code::Kernel(image) => image.get().source_file(self.function.kernel_address.0, file),
         }
     }

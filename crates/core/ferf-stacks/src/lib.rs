@@ -32,7 +32,7 @@ pub use chains::ChainKey;
 pub use code::CodeReader;
 pub use ferf_machine::{AddressKind, Frame, VirtAddr};
 pub use interner::{Interner, Numbered};
-pub use language::Language;
+pub use language::{Interpreter, Language, is_generated};
 pub use naming::{name_by_offset, without_jitdump_index, without_tier};
 pub use policy::{Grain, Policy};
 pub use resolver::{Engine, Resolver, Stack};

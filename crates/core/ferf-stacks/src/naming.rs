@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::language::is_generated;
-use crate::{FileOffset, FunctionId, FunctionKind, Language, Site, Tables, TextId};
+use crate::{Code, FileOffset, FunctionId, FunctionKind, Language, Site, Tables, TextId};
 
 /// What V8 puts before a function's name for each of its compilers.
 const V8_TIERS: &[u8] = b"~^+*";
@@ -12,6 +12,19 @@ impl Tables {
     /// Whether a JIT compiler made the function. It may have done so several times, at different addresses.
     pub fn is_generated(&self, id: FunctionId) -> bool {
         self.function(id).binary.is_some_and(|binary| is_generated(&self.binary(binary).name))
+    }
+
+    /// Whether the recorder read the function from its runtime. It then has lines, and no machine code.
+    pub fn is_hosted(&self, id: FunctionId) -> bool {
+        let binary = self.function(id).binary.map(|binary| &self.binary(binary).code);
+        matches!(binary, Some(Code::Mapped(dso)) if dso.hosted().is_some())
+    }
+
+    /// Whether a hosted function has this name in its source, with or without its class.
+    pub fn is_called(&self, id: FunctionId, wanted: &[u8]) -> bool {
+        let Some(name) = self.shown_name(id).filter(|_| self.is_hosted(id)) else { return false };
+        let own = name_in_source(self.text(name)).strip_suffix(wanted);
+        !wanted.is_empty() && own.is_some_and(|outer| matches!(outer, [] | [.., b'.' | b'$' | b':']))
     }
 
     /// The name by which the costs of a site's binary are added up. A label such as `[waiting]` stands for its own, so
@@ -50,6 +63,16 @@ impl Tables {
             bracketed @ [b'[', ..] => bracketed.into(),
             file => [b"[", file, b"]"].concat().into(),
         }
+    }
+}
+
+/// A hosted function's name without its file, its types or the mark of its language.
+fn name_in_source(name: &[u8]) -> &[u8] {
+    let before = |name, end: u8| <[u8]>::split(name, |&byte| byte == end).next().unwrap_or_default();
+    match name {
+        [b'p', b'y', b':', b':', rest @ ..] => before(rest, b':'),
+        [b'J', b'S', b':', rest @ ..] => before(rest, b' '),
+        _ => before(name, b'(').rsplit(|&byte| byte == b' ').next().unwrap_or_default(),
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Policy {
     /// Whether [`Resolver::stack`](crate::Resolver::stack) leaves out the frames of
     /// [`Language::Interpreter`](crate::Language), in a stack that has a frame of the language that it runs.
     pub hides_interpreters: bool,
+    /// The same, but only in processes whose hosted frames the recorder read. That costs other recordings nothing.
+    pub folds_hosts: bool,
 }
 
 impl Default for Policy {
@@ -45,6 +47,7 @@ impl Default for Policy {
             grain: Grain::Function,
             keeps_unmapped: false,
             hides_interpreters: false,
+            folds_hosts: false,
         }
     }
 }

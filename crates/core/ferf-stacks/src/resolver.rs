@@ -22,7 +22,7 @@ const MOST_STACKS: usize = 7 << 15;
 
 /// Functions with which a program, a thread or a coroutine starts. A stack that reaches one lacks nothing of
 /// interest, whatever follows it.
-const ENTRY_POINTS: [&[u8]; 20] = [
+const ENTRY_POINTS: [&[u8]; 18] = [
     b"main",
     b"_start",
     b"__libc_start_main",
@@ -39,10 +39,8 @@ const ENTRY_POINTS: [&[u8]; 20] = [
     b"runtime.goexit.abi0",
     b"runtime.mstart",
     b"runtime.mstart.abi0",
-    // These two leave a goroutine for good, and start the scheduler's stack afresh.
+    // It leaves a goroutine for good, and starts the scheduler's stack afresh.
     b"runtime.mcall",
-    b"runtime.morestack",
-    b"runtime.morestack.abi0",
     // Boost.Context's.
     b"make_fcontext",
 ];
@@ -260,19 +258,28 @@ impl<'a> Resolver<'a> {
         };
         self.count(callers.cut);
         let stack = Stack { leaf, callers: callers.sites };
-        if self.policy.hides_interpreters { self.without_interpreter(stack) } else { stack }
+        if self.hides_interpreters(sampled.task) { self.without_interpreter(stack) } else { stack }
     }
 
     #[inline]
-    pub fn hides_interpreters(&self) -> bool {
-        self.policy.hides_interpreters
+    pub fn hides_interpreters(&self, task: &Task) -> bool {
+        self.policy.hides_interpreters || self.policy.folds_hosts && task.has_hosted_code()
     }
 
-    /// Whether a sampled site is in an interpreter that has been left out of the sample's `stack`.
-    #[inline]
-    pub fn hides(&self, sampled: SiteId, stack: Stack) -> bool {
-        let is_interpreter = |site| self.tables.language(site) == Language::Interpreter;
-        self.policy.hides_interpreters && is_interpreter(sampled) && !is_interpreter(stack.leaf)
+    /// The innermost of a sample's frames that `is_wanted`, with its offset in its binary.
+    pub fn innermost(
+        &mut self,
+        sampled: &Sampled,
+        is_wanted: impl Fn(SiteId) -> bool,
+    ) -> Option<(SiteId, FileOffset)> {
+        let mut frames = std::mem::take(&mut self.frames);
+        self.read_frames(sampled, &mut frames);
+        let found = frames.iter().find_map(|&frame| {
+            let located = self.symbol_site(sampled.task, frame);
+            is_wanted(located.site).then(|| (located.site, self.offset(sampled.task, frame, located)))
+        });
+        self.frames = frames;
+        found
     }
 
     /// A stack that runs no hosted code, such as a garbage collector's, would have nothing left, so it stays whole.

@@ -34,6 +34,9 @@ pub struct Binary {
     demangle: bool,
     table: OnceLock<Table>,
     has_missed_a_symbol: AtomicBool,
+    /// In a JIT map, the addresses that it gives to several functions, in order.
+    reused: Vec<std::ops::Range<u64>>,
+    has_met_a_reused_address: AtomicBool,
     was_asked_for_a_line: AtomicBool,
     /// Unique in this process, unlike an address.
     id: u64,
@@ -83,6 +86,8 @@ impl Binary {
             demangle: search.demangle,
             table: OnceLock::new(),
             has_missed_a_symbol: AtomicBool::new(false),
+            reused: Vec::new(),
+            has_met_a_reused_address: AtomicBool::new(false),
             was_asked_for_a_line: AtomicBool::new(false),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             finder: Arc::new(Finder::new(search, as_path(wanted.path), wanted.root)),
@@ -101,7 +106,8 @@ impl Binary {
         };
         match bytes::read_regular(&file) {
             Ok(contents) => {
-                let (table, notice) = perf_map::parse(contents, &file);
+                let (table, notice, reused) = perf_map::parse(contents, &file);
+                self.reused = reused;
                 self.files.notices.extend(notice);
                 (self.table, self.source) = (table.into(), Some(file));
             }
@@ -115,7 +121,16 @@ impl Binary {
         if symbol.is_none() {
             self.has_missed_a_symbol.store(true, Ordering::Relaxed);
         }
+        let reused = self.reused.get(self.reused.partition_point(|range| range.end <= file_offset));
+        if reused.is_some_and(|range| range.contains(&file_offset)) {
+            self.has_met_a_reused_address.store(true, Ordering::Relaxed);
+        }
         symbol
+    }
+
+    /// Whether [`Binary::symbol_at`] has ever had to take the last of several functions that a JIT map has at one address.
+    pub fn has_met_a_reused_address(&self) -> bool {
+        self.has_met_a_reused_address.load(Ordering::Relaxed)
     }
 
     /// Whether [`Binary::symbol_at`] has ever found nothing.

@@ -23,6 +23,7 @@ mod table;
 mod text;
 mod twins;
 mod unwind;
+mod variables;
 mod vdso;
 
 pub use binary::{Binary, Wanted, build_id_of};
@@ -33,11 +34,12 @@ pub use jitdump::{GrowingDump, JitDump, JitFunction};
 pub use kernel::{Kernel, KernelWanted, ModuleWanted, Place, is_assembler_label, running_kernel_build_id};
 pub use notice::Notice;
 pub use origin::{FirstMapping, Inode, LiveProcess, Origin};
-pub use perf_map::pid_of_perf_map;
+pub use perf_map::{perf_map_line, pid_of_perf_map};
 pub use search::{Search, is_system_file};
 pub use table::Symbol;
 pub use text::base_name;
-pub use unwind::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
+pub use unwind::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder, Walk, is_call};
+pub use variables::Variable;
 pub use vdso::own_vdso;
 
 /// The same cases on every run.

@@ -105,6 +105,11 @@ impl LiveProcess {
         Some(LiveProcess { user: user.parse().ok()?, start })
     }
 
+    /// When it started, to within a tick of the kernel's clock.
+    pub fn start(&self) -> SystemTime {
+        self.start
+    }
+
     /// Accepts a JIT map that this process can have written. The error says why it cannot have.
     pub fn check_jit_map(&self, map: &Metadata) -> Result<(), &'static str> {
         if map.uid() != 0 && map.uid() != self.user {

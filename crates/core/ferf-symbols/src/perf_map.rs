@@ -1,5 +1,6 @@
 //! `/tmp/perf-PID.map`, in which a JIT compiler lists its functions: `START SIZE NAME`.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::notice::{Malformed, Notice};
@@ -39,25 +40,56 @@ fn innermost_pid(root: &Path) -> Option<u32> {
     status.lines().find_map(|line| line.strip_prefix("NStgid:"))?.split_whitespace().last()?.parse().ok()
 }
 
-pub(crate) fn parse(contents: Vec<u8>, path: &Path) -> (Table, Option<Notice>) {
+/// Also returns the addresses that functions of different names share.
+pub(crate) fn parse(contents: Vec<u8>, path: &Path) -> (Table, Option<Notice>, Vec<Range<u64>>) {
     let mut malformed = Malformed::default();
     let mut functions = Vec::new();
     for line in text::lines(&contents) {
-        match fields(&contents[line.clone()]).filter(|_| u32::try_from(line.end).is_ok()) {
+        match perf_map_line(&contents[line.clone()]).filter(|_| u32::try_from(line.end).is_ok()) {
             Some((start, size, name)) => functions.push((start, size, line.end - name.len()..line.end)),
             None => malformed.add(line.start),
         }
     }
+    let spans = functions
+        .iter()
+        .map(|(start, size, name)| (*start..start.saturating_add(*size), &contents[name.clone()]));
+    let reused = reused_addresses(spans.collect());
     let mut table = Builder::default();
     table.later_ones_replace = true;
     let names = table.add_names(contents.into(), Spelling::Verbatim);
     for (start, size, name) in functions {
         table.push(Entry::listed(start, size, names, name.start as u32..name.end as u32));
     }
-    (table.finish(), malformed.notice(path, "START SIZE NAME"))
+    (table.finish(), malformed.notice(path, "START SIZE NAME"), reused)
 }
 
-fn fields(line: &[u8]) -> Option<(u64, u64, &[u8])> {
+/// In order, and without overlaps.
+fn reused_addresses(mut functions: Vec<(Range<u64>, &[u8])>) -> Vec<Range<u64>> {
+    functions.sort_unstable_by_key(|(addresses, _)| addresses.start);
+    let mut reused: Vec<Range<u64>> = Vec::new();
+    // Of the functions so far: the one that reaches furthest, and the end of the furthest with another name.
+    let mut furthest: (u64, &[u8]) = (0, b"");
+    let mut other_end = 0;
+    for (addresses, name) in functions {
+        let rival_end = if name == furthest.1 { other_end } else { furthest.0 };
+        let shared = addresses.start..addresses.end.min(rival_end);
+        match reused.last_mut() {
+            _ if shared.is_empty() => {}
+            Some(last) if shared.start <= last.end => last.end = last.end.max(shared.end),
+            _ => reused.push(shared),
+        }
+        if name != furthest.1 {
+            other_end = other_end.max(addresses.end.min(furthest.0));
+        }
+        if addresses.end > furthest.0 {
+            furthest = (addresses.end, name);
+        }
+    }
+    reused
+}
+
+/// The start, the size and the name in one line of a map.
+pub fn perf_map_line(line: &[u8]) -> Option<(u64, u64, &[u8])> {
     let (start, [b' ' | b'\t', rest @ ..]) = text::hex_number(line)? else { return None };
     let (size, [b' ' | b'\t', name @ ..]) = text::hex_number(rest.trim_ascii_start())? else { return None };
     (!name.is_empty()).then_some((start, size, name))
@@ -68,7 +100,7 @@ mod tests {
     use super::*;
 
     fn name_at(contents: &str, address: u64) -> Option<String> {
-        let (table, _) = parse(contents.into(), Path::new("map"));
+        let (table, ..) = parse(contents.into(), Path::new("map"));
         table
             .find(address)
             .map(|symbol| format!("{}+{}", String::from_utf8_lossy(symbol.name), symbol.offset))
@@ -103,7 +135,7 @@ mod tests {
 
     #[test]
     fn malformed_lines_are_counted() {
-        let (table, notice) =
+        let (table, notice, _) =
             parse(b"10 8 good\nzz 8 bad\n10000000000000000 1 wide\n30 8\n".into(), Path::new("m"));
         assert_eq!(table.len(), 1);
         assert!(matches!(notice, Some(Notice::MalformedLines { count: 3, offset: 10, .. })));
@@ -113,8 +145,19 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
+        fn an_address_is_reused_if_two_names_have_it(functions in proptest::collection::vec((0u64..40, 0u64..12, "[abc]"), 0..8)) {
+            let spans = Vec::from_iter(functions.iter().map(|(start, size, name)| (*start..start + size, name.as_bytes())));
+            let reused = reused_addresses(spans.clone());
+            for address in 0..52 {
+                let mut names = spans.iter().filter(|(span, _)| span.contains(&address)).map(|(_, name)| name);
+                let is_shared = names.next().is_some_and(|first| names.any(|name| name != first));
+                assert_eq!(reused.iter().any(|range| range.contains(&address)), is_shared, "{address}");
+            }
+        }
+
+        #[test]
         fn any_text_is_survived(contents in "[0-9a-fx \r\n\0]{0,200}", address in 0u64..300) {
-            let (table, _) = parse(contents.into(), Path::new("map"));
+            let (table, ..) = parse(contents.into(), Path::new("map"));
             if let Some(symbol) = table.find(address) {
                 assert!((symbol.start..=symbol.end).contains(&address));
             }

@@ -31,6 +31,7 @@ pub fn read(input: &Input, detail: Detail, extra: Extra) -> Result<Read, Failure
 }
 
 pub fn read_session(input: &Input, session: Session, detail: Detail, extra: Extra) -> Result<Read, Failure> {
+    let detail = Detail { own_language: detail.own_language && !input.shows_interpreters, ..detail };
     let selection = input.selection(&session);
     let search = session.search().clone();
     let lists = extra == Extra::Observations;

@@ -11,7 +11,7 @@ use crate::Failure;
 use crate::showing::Showing;
 
 /// What a page needs told apart.
-pub const DETAIL: Detail = Detail { instructions: true, ..html::DETAIL };
+pub const DETAIL: Detail = Detail { instructions: true, own_language: true, ..html::DETAIL };
 
 /// Writes the page, and returns its verdict. With `sources`, which says where to find it, source text goes in.
 pub fn write(
@@ -36,6 +36,7 @@ pub fn write(
         waits: read.waits.as_ref().map(|waits| (waits, profile.threads())),
         costs: Some((&costs, &shown)),
         sources: sources.as_ref(),
+        folds_interpreters: profile.detail().own_language,
     };
     destination.write(|out| html::write(&tree, title, &extras, out))?;
     Ok(verdict)

@@ -17,6 +17,7 @@ pub fn start(mut config: Config) -> Result<(), Failure> {
     if let Some(what) = config.misplaced {
         return Err(COMMAND.misuse(what));
     }
+    config.choose_call_graph();
     let options = &config.options;
     if config.has_sources && (!options.bundle || options.switch.is_some() || options.timestamp_filename) {
         return Err(COMMAND.misuse(
@@ -57,13 +58,13 @@ pub fn start(mut config: Config) -> Result<(), Failure> {
     }
 }
 
-/// What suits any program.
-pub fn set_defaults(options: &mut Options) {
+/// What suits any program. Runtimes can be read only while stacks are unwound.
+pub fn set_defaults(options: &mut Options, reads_runtimes: bool) {
     options.frequency.get_or_insert(Frequency::GENTLE);
     // Few programs are built with frame pointers.
     let can_unwind = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
     options.call_graph.get_or_insert(if can_unwind { CallGraph::UNWIND } else { CallGraph::DEFAULT });
-    options.prepares_runtimes = true;
+    options.reads_runtimes = reads_runtimes && matches!(options.call_graph, Some(CallGraph::Unwind { .. }));
     options.sees_short_processes = true;
     options.with_children = true;
     // It is the clock of jitdumps.

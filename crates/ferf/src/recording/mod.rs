@@ -10,10 +10,9 @@ pub use command::{configured, set_defaults, start};
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
-use ferf_record::runtimes::{self, V8Logs};
 use ferf_record::{
-    Control, Error, Finished, Notice, Notify, Options, Plan, Program, Recorder, Signal, Signals, Sink, Usage,
-    Workload,
+    Control, Error, Finished, MapFolder, Notice, Notify, Options, Plan, Program, Recorder, Signal, Signals,
+    Sink, Usage, Workload,
 };
 
 use self::schedule::{Due, Schedule};
@@ -43,17 +42,13 @@ pub struct Recorded {
     pub usage: Option<Usage>,
 }
 
-/// The variables that the plan's command is to have set.
-pub fn variables(prepares_runtimes: bool) -> Vec<(&'static str, std::ffi::OsString)> {
-    if prepares_runtimes { runtimes::variables(|name| std::env::var_os(name)) } else { Vec::new() }
-}
-
 /// Records until the command or the target ends, or until told to stop. `plan` is that of `options`.
 ///
 /// It takes over the process's signals meanwhile, so no other thread may run.
-pub fn record(plan: Plan, options: &Options, notify: Notify) -> Result<Recorded, Error> {
+pub fn record(mut plan: Plan, options: &Options, notify: Notify) -> Result<Recorded, Error> {
     let takes_stdout = options.stdout_is_taken || plan.takes_stdout();
-    let variables = variables(plan.prepares_command());
+    let maps = plan.make_map_folder();
+    let variables = maps.as_ref().map(MapFolder::variables).unwrap_or_default();
     record_forked(plan, options, notify, |signals| {
         let fork = || Workload::fork(&Program::new(&options.command, &variables, takes_stdout)?, signals);
         (!options.command.is_empty()).then(fork).transpose()
@@ -70,7 +65,6 @@ pub fn record_forked(
     let control = Control::open(options.control.as_ref())?;
     let mut signals =
         Signals::hold().map_err(|error| Error::new(format_args!("cannot take over signals: {error}")))?;
-    let _logs = plan.prepares_command().then(|| V8Logs::watch(&options.command));
     let mut workload = fork(&signals)?;
     if workload.is_some() {
         signals.watch_group();

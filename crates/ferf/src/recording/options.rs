@@ -11,9 +11,20 @@ pub struct Config {
     pub quiet: bool,
     pub verbose: bool,
     pub has_sources: bool,
+    /// Whether `-g` has asked for call chains of the usual kind.
+    pub wants_chains: bool,
     pub memory: Accesses,
     /// What is wrong with a flag, which has no way to fail by itself.
     pub misplaced: Option<&'static str>,
+}
+
+impl Config {
+    /// Follows the last option, since what `-g` means depends on the others.
+    pub fn choose_call_graph(&mut self) {
+        if self.wants_chains && !self.options.reads_runtimes {
+            self.options.call_graph.get_or_insert(crate::settings::get().call_graph());
+        }
+    }
 }
 
 /// The options that only `mem record` has.
@@ -87,7 +98,7 @@ pub const TARGET: Table = &[
     value!("process-name", "names", names, |v| Ok(v.text()?.split(',').map(String::from).collect()), "record the running processes with these names").ours(),
     value!("uid", "user", user, |v| Ok(Some(v.text()?.into())), "record this user's running processes").short('u'),
     flag!("with-children", with_children, "also record the children that those processes already have").ours(),
-    flag!("runtimes", prepares_runtimes, "have Python, Node, the JVM and .NET name their code").ours(),
+    flag!("runtimes", reads_runtimes, "read the frames of Python, Java, JavaScript and .NET; implies --call-graph unwind").ours(),
     Opt::value("cgroup", "names", "with -a, confine each event in turn to a cgroup", cgroups).short('G'),
     flag!("per-thread", per_thread, "use a buffer for each thread, not for each CPU"),
     Opt::flag("no-inherit", "leave out child tasks", |c: &mut Config, on| c.options.inherit = Some(!on)).short('i'),
@@ -109,7 +120,7 @@ pub const EVENTS: Table = &[
 #[rustfmt::skip]
 pub const SAMPLES: Table = &[
     Opt::flag("", "record call chains, by frame pointers unless --call-graph says otherwise", |c: &mut Config, _| {
-        c.options.call_graph.get_or_insert(crate::settings::get().call_graph());
+        c.wants_chains = true;
     }).short('g'),
     value!("call-graph", "mode", call_graph, |v| v.text()?.parse().map(Some),
         "record call chains: fp[,depth|defer], dwarf[,bytes], lbr, or\nunwind[,bytes], which stores only the chains that it finds in copies of the stack"),

@@ -13,6 +13,7 @@ mod event;
 pub mod feature;
 mod header;
 pub mod host;
+pub mod hosted;
 mod loss;
 mod name;
 mod record;

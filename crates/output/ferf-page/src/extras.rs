@@ -24,6 +24,8 @@ pub struct Extras<'a> {
     pub costs: Option<(&'a Costs, &'a [usize])>,
     /// Only with these does source text go into the page.
     pub sources: Option<&'a Sources>,
+    /// Whether it opens with interpreters hidden, if it has hosted code.
+    pub folds_interpreters: bool,
 }
 
 impl Extras<'_> {
@@ -104,7 +106,8 @@ impl Extras<'_> {
             hottest.saturating_sub(MOST_INSTRUCTIONS / 2).min(shares.len().saturating_sub(MOST_INSTRUCTIONS));
         let part = "It is long, so only its hottest part is here. `ferf annotate` shows all of it.";
         notes.extend((shares.len() > MOST_INSTRUCTIONS).then(|| part.into()));
-        let instructions = listing.instructions.iter().zip(shares).skip(first).take(MOST_INSTRUCTIONS);
+        let most = if listing.costs.tables.is_hosted(listing.function.id) { 0 } else { MOST_INSTRUCTIONS };
+        let instructions = listing.instructions.iter().zip(shares).skip(first).take(most);
         let instructions = instructions.map(|(instruction, share)| {
             let (address, text) = listing.shareable(instruction);
             (share, format!("{address:x}"), text)

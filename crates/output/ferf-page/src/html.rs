@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use base64::engine::general_purpose::STANDARD;
 use base64::write::EncoderWriter;
 use ferf_profile::{Binary, CallTree, Detail, Slicing, printable};
-use ferf_stacks::Language;
 use ferf_stacks::Numbered;
+use ferf_stacks::{Language, is_generated};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use serde_json::json;
@@ -77,7 +77,12 @@ fn encode(profile: &CallTree, title: &str, extras: &Extras) -> Vec<u8> {
             let process = printable(profile.processes.get(&one.pid).map_or(&[][..], Vec::as_slice));
             json!({ "pid": one.pid, "tid": one.tid, "node": one.node, "process": process })
         })),
-        "binaries": Vec::from_iter(binaries.iter().map(|it| json!({ "path": printable(&it.path), "isInterpreter": Language::of(None, &it.path) == Language::Interpreter }))),
+        "binaries": Vec::from_iter(binaries.iter().map(|binary| {
+            let is_interpreter = Language::of(None, &binary.path) == Language::Interpreter;
+            let is_hosted = is_generated(&binary.path) && !is_interpreter;
+            json!({ "path": printable(&binary.path), "isInterpreter": is_interpreter, "isHosted": is_hosted })
+        })),
+        "foldsInterpreters": extras.folds_interpreters && binaries.iter().any(|binary| Language::of(None, &binary.path).is_hosted()),
     });
     let names = Vec::from_iter(functions.iter().map(|function| function.label())).join("\n");
 

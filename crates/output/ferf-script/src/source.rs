@@ -32,13 +32,13 @@ impl SourceCode {
         let binary = mapped.dso().and_then(|dso| dso.binary());
         let symbols =
             mapped.dso().map_or_else(|| mapped.kernel()?.symbol_source(), |dso| dso.symbol_source());
-        let describe = || match binary {
-            Some(binary) => binary.source_file(mapped.key().offset, line.file),
+        let describe = || match mapped.dso() {
+            Some(dso) => dso.source_file(mapped.key().offset, line.file),
             None => mapped.kernel()?.source_file(ip, line.file),
         };
         let build_id = binary.and_then(Binary::build_id).unwrap_or_default();
         let source = self.sources.find_described(name, build_id, symbols, line.file, describe);
-        if let Err(why @ (Unavailable::Changed(_) | Unavailable::Newer(_))) = &source
+        if let Err(why @ (Unavailable::Changed(_) | Unavailable::Newer(_) | Unavailable::Edited(_))) = &source
             && self.changed.insert(line.file.to_vec())
         {
             notify(Notice::ChangedSource(why));

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use ferf_session::Summary;
-use ferf_session::stack::{Cut, Tally};
-use ferf_verdict::{Doubt, Gap, Lack};
+use ferf_session::stack::{Cut, Interpreter, Tally};
+use ferf_verdict::{Doubt, Gap, Lack, Unhosted};
 
 use crate::duration;
 
@@ -59,7 +59,22 @@ impl fmt::Display for Sentence<'_> {
                 let why = why.as_ref().map(|why| format!(": {}", gap(why, false))).unwrap_or_default();
                 write!(f, "{percent:.1}% of samples have no function's name{why}")
             }
-            Doubt::NoLines(why) => f.write_str(&gap(why, false)),
+            Doubt::Unhosted(interpreter, why) => unhosted(f, *interpreter, *why),
+            Doubt::UnreadFrames { percent } => write!(
+                f,
+                "{percent:.1}% of samples have [frames not read] in place of hosted functions, mostly in a program's \
+                 first and last moments, or when every CPU is busy; record for longer, or as root"
+            ),
+            Doubt::LateFrames { percent } => write!(
+                f,
+                "{percent:.0}% of samples had their Python frames read a moment late, and lack the C frames inside \
+                 them; record as root, or on Linux 6.12 or later"
+            ),
+            Doubt::CoarseLines => f.write_str(
+                "Java lines and inlined methods are those of the next call or loop end; for exact ones, start the JVM \
+                 under ferf, or with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints",
+            ),
+            Doubt::NoLines(why) | Doubt::ReusedAddresses(why) => f.write_str(&gap(why, false)),
             Doubt::NoSwitches => f.write_str("waiting is not known; record with --wall"),
             Doubt::WaitsWithoutStacks => {
                 f.write_str("waits have no stacks; record with --wall to see where it sleeps")
@@ -76,6 +91,37 @@ impl fmt::Display for Sentence<'_> {
                 duration(*each)
             ),
         }
+    }
+}
+
+fn unhosted(f: &mut fmt::Formatter, interpreter: Interpreter, why: Unhosted) -> fmt::Result {
+    let (language, versions) = match interpreter {
+        Interpreter::Python => ("Python", "CPython 3.8 to 3.15"),
+        Interpreter::Node => ("JavaScript", "Node 18, 20, 22 and 24"),
+        Interpreter::Jvm => ("Java", "HotSpot 17 to 25"),
+        Interpreter::DotNet => (".NET", ""),
+        Interpreter::Ruby => ("Ruby", ""),
+        Interpreter::Perl => ("Perl", ""),
+        Interpreter::Php => ("PHP", ""),
+        Interpreter::Lua => ("Lua", ""),
+    };
+    write!(f, "{language} functions are missing, ")?;
+    match why {
+        Unhosted::NotRecorded if interpreter == Interpreter::DotNet => f.write_str(
+            "unless the runtime writes a map; start the program under `ferf flamegraph`, or with DOTNET_PerfMapEnabled=3",
+        ),
+        Unhosted::NotRecorded => {
+            f.write_str("since its runtime was not read; record with `ferf flamegraph` or `ferf record --runtimes`")
+        }
+        Unhosted::UnknownRuntime => write!(
+            f,
+            "since ferf cannot read that runtime; the stacks are the interpreter's own, so use a profiler for {language}"
+        ),
+        Unhosted::UnknownVersion => write!(f, "since ferf does not know this version or build; it reads {versions}"),
+        Unhosted::Forbidden => f.write_str(
+            "since the system forbids reading the process's memory; start the program under ferf, run as root or with \
+             CAP_SYS_PTRACE, or set kernel.yama.ptrace_scope=0",
+        ),
     }
 }
 
@@ -100,7 +146,10 @@ pub fn missing_detail(summary: &Summary, stacks: &Tally, verbose: bool) -> Vec<S
 fn gap(Gap { lack, binaries }: &Gap, verbose: bool) -> String {
     let packages = if *lack == Lack::Symbols { symbol_packages(binaries) } else { None };
     let (what, remedy) = match lack {
-        Lack::PythonFunctions => ("no Python functions", "only Python 3.12 and later can name them"),
+        Lack::UniqueNames => (
+            "several functions at one address, of which the last is shown",
+            "a map has no times, so record with `ferf flamegraph`, or have the runtime write a jitdump",
+        ),
         Lack::JitMap => (
             "no JIT map",
             "start the program with `ferf flamegraph` or `ferf record --runtimes`, or see docs/reference/runtimes.md",

@@ -155,6 +155,16 @@ impl Opened {
         Ok(rings)
     }
 
+    /// Each open event whose samples are unwound, but for the spares, with the index of its ring.
+    pub fn unwound_files(&self) -> impl Iterator<Item = (usize, Arc<EventFile>)> {
+        let is_meant = |(event, instance): &(&Event, &Instance)| {
+            event.unwound.is_some() && !event.is_dummy() && !instance.is_spare
+        };
+        self.each()
+            .filter(is_meant)
+            .map(|(_, instance)| (instance.place.index as usize, instance.file.clone()))
+    }
+
     /// The count of the event at `index`, with those of its children. It may not lead a group.
     pub fn total_count(&self, index: usize) -> u64 {
         let count = |instance: &Instance| {

@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ferf_data::sideband::{IdEntry, ShortCounter, TimeConversion};
 use memmap2::{MmapOptions, MmapRaw};
@@ -63,8 +63,39 @@ impl Region {
     }
 }
 
+/// A second reader's view of a ring's new records. They are not given back to the kernel while it looks at them.
+pub struct Preview {
+    region: Arc<Region>,
+    page_size: usize,
+    /// How far it has read. This is never behind the ring's tail, and changes only under `reading`.
+    position: AtomicU64,
+    reading: Mutex<()>,
+}
+
+impl Preview {
+    /// Shows the records that it has not shown before, as [`Ring::pending`] does.
+    pub fn read(&self, visit: impl FnOnce([&[u8]; 2])) {
+        let _reading = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = self.position.load(Ordering::Relaxed);
+        let end = self.region.word(control::DATA_HEAD).load(Ordering::Acquire);
+        // SAFETY: the kernel leaves alone what lies between the tail and the head, and the tail passes `start` only after
+        // `pass` has had the lock.
+        visit(unsafe { self.region.wrapped(self.page_size, start, end - start) });
+        self.position.store(end, Ordering::Release);
+    }
+
+    /// Gives up the records before `position`.
+    fn pass(&self, position: u64) {
+        if self.position.load(Ordering::Acquire) < position {
+            let _reading = self.reading.lock().unwrap_or_else(PoisonError::into_inner);
+            self.position.fetch_max(position, Ordering::Relaxed);
+        }
+    }
+}
+
 pub struct Ring {
-    region: Region,
+    region: Arc<Region>,
+    preview: Option<Arc<Preview>>,
     page_size: usize,
     aux: Option<Region>,
     /// The tracer never waits for the reader.
@@ -89,7 +120,8 @@ impl Ring {
         let region = Region::map(owner, 0, (1 + pages) * page_size, !is_backward)?;
         let watched = VecDeque::from([(place.tid, owner.clone())]);
         Ok(Ring {
-            region,
+            region: Arc::new(region),
+            preview: None,
             page_size,
             aux: None,
             overwrites_aux: false,
@@ -172,8 +204,31 @@ impl Ring {
     /// Gives the first `size` pending bytes back to the kernel.
     pub fn release(&mut self, size: usize) {
         if size > 0 {
-            self.region.word(control::DATA_TAIL).fetch_add(size as u64, Ordering::Release);
+            let tail = self.region.word(control::DATA_TAIL);
+            let end = tail.load(Ordering::Relaxed) + size as u64;
+            if let Some(preview) = &self.preview {
+                preview.pass(end);
+            }
+            tail.store(end, Ordering::Release);
         }
+    }
+
+    /// The ring's second reader, which is made if it has none.
+    pub fn preview(&mut self) -> Arc<Preview> {
+        assert!(!self.is_backward(), "the kernel overwrites a backward ring at any time");
+        let make = || Preview {
+            region: self.region.clone(),
+            page_size: self.page_size,
+            position: self.region.word(control::DATA_TAIL).load(Ordering::Relaxed).into(),
+            reading: Mutex::default(),
+        };
+        self.preview.get_or_insert_with(|| Arc::new(make())).clone()
+    }
+
+    /// How many of the pending bytes the second reader has seen, if there is one.
+    pub fn previewed(&self) -> Option<usize> {
+        let position = self.preview.as_ref()?.position.load(Ordering::Acquire);
+        Some((position - self.region.word(control::DATA_TAIL).load(Ordering::Relaxed)) as usize)
     }
 
     /// Hands any new hardware trace to `take`, with its offset in the whole trace.

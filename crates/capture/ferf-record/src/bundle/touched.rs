@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use ferf_data::attr::{flag, sample_type};
 use ferf_data::feature::{FileBuildId, id};
+use ferf_data::hosted;
 use ferf_data::sideband::{Body, FileIdentity, Mmap};
 use ferf_data::{BuildId, CpuMode, Recording, Sample, context, kind};
 use ferf_machine::{Dso, Kind, MappedRange, SpaceVersion, Task, inode_of};
@@ -149,6 +150,7 @@ impl Select for Pass {
             kind::SAMPLE => item.with_sample(|sample| self.sample(item, sample))?,
             kind::MMAP | kind::MMAP2 | kind::BUILD_ID => match item.sideband()? {
                 Body::Mmap(map) if item.record.cpu_mode() == CpuMode::Kernel => self.map_kernel(&map),
+                Body::Mmap(map) if hosted::function_at(map.start).is_some() => {}
                 Body::Mmap(map) if map.is_executable() => self.map(&item.task, &map),
                 Body::BuildId(entry) => self.table.push(entry),
                 _ => {}

@@ -37,7 +37,7 @@ use crate::synthesize::Tasks;
 use crate::target::{Scope, Target};
 use crate::unwind::Unwinding;
 use crate::workers::{self, Workers, Written};
-use crate::{Delay, Error, Notice, Notify, Options, kernel, lock, output, processes, runtimes, sys};
+use crate::{Delay, Error, Notice, Notify, Options, kernel, lock, output, sys};
 
 /// How often the polling thread looks at the others under `--threads`.
 const SUPERVISION: Duration = Duration::from_millis(50);
@@ -135,6 +135,10 @@ impl<'a> Recorder<'a> {
         };
         recorder.with_store(|setup, store| present::opening(setup, command, store))?;
         recorder.priority = Some(Priority::for_draining());
+        if recorder.setup.options.reads_runtimes && recorder.setup.target.scope != Scope::Command {
+            // The runtimes that are running are then known before the first sample.
+            recorder.flush()?;
+        }
         recorder.enable_at_start()?;
         recorder.add_all_blocked();
         Ok(recorder)
@@ -162,6 +166,7 @@ impl<'a> Recorder<'a> {
         }
         if let Some(unwinding) = &self.unwinding {
             timeout = timeout.min(unwinding.patience());
+            self.drain.goes_by_timer = unwinding.is_capturing();
         }
         self.drain.wait(others, timeout).doing("wait for events")?;
         self.round(false)
@@ -235,20 +240,21 @@ impl<'a> Recorder<'a> {
     pub fn switch_output(&mut self) -> Result<()> {
         self.finish_part(false, &mut Finished::default())?;
         self.part = Some(Part::begin(&self.setup, Sink::File)?);
+        if let Some(unwinding) = &mut self.unwinding {
+            unwinding.begin_output();
+        }
         self.with_store(|setup, store| present::opening(setup, None, store))
     }
 
     /// Stops the events, and gets from the target what only it can tell while it lives.
     pub fn stop(&mut self) -> Result<()> {
         self.add_all_blocked();
-        let Setup { options, target, opened, notify, .. } = &self.setup;
-        let disabled = opened.set_enabled(false, |_| true);
+        let disabled = self.setup.opened.set_enabled(false, |_| true);
+        if let Some(unwinding) = &self.unwinding {
+            unwinding.stop_capturing();
+        }
         self.drain.resumes_traces = false;
         self.priority = None;
-        if options.prepares_runtimes && target.scope != Scope::Cpus {
-            let roots = if target.scope == Scope::Command { &target.threads } else { &options.pids };
-            runtimes::ask_jvms_for_maps(&processes::descendants(roots), *notify);
-        }
         disabled.map(drop)
     }
 

@@ -5,7 +5,7 @@ use ferf_data::trace_kind;
 use crate::error::Result;
 use crate::event::{Catalog, Event};
 use crate::target::{Scope, Target};
-use crate::{Error, Notify, Options, configure, kcore, output, processes};
+use crate::{CallGraph, Error, MapFolder, Notify, Options, configure, kcore, output, processes};
 
 /// Options that have been checked, with the target and the events that they mean.
 pub struct Plan {
@@ -23,6 +23,7 @@ impl Plan {
         let options = crate::spe::complete(&options, &target, &catalog)?;
         let options = crate::pt::complete(options, &target, &catalog)?;
         let options = crate::wall::complete(options);
+        let options = complete_for_runtimes(options);
         check(&options)?;
         let events = configure::events(&options, &target, &catalog, notify)?;
         if options.kcore && !options.dry_run {
@@ -41,17 +42,31 @@ impl Plan {
         self.target.scope == Scope::Command
     }
 
-    /// Whether the command's environment is to make runtimes name their code.
-    pub fn prepares_command(&self) -> bool {
-        self.options.prepares_runtimes
-            && self.target.scope != Scope::Threads
-            && !self.options.command.is_empty()
+    /// Makes a folder for the maps of the command's .NET processes, if those are to be named. Keep it until the end.
+    pub fn make_map_folder(&mut self) -> Option<MapFolder> {
+        let options = &self.options;
+        if !options.reads_runtimes || self.target.scope == Scope::Threads || options.command.is_empty() {
+            return None;
+        }
+        let folder = MapFolder::new()?;
+        self.options.dotnet_maps = Some(folder.path().into());
+        Some(folder)
     }
 
     /// Whether the recording goes to standard output, which the command must then leave alone.
     pub fn takes_stdout(&self) -> bool {
         output::is_pipe(&self.options) || output::is_stdout(output::path(&self.options))
     }
+}
+
+/// Hosted frames take their places while a stack is unwound, and a capture is of use only if it is known to be prompt.
+fn complete_for_runtimes(mut options: Options) -> Options {
+    if options.reads_runtimes {
+        options.call_graph.get_or_insert(CallGraph::UNWIND);
+        options.clock.get_or_insert(libc::CLOCK_MONOTONIC);
+        options.sample_time.get_or_insert(true);
+    }
+    options
 }
 
 fn check(options: &Options) -> Result<()> {
@@ -87,6 +102,10 @@ fn check(options: &Options) -> Result<()> {
         (
             options.switch_max_files.is_some() && options.switch.is_none(),
             "--switch-max-files needs --switch-output",
+        ),
+        (
+            options.reads_runtimes && !matches!(options.call_graph, Some(CallGraph::Unwind { .. })),
+            "--runtimes reads frames while stacks are unwound, so it needs --call-graph unwind",
         ),
         (options.all_user && options.all_kernel, "--all-user and --all-kernel exclude each other"),
     ];

@@ -3,42 +3,62 @@
 
 use std::io;
 
-use ferf_symbols::{Ending, Mapped, Registers, StackFrame, Unwinder};
+use ferf_runtimes::{Memory, Thread};
+use ferf_symbols::{Architecture, Ending, Mapped, Registers, StackFrame, Unwinder};
 
-use super::chain::{MACHINE, MOST_FRAMES};
 use super::spaces::Code;
 
 const COPY_SIZE: usize = 256 << 10;
 /// How many values are tried for the frame pointer.
 const MOST_GUESSES: usize = 64;
-/// The kernel's number for the instruction pointer.
-const PC: u32 = if cfg!(target_arch = "aarch64") { 32 } else { 8 };
 
 /// A blocked thread's stack pointer, its instruction pointer, and its stack from the former up.
 pub struct Blocked {
     sp: u64,
     pc: u64,
     stack: Vec<u8>,
+    tid: i32,
+    /// What the kernel said of its system call.
+    status: String,
+}
+
+fn status_of(tid: i32) -> io::Result<String> {
+    std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/syscall"))
 }
 
 impl Blocked {
     /// `None` if the thread runs, has ended, or is the kernel's. `buffer` is scratch space.
     pub fn read(tid: i32, buffer: &mut Vec<u8>) -> io::Result<Option<Blocked>> {
-        let status = || std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/syscall"));
-        let before = status()?;
-        let mut words = before
+        let status = status_of(tid)?;
+        let mut words = status
             .split_whitespace()
             .rev()
             .map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
         let (Some(Some(pc @ 1..)), Some(Some(sp))) = (words.next(), words.next()) else { return Ok(None) };
         buffer.resize(COPY_SIZE, 0);
-        let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: COPY_SIZE };
-        let remote = libc::iovec { iov_base: sp as *mut libc::c_void, iov_len: COPY_SIZE };
-        // SAFETY: `local` is a live buffer of that length. `remote` is only ever an address in the other process.
-        let count = unsafe { libc::process_vm_readv(tid, &raw const local, 1, &raw const remote, 1, 0) };
-        let stack = buffer[..usize::try_from(count).map_err(|_| io::Error::last_os_error())?].to_vec();
-        // If it has moved on meanwhile, the copy is of no one moment.
-        Ok((status()? == before).then_some(Blocked { sp, pc, stack }))
+        let count = Memory::of(tid).read_pieces(&[(sp, COPY_SIZE)], buffer)?;
+        Ok(Some(Blocked { sp, pc, stack: buffer[..count].to_vec(), tid, status }))
+    }
+
+    pub fn is_still_blocked(&self) -> bool {
+        status_of(self.tid).is_ok_and(|now| now == self.status)
+    }
+
+    fn registers(&self, frame_pointer: Option<u64>) -> Registers {
+        Registers::of_frame(Architecture::HOST, self.pc, self.sp, frame_pointer)
+    }
+
+    pub fn thread(&self, pid: i32, tid: i32) -> Thread<'_> {
+        let registers = self.registers(None);
+        Thread {
+            pid,
+            tid,
+            registers,
+            stack: &self.stack,
+            is_fresh: true,
+            is_in_kernel: true,
+            is_preempted: &|| false,
+        }
     }
 
     /// The bytes of its copy.
@@ -54,18 +74,8 @@ impl Blocked {
     /// The kernel does not show the frame pointer. If a function needs it, each frame record on the stack is tried
     /// whose return address follows a call that can have been to that function.
     pub fn unwind(&self, unwinder: &mut Unwinder, code: Code, frames: &mut Vec<StackFrame>) -> Ending {
-        let (architecture, fp, sp) = MACHINE;
         let mut unwind = |frame_pointer: Option<u64>, frames: &mut Vec<StackFrame>| {
-            frames.clear();
-            let mask = u64::from(frame_pointer.is_some()) << fp | 1 << sp | 1 << PC;
-            let registers = Registers::from_sample(
-                architecture,
-                mask,
-                frame_pointer.into_iter().chain([self.sp, self.pc]),
-            );
-            registers.map_or(Ending::BadUnwindData, |registers| {
-                unwinder.unwind(registers, &self.stack, |address| code.at(address), MOST_FRAMES, frames)
-            })
+            code.unwind(unwinder, self.registers(frame_pointer), &self.stack, frames)
         };
         let ending = unwind(None, frames);
         let Some(stuck) = frames.last().copied().filter(|_| ending != Ending::Root) else { return ending };

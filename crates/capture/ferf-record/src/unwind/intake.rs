@@ -2,6 +2,7 @@
 //! a thousandth of a CPU.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use ferf_data::attr::sample_type as field;
 use ferf_data::{Endian, Record, kind, misc};
@@ -9,6 +10,7 @@ use foldhash::HashMap;
 
 use super::arena::Arena;
 use super::pool::MOST_BACKLOG;
+use super::prompt::Watched;
 use super::sleepers::{Sleepers, Switch};
 use super::sweep::{Label, Layout, Origin};
 use crate::kernel::{Ring, each_record_joined, ring_key};
@@ -94,6 +96,22 @@ struct RingState {
     latest: u64,
     /// It was full when it held this many more bytes than have been read.
     full_after: Option<usize>,
+    /// Whether the last sweep left records in it for a capture.
+    was_held: bool,
+}
+
+impl RingState {
+    /// How many bytes to take. While `is_capturing`, samples wait for their capture, but for no more than one sweep.
+    fn due(&mut self, ring: &Ring, is_capturing: bool) -> usize {
+        let waiting = ring.waiting();
+        let due = match ring.previewed() {
+            Some(0) if self.was_held => waiting,
+            Some(previewed) if is_capturing && !ring.is_half_full() => previewed.min(waiting),
+            _ => waiting,
+        };
+        self.was_held = due < waiting;
+        due
+    }
 }
 
 pub struct Intake {
@@ -107,6 +125,7 @@ pub struct Intake {
     /// Whether spares stand in for all that a ring of whole copies can lose.
     spares_cover_all: bool,
     sleepers: Option<Sleepers>,
+    pub watched: Option<Arc<Watched>>,
     pub arena: Arena,
     pressure: Pressure,
     /// For the record that the end of a ring splits.
@@ -124,7 +143,7 @@ impl Intake {
         for (index, ring) in rings.iter().enumerate() {
             let next = lanes.len();
             let lane = *lanes.entry(ring_key(&ring.place)).or_insert(next);
-            states.push(RingState { index, lane, latest: 0, full_after: None });
+            states.push(RingState { index, lane, latest: 0, full_after: None, was_held: false });
         }
         states.sort_by_key(|state| !rings[state.index].holds_copies);
         let copying = || layout.opened.iter().filter(|event| event.attr.samples(field::STACK_USER));
@@ -138,6 +157,7 @@ impl Intake {
             largest_spare: if spare_copy.is_some() { largest(spare_copy) } else { largest_copy },
             spares_cover_all: copying().all(|event| event.spare_copy.is_some()),
             sleepers: watches_sleepers.then(Sleepers::default),
+            watched: None,
             arena: Arena::new(),
             pressure: Pressure { backlog: 0, limit: MOST_BACKLOG },
             joined: vec![1; u16::MAX.into()],
@@ -163,7 +183,9 @@ impl Intake {
         self.pressure = pressure;
         let mut joined = std::mem::take(&mut self.joined);
         // All ends are fixed first, since this thread may lose its CPU between two rings.
-        let sizes = Vec::from_iter(self.rings.iter().map(|state| rings[state.index].waiting()));
+        let is_capturing = self.watched.as_ref().is_some_and(|watched| watched.is_on());
+        let sizes =
+            Vec::from_iter(self.rings.iter_mut().map(|state| state.due(&rings[state.index], is_capturing)));
         for (position, size) in sizes.into_iter().enumerate() {
             let ring = &mut rings[self.rings[position].index];
             let [first, second] = ring.pending(0);
@@ -384,7 +406,7 @@ mod tests {
             [(0, 128, 3001), (96, 64, 3001), (150, 2, SHORT_COPY)]
         {
             let mut intake = Intake::new(layout.clone(), &[], 1, false);
-            intake.rings.push(RingState { index: 0, lane: 0, latest: 0, full_after: None });
+            intake.rings.push(RingState { index: 0, lane: 0, latest: 0, full_after: None, was_held: false });
             intake.lanes.push(Lane::default());
             intake.pressure.backlog = megabytes << 20;
             for period in 1..=128 {

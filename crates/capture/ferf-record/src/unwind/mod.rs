@@ -10,14 +10,19 @@
 //! The polling thread only copies out of the rings and writes what is ready, so it never waits for unwinding. Among many
 //! busy threads, others relieve it. If a ring fills all the same, the kernel's spare samples stand in for those that
 //! found no room. If the pool falls behind, fewer samples are passed to it, with the weight of the others.
+//!
+//! With `--runtimes`, `hosts` follows which processes run Python, Java and the like, and their runtimes take part in
+//! unwinding. What they need of a sample's own moment, `prompt` captures before the rings are emptied.
 
 mod arena;
 mod blocked;
 mod chain;
+mod hosts;
 mod intake;
 mod jit;
 mod members;
 mod pool;
+mod prompt;
 mod relief;
 mod sequence;
 mod sleepers;
@@ -31,11 +36,14 @@ use std::time::{Duration, Instant};
 
 use ferf_data::snapshot;
 use ferf_data::write::Stream;
+use ferf_runtimes::{Scratch, Setting};
 
 use self::blocked::Blocked;
 pub use self::chain::Endings;
+use self::hosts::{Definer, Hosts};
 use self::intake::Intake;
 use self::pool::Pool;
+use self::prompt::{Prompt, Watched};
 use self::relief::Tap;
 use self::sequence::Sequencer;
 use self::sweep::{Layout, Snapshot, Sweep};
@@ -61,6 +69,9 @@ pub struct Unwinding {
     clock: i32,
     /// Scratch space for a blocked thread's stack.
     buffer: Vec<u8>,
+    /// `None` unless runtimes are read.
+    watched: Option<Arc<Watched>>,
+    scratch: Scratch,
     /// Whether the system has refused to show a blocked thread's stack.
     pub is_barred_from_stacks: bool,
 }
@@ -79,16 +90,29 @@ impl Unwinding {
         let layout = Layout::new(opened, drain.notes.events.clone());
         let watches_sleepers = options.wall && !crate::wall::samples_switches();
         let method = Method::choose(options, target);
-        let sequencer = Sequencer::new(layout.clone(), drain.notes.for_another_thread(), method, target)?;
-        let intake = Intake::new(layout.clone(), &lock(&drain.rings), target.threads.len(), watches_sleepers);
-        let (pool, feed) = Pool::start(sequencer, layout)?;
+        let clock = options.clock.unwrap_or(libc::CLOCK_MONOTONIC);
+        let setting =
+            Setting { dotnet_maps: options.dotnet_maps.as_deref().map(Box::from), ..Setting::default() };
+        let definer =
+            Definer { catalog: setting.catalog.clone(), attr: layout.events[0].attr.clone(), output: 0 };
+        let prompt = || Prompt::new(layout.clone(), opened, &mut lock(&drain.rings), clock);
+        let hosts = options.reads_runtimes.then(|| Hosts::new(setting, prompt()));
+        let watched = hosts.as_ref().map(|hosts| hosts.prompt.watched.clone());
+        let sequencer =
+            Sequencer::new(layout.clone(), drain.notes.for_another_thread(), method, target, hosts)?;
+        let mut intake =
+            Intake::new(layout.clone(), &lock(&drain.rings), target.threads.len(), watches_sleepers);
+        intake.watched = watched.clone();
+        let (pool, feed) = Pool::start(sequencer, layout, definer)?;
         Ok(Some(Unwinding {
             tap: Tap::new(drain.rings.clone(), intake, feed),
             pool,
             watches_sleepers,
             has_relievers: false,
-            clock: options.clock.unwrap_or(libc::CLOCK_MONOTONIC),
+            clock,
             buffer: Vec::new(),
+            watched,
+            scratch: Scratch::default(),
             is_barred_from_stacks: false,
         }))
     }
@@ -104,6 +128,23 @@ impl Unwinding {
         } else {
             COLLECTION
         }
+    }
+
+    /// Whether the kernel signals each sample to a thread that captures for a runtime.
+    pub fn is_capturing(&self) -> bool {
+        self.watched.as_ref().is_some_and(|watched| watched.is_on())
+    }
+
+    /// Follows the last sample.
+    pub fn stop_capturing(&self) {
+        if let Some(watched) = &self.watched {
+            watched.end();
+        }
+    }
+
+    /// Follows the start of each output but the first.
+    pub fn begin_output(&mut self) {
+        self.pool.definer.output += 1;
     }
 
     /// Learns from records that the recorder made up, and has stored itself.
@@ -161,12 +202,18 @@ impl Unwinding {
     }
 
     fn snapshot(&mut self, pid: i32, tid: i32) -> Option<Snapshot> {
-        let (time, _) = sys::read_clock(self.clock).ok()?;
+        let time = sys::now(self.clock)?;
         let stack = Blocked::read(tid, &mut self.buffer).unwrap_or_else(|error| {
             self.is_barred_from_stacks |= error.kind() == io::ErrorKind::PermissionDenied;
             None
         });
-        stack.map(|stack| Snapshot { pid, tid, time, stack })
+        let stack = stack?;
+        let capture = self
+            .watched
+            .as_ref()
+            .and_then(|watched| watched.capture(&stack.thread(pid, tid), &mut self.scratch));
+        // If it has moved on meanwhile, the copy is of no one moment.
+        stack.is_still_blocked().then_some(Snapshot { pid, tid, time, stack, capture })
     }
 
     /// Writes the records that are ready. With `waits`, that is all that were handed to the pool.

@@ -12,6 +12,7 @@ use ferf_data::write::{Batch, Stream};
 use ferf_data::{Stamp, kind};
 
 use super::chain::{Chains, Endings};
+use super::hosts::{Definer, Uses};
 use super::sequence::{Sequencer, Step};
 use super::sweep::{Layout, Origin, Sweep};
 use crate::error::{Doing, Result};
@@ -46,6 +47,7 @@ struct Job {
 struct Done {
     number: u64,
     bytes: Vec<u8>,
+    uses: Uses,
     endings: Endings,
     is_last_of_sweep: bool,
     /// Whether all that the rings held at some moment has now come.
@@ -141,10 +143,11 @@ pub struct Pool {
     round_end: usize,
     ready_since: Option<Instant>,
     pub endings: Endings,
+    pub definer: Definer,
 }
 
 impl Pool {
-    pub fn start(sequencer: Sequencer, layout: Layout) -> Result<(Pool, Feed)> {
+    pub fn start(sequencer: Sequencer, layout: Layout, definer: Definer) -> Result<(Pool, Feed)> {
         let (sweeps, inbox) = mpsc::channel();
         let (calls, calls_out) = mpsc::channel();
         let (results_in, results) = mpsc::channel();
@@ -173,6 +176,7 @@ impl Pool {
             round_end: 0,
             ready_since: None,
             endings: Endings::default(),
+            definer,
         };
         pool.add_thread().doing("start a thread to unwind stacks")?;
         Ok((pool, Feed { sweeps, calls, load }))
@@ -236,6 +240,7 @@ impl Pool {
         while let Some(done) = self.early.remove(&self.next_number) {
             self.next_number += 1;
             self.endings += done.endings;
+            self.definer.define(done.uses, &mut self.ready);
             self.ready.extend_from_slice(&done.bytes);
             if !self.ready.is_empty() {
                 self.ready_since.get_or_insert_with(Instant::now);
@@ -293,14 +298,21 @@ fn work(shared: &Shared, results: &Results) {
     while let Some((job, began)) = next_job(shared) {
         let bytes = run(&shared.layout, &job.sweep, job.steps, &mut chains);
         let endings = std::mem::take(&mut chains.endings);
+        let uses = std::mem::take(&mut chains.uses);
         // A snapshot is later than records that the rings may still hold, so it belongs to the next round.
         let ends_round = job.is_last_of_sweep && matches!(*job.sweep, Sweep::Records(_));
         if let Some(sweep) = Arc::into_inner(job.sweep) {
             shared.load.waiting.fetch_sub(1, Ordering::Relaxed);
             shared.load.backlog.fetch_sub(sweep.size(), Ordering::Relaxed);
         }
-        let done =
-            Done { number: job.number, bytes, endings, is_last_of_sweep: job.is_last_of_sweep, ends_round };
+        let done = Done {
+            number: job.number,
+            bytes,
+            uses,
+            endings,
+            is_last_of_sweep: job.is_last_of_sweep,
+            ends_round,
+        };
         if results.0.send(Some(done)).is_err() {
             return;
         }
@@ -345,12 +357,12 @@ fn run(layout: &Layout, sweep: &Sweep, steps: Vec<Step>, chains: &mut Chains) ->
             (Step::Copy(entry), Sweep::Records(records)) => {
                 out.extend_from_slice(records.record(&entry).map_or(&[], |record| record.bytes()))
             }
-            (Step::Unwind(entry, code), Sweep::Records(records)) => {
+            (Step::Unwind(entry, code, capture), Sweep::Records(records)) => {
                 let Some(record) = records.record(&entry) else { continue };
                 let Some(dropped) = layout.opened[entry.label.event].unwound else { continue };
                 let code = code.as_ref().map(|code| code.view());
-                let is_cut =
-                    chains.rewrite(&layout.events[entry.label.event], &record, code, dropped, &mut out);
+                let event = &layout.events[entry.label.event];
+                let is_cut = chains.rewrite(event, &record, code, capture.as_deref(), dropped, &mut out);
                 chains.endings.cut_by_delay +=
                     u64::from(is_cut == Some(true) && entry.label.origin != Origin::Kernel);
             }
@@ -364,7 +376,7 @@ fn run(layout: &Layout, sweep: &Sweep, steps: Vec<Step>, chains: &mut Chains) ->
                     ..Stamp::default()
                 };
                 let mut batch = Batch::default();
-                batch.sample(&event.attr, &stamp, chains.of_blocked(&snapshot.stack, code.view()));
+                batch.sample(&event.attr, &stamp, chains.of_blocked(snapshot, code.view()));
                 out.extend_from_slice(batch.bytes());
             }
             _ => unreachable!("a step is of the sweep that it was planned from"),

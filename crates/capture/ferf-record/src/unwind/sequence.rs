@@ -5,8 +5,10 @@ use ferf_data::attr::flag;
 use ferf_data::sideband::Body;
 use ferf_data::write::Batch;
 use ferf_data::{Endian, Record, kind};
+use ferf_runtimes::Capture;
 use foldhash::HashSet;
 
+use super::hosts::Hosts;
 use super::members::Members;
 use super::spaces::{ProcessCode, Spaces};
 use super::sweep::{Entry, Layout, Origin, Records, Sweep};
@@ -22,7 +24,7 @@ use crate::{files, lock};
 pub enum Step {
     /// A record as it is.
     Copy(Entry),
-    Unwind(Entry, Option<ProcessCode>),
+    Unwind(Entry, Option<ProcessCode>, Option<Box<Capture>>),
     UnwindBlocked(ProcessCode),
     /// Records that stand in for lost ones.
     Made(Vec<u8>),
@@ -40,12 +42,18 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
-    pub fn new(layout: Layout, notes: Notes, method: Option<Method>, target: &Target) -> Result<Sequencer> {
+    pub fn new(
+        layout: Layout,
+        notes: Notes,
+        method: Option<Method>,
+        target: &Target,
+        hosts: Option<Hosts>,
+    ) -> Result<Sequencer> {
         let command = target.threads[0];
         let name = files::text(format!("/proc/{command}/comm")).unwrap_or_default();
         Ok(Sequencer {
             layout,
-            spaces: Spaces::new()?,
+            spaces: Spaces::new(hosts)?,
             notes,
             ledger: (method == Some(Method::CountThreads)).then(|| Ledger::new(command, name.as_bytes())),
             members: (method == Some(Method::SampleCpus)).then(|| Members::new(command)),
@@ -76,13 +84,16 @@ impl Sequencer {
                 }
             }
         }
+        if let Some(hosts) = &mut self.spaces.hosts {
+            hosts.prompt.adjust();
+        }
         steps
     }
 
     fn learn(&mut self, records: &[u8]) {
         each_record([records, &[]], |bytes| {
             if let Some(record) = Record::parse(bytes, Endian::HOST) {
-                self.spaces.apply(&record);
+                self.spaces.apply(&record, false);
             }
         });
     }
@@ -125,6 +136,11 @@ impl Sequencer {
             Some(_) => Step::Unwind(
                 entry.clone(),
                 self.spaces.code_of(pid, is_monotonic.then_some(entry.label.time)),
+                self.spaces
+                    .hosts
+                    .as_mut()
+                    .and_then(|hosts| hosts.prompt.take(entry.label.time, tid))
+                    .map(Box::new),
             ),
             None => Step::Copy(entry.clone()),
         });
@@ -180,7 +196,7 @@ impl Sequencer {
                 _ => {}
             }
         }
-        self.spaces.apply(record);
+        self.spaces.apply(record, true);
         Some(true)
     }
 

@@ -1,13 +1,17 @@
 //! What code each live process has mapped. Memory follows the live processes, however long the run.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferf_data::sideband::Body;
 use ferf_data::{CpuMode, Header, Record, misc};
 use ferf_machine::{Dso, Kind, Machine, Space};
-use ferf_symbols::{JitDump, Mapped, Origin, Search};
+use ferf_runtimes::Context;
+use ferf_symbols::{Ending, JitDump, Mapped, Origin, Registers, Search, StackFrame, Unwinder, Walk};
 use foldhash::HashMap;
 
+use super::chain::MOST_FRAMES;
+use super::hosts::{Host, Hosts};
 use super::jit::Generated;
 use crate::bundle::is_anonymous;
 use crate::error::Result;
@@ -23,6 +27,8 @@ pub struct Spaces {
     machine: Machine,
     /// By pid, for the processes that have announced a jitdump.
     generated: HashMap<i32, Generated>,
+    /// `None` unless runtimes are read.
+    pub hosts: Option<Hosts>,
     /// How many times the rings have been drained.
     round: u64,
     /// The count of DSOs at which the unmapped ones are dropped.
@@ -31,15 +37,16 @@ pub struct Spaces {
 }
 
 impl Spaces {
-    pub fn new() -> Result<Spaces> {
+    pub fn new(hosts: Option<Hosts>) -> Result<Spaces> {
         // A download would hold up the ring buffers.
         let search = Search { debuginfod: None, ..Search::default() };
         let mut machine = Machine::new(Header::default(), search).map_err(Error::new)?;
         // An empty header does not say that this is the machine being recorded.
-        std::sync::Arc::make_mut(&mut machine.dsos.search).origin = Origin::default();
+        Arc::make_mut(&mut machine.dsos.search).origin = Origin::default();
         Ok(Spaces {
             machine,
             generated: HashMap::default(),
+            hosts,
             round: 0,
             most_dsos: RECENT_FILES,
             last_sweep: Instant::now(),
@@ -48,21 +55,23 @@ impl Spaces {
 
     /// The code of a process as it is now. `now` is the time on the monotonic clock, if that is known.
     pub fn code_of(&mut self, pid: i32, now: Option<u64>) -> Option<ProcessCode> {
+        let context = Context { round: self.round, has_jitdump: self.generated.contains_key(&pid) };
         let generated = self.generated.get_mut(&pid).map(|generated| {
             generated.advance(self.round, now, &mut self.machine.dsos);
             &generated.functions
         });
         let generated = generated.filter(|functions| functions.iter().next().is_some());
         let (_, space) = self.machine.threads.get(pid)?;
-        Some(ProcessCode { space: space.clone(), generated: generated.cloned() })
+        let host = self.hosts.as_mut().and_then(|hosts| hosts.of(pid, space));
+        Some(ProcessCode { space: space.clone(), generated: generated.cloned(), host, context })
     }
 
-    pub fn name_of(&self, tid: i32) -> Option<&std::sync::Arc<[u8]>> {
+    pub fn name_of(&self, tid: i32) -> Option<&Arc<[u8]>> {
         self.machine.threads.get(tid).map(|(thread, _)| &thread.comm)
     }
 
-    /// Follows a record that is not a sample.
-    pub fn apply(&mut self, record: &Record) {
+    /// Follows a record that is not a sample. It `is_new` unless it describes what was there before.
+    pub fn apply(&mut self, record: &Record, is_new: bool) {
         let Ok(body) = record.sideband(None) else { return };
         match &body {
             Body::Mmap(map) if JitDump::is_announced_by(map.path) => {
@@ -73,24 +82,44 @@ impl Spaces {
             Body::Mmap(map) if !map.is_executable() => return,
             Body::Mmap(_) if record.cpu_mode() == CpuMode::User => {}
             Body::Comm { pid, .. } if record.misc & misc::COMM_EXEC != 0 => {
-                self.generated.remove(pid);
+                self.forget(*pid);
                 self.machine.threads.remove_process(*pid);
             }
             Body::Comm { .. } | Body::Fork(_) => {}
             Body::Exit(task) => {
                 self.machine.threads.exit_now(task.tid);
                 if self.machine.threads.get(task.pid).is_none() {
-                    self.generated.remove(&task.pid);
+                    self.forget(task.pid);
                 }
                 return;
             }
             _ => return,
         }
         self.machine.apply(record, &body);
+        if let Some(hosts) = &mut self.hosts {
+            match &body {
+                Body::Mmap(map) if !is_anonymous(map.path) && map.path != b"[vdso]" => {
+                    if let Some((_, space)) = self.machine.threads.get(map.pid) {
+                        hosts.map(map.pid, map.start, space, is_new);
+                    }
+                }
+                Body::Fork(task) if record.misc & misc::FORK_EXEC == 0 && task.pid != task.parent_pid => {
+                    hosts.fork(task.parent_pid, task.pid);
+                }
+                _ => {}
+            }
+        }
         let dsos = &mut self.machine.dsos;
         if dsos.all.len() > self.most_dsos {
             dsos.forget_unmapped(|_| true);
             self.most_dsos = 2 * dsos.all.len() + RECENT_FILES;
+        }
+    }
+
+    fn forget(&mut self, pid: i32) {
+        self.generated.remove(&pid);
+        if let Some(hosts) = &mut self.hosts {
+            hosts.forget(pid);
         }
     }
 
@@ -113,11 +142,18 @@ impl Spaces {
 pub struct ProcessCode {
     space: Space,
     generated: Option<Space>,
+    host: Option<Arc<Host>>,
+    context: Context,
 }
 
 impl ProcessCode {
     pub fn view(&self) -> Code<'_> {
-        Code { space: &self.space, generated: self.generated.as_ref() }
+        Code {
+            space: &self.space,
+            generated: self.generated.as_ref(),
+            host: self.host.as_ref(),
+            context: self.context,
+        }
     }
 }
 
@@ -127,9 +163,26 @@ pub struct Code<'a> {
     space: &'a Space,
     /// The functions whose unwind data a jitdump has, if there are any.
     generated: Option<&'a Space>,
+    pub host: Option<&'a Arc<Host>>,
+    pub context: Context,
 }
 
 impl<'a> Code<'a> {
+    /// Replaces `frames` with those of a copy of a stack.
+    pub fn unwind(
+        self,
+        unwinder: &mut Unwinder,
+        registers: Registers,
+        stack: &[u8],
+        frames: &mut Vec<StackFrame>,
+    ) -> Ending {
+        frames.clear();
+        let leave = |walk: &mut Walk| {
+            self.host?.runtimes.iter().find_map(|runtime| runtime.leave(walk, self.context))
+        };
+        unwinder.unwind_with(registers, stack, |address| self.at(address), MOST_FRAMES, frames, leave)
+    }
+
     pub fn is_mapped(self, address: u64) -> bool {
         self.space.find(address).is_some()
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use ferf_data::{Endian, Events, Record};
+use ferf_runtimes::Capture;
 
 use super::blocked::Blocked;
 use crate::event::{Event, Role};
@@ -132,4 +133,5 @@ pub struct Snapshot {
     pub tid: i32,
     pub time: u64,
     pub stack: Blocked,
+    pub capture: Option<Capture>,
 }

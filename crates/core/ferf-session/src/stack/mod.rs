@@ -5,8 +5,8 @@ mod stitch;
 pub use ferf_machine::Function;
 pub use ferf_stacks::{
     AddressKind, Binary, BinaryId, CacheCounts, ChainKey, Code, CodeReader, Cut, Engine, FileOffset, Frame,
-    Function as FunctionInfo, FunctionId, FunctionKind, Grain, Interner, Language, Line, Located, Policy,
-    Position, Resolver, Sampled, Share, Site, SiteFunction, SiteId, Stack, StackId, Tables, Tally, TextId,
-    VirtAddr, read_chain,
+    Function as FunctionInfo, FunctionId, FunctionKind, Grain, Interner, Interpreter, Language, Line,
+    Located, Policy, Position, Resolver, Sampled, Share, Site, SiteFunction, SiteId, Stack, StackId, Tables,
+    Tally, TextId, VirtAddr, read_chain,
 };
 pub use stitch::Stitcher;

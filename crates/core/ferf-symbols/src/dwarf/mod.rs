@@ -36,6 +36,8 @@ pub struct SourceFile {
     pub path: PathBuf,
     /// Of its contents at the time. DWARF 5 can have this.
     pub md5: Option<[u8; 16]>,
+    /// For a hosted function: the time by which its runtime had read the file.
+    pub read_by: Option<std::time::SystemTime>,
 }
 
 /// A call that the compiler replaced with the body of the function.
@@ -115,6 +117,7 @@ impl DebugInfo {
         Some(SourceFile {
             path: crate::text::as_path(folder).join(crate::text::as_path(file)),
             md5: header.file_has_md5().then(|| *entry.md5()).filter(|md5| *md5 != [0; 16]),
+            read_by: None,
         })
     }
 

@@ -16,7 +16,19 @@ enum Call {
 }
 
 fn call_before(binary: &Binary, offset: u64, architecture: Architecture) -> Option<Call> {
-    let &[a, b, c, d, e, f, g] = binary.image()?.get(..usize::try_from(offset).ok()?)?.last_chunk()?;
+    call_ending(*binary.image()?.get(..usize::try_from(offset).ok()?)?.last_chunk()?, architecture)
+}
+
+/// Whether these bytes of code end with a call.
+pub fn is_call(code: [u8; 7], architecture: Architecture) -> bool {
+    let [.., d, e, f, g] = code;
+    // `blr`, also with a signed pointer.
+    let is_blr = architecture == Architecture::Aarch64
+        && u32::from_le_bytes([d, e, f, g]) & 0xfeff_f000 == 0xd63f_0000;
+    is_blr || call_ending(code, architecture).is_some()
+}
+
+fn call_ending([a, b, c, d, e, f, g]: [u8; 7], architecture: Architecture) -> Option<Call> {
     let last = i32::from_le_bytes([d, e, f, g]);
     if architecture == Architecture::Aarch64 {
         // `bl`, with a signed distance of 26 bits in instructions.

@@ -13,11 +13,14 @@ use foldhash::HashMap;
 
 use crate::Binary;
 pub(crate) use cfi::CallFrameTables;
+pub use evidence::is_call;
 pub use registers::{Architecture, Registers};
 use rule::{Rule, RuleParts};
 
 /// The cache starts afresh when it holds this many rules, at some 150 bytes each.
 const MOST_RULES: usize = 1 << 17;
+/// No stack is larger.
+const STACK_REACH: u64 = 1 << 30;
 
 /// What a process had mapped at an address.
 #[derive(Clone, Copy)]
@@ -37,6 +40,32 @@ pub struct StackFrame {
     pub pc: u64,
     /// True if `pc` follows a call; false if the frame was interrupted there, or is a signal's.
     pub follows_call: bool,
+    /// Where its part of the stack begins.
+    pub stack_pointer: u64,
+}
+
+/// A frame that has no unwind data, for a runtime that may know the code.
+pub struct Walk<'w> {
+    /// The frame is the last of these. The runtime may put frames of its own language in its place.
+    pub frames: &'w mut Vec<StackFrame>,
+    /// The frame's, to be changed into its caller's.
+    pub registers: &'w mut Registers,
+    /// What is mapped at any address.
+    pub mapped_at: &'w dyn Fn(u64) -> Mapped<'w>,
+    start: u64,
+    copy: &'w [u8],
+}
+
+impl Walk<'_> {
+    /// A word of the stack, as it was sampled.
+    pub fn word(&self, address: u64) -> Result<u64, Ending> {
+        let offset = address.wrapping_sub(self.start);
+        word_at(self.copy, offset).ok_or(if offset < STACK_REACH {
+            Ending::CopyTooShort
+        } else {
+            Ending::BadUnwindData
+        })
+    }
 }
 
 impl StackFrame {
@@ -90,8 +119,6 @@ impl<'a, F: Fn(u64) -> Mapped<'a>> Memory<'_, F> {
 
     #[cold]
     fn word_outside_copy(&self, address: u64) -> Result<u64, Ending> {
-        /// No stack is larger.
-        const STACK_REACH: u64 = 1 << 30;
         let word = match (self.mapped_at)(address) {
             Mapped::File(binary, offset) => binary.image().and_then(|image| self.word_in(image, offset)),
             _ => None,
@@ -122,18 +149,32 @@ impl Unwinder {
     /// frame pointers are followed.
     pub fn unwind<'a>(
         &mut self,
+        registers: Registers,
+        stack: &[u8],
+        mapped_at: impl Fn(u64) -> Mapped<'a>,
+        limit: usize,
+        frames: &mut Vec<StackFrame>,
+    ) -> Ending {
+        self.unwind_with(registers, stack, mapped_at, limit, frames, |_| None)
+    }
+
+    /// As [`Unwinder::unwind`], but `runtime` is asked first to leave each frame that has no unwind data. It returns
+    /// `None` for code that is not its own.
+    pub fn unwind_with<'a>(
+        &mut self,
         mut registers: Registers,
         stack: &[u8],
         mapped_at: impl Fn(u64) -> Mapped<'a>,
         limit: usize,
         frames: &mut Vec<StackFrame>,
+        mut runtime: impl FnMut(&mut Walk) -> Option<Result<(), Ending>>,
     ) -> Ending {
         let Some(start) = registers.stack_pointer() else { return Ending::BadUnwindData };
         let memory =
             Memory { start, copy: stack, word_size: registers.architecture().word_size(), mapped_at };
         let mut callee = None;
         self.last_frame_pointer = None;
-        let mut frame = StackFrame { pc: registers.pc(), follows_call: false };
+        let mut frame = StackFrame { pc: registers.pc(), follows_call: false, stack_pointer: start };
         let mut followed_frame_pointer = false;
         for depth in 0..limit {
             let mapped = (memory.mapped_at)(frame.address());
@@ -159,20 +200,26 @@ impl Unwinder {
                 }
                 (None, Mapped::Nothing) if depth > 0 => Err(Ending::BadUnwindData),
                 (None, _) => {
-                    let by_evidence = match (mapped, callee) {
-                        (Mapped::File(binary, offset), _) if !frame.follows_call => {
-                            evidence::leave_leaf(&mut registers, &memory, binary, offset)
+                    let mapped_at = &|address| (memory.mapped_at)(address);
+                    let mut walk = Walk { frames, registers: &mut registers, mapped_at, start, copy: stack };
+                    runtime(&mut walk).unwrap_or_else(|| {
+                        let by_evidence = match (mapped, callee) {
+                            (Mapped::File(binary, offset), _) if !frame.follows_call => {
+                                evidence::leave_leaf(&mut registers, &memory, binary, offset)
+                            }
+                            (_, Some(callee)) => {
+                                evidence::leave_python_trampoline(&mut registers, &memory, callee)
+                            }
+                            _ => None,
+                        };
+                        is_by_frame_pointer = by_evidence.is_none();
+                        match by_evidence {
+                            Some(()) => Ok(()),
+                            None => {
+                                guess::follow_frame_pointer(&mut registers, &memory, followed_frame_pointer)
+                            }
                         }
-                        (_, Some(callee)) => {
-                            evidence::leave_python_trampoline(&mut registers, &memory, callee)
-                        }
-                        _ => None,
-                    };
-                    is_by_frame_pointer = by_evidence.is_none();
-                    match by_evidence {
-                        Some(()) => Ok(()),
-                        None => guess::follow_frame_pointer(&mut registers, &memory, followed_frame_pointer),
-                    }
+                    })
                 }
             };
             if let Err(ending) = step {
@@ -182,7 +229,8 @@ impl Unwinder {
             if (registers.pc(), registers.stack_pointer()) == (frame.pc, below) {
                 return Ending::BadUnwindData;
             }
-            frame = StackFrame { pc: registers.pc(), follows_call: !is_signal };
+            let stack_pointer = registers.stack_pointer().unwrap_or(frame.stack_pointer);
+            frame = StackFrame { pc: registers.pc(), follows_call: !is_signal, stack_pointer };
             followed_frame_pointer = is_by_frame_pointer;
             callee = if let Mapped::File(binary, _) = mapped { Some(binary) } else { None };
         }

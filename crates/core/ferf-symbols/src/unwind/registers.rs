@@ -23,6 +23,10 @@ pub enum Architecture {
 }
 
 impl Architecture {
+    /// That of the machine on which this runs, if it is either of the two that have 64 bits.
+    pub const HOST: Architecture =
+        if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
+
     /// From what `uname -m` prints.
     pub fn from_name(name: &[u8]) -> Option<Architecture> {
         match name {
@@ -138,12 +142,28 @@ impl Registers {
         }
     }
 
-    pub(super) fn architecture(&self) -> Architecture {
+    /// Those of a frame of which only these are known.
+    pub fn of_frame(
+        architecture: Architecture,
+        pc: u64,
+        stack_pointer: u64,
+        frame_pointer: Option<u64>,
+    ) -> Registers {
+        let mut registers =
+            Registers { architecture, pc, values: [0; REGISTERS], known: 0, vector_granules: None };
+        registers.set(architecture.stack_pointer(), Some(stack_pointer));
+        registers.set(architecture.frame_pointer(), frame_pointer);
+        registers
+    }
+
+    /// Which machine they are of.
+    pub fn architecture(&self) -> Architecture {
         self.architecture
     }
 
+    /// The register with this DWARF number.
     #[inline]
-    pub(super) fn get(&self, number: u8) -> Option<u64> {
+    pub fn get(&self, number: u8) -> Option<u64> {
         self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 != 0)
     }
 

@@ -26,14 +26,24 @@ const MOST_NOTES: usize = 10;
 
 pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let options = options::parse(arguments)?;
-    let layout = match options.layout {
+    let mut layout = match options.layout {
         None | Some(Layout::Browser) if reporting::can_browse(&options.input) => Layout::Browser,
         None | Some(Layout::Browser) => Layout::Stdio,
         Some(layout) => layout,
     };
-    let detail = if layout == Layout::SourceOnly { Detail::LINES } else { Detail::INSTRUCTIONS };
-    let (annotated, reading) =
-        Annotated::read(&options.input, &options.showing, detail, ferf_annotate::Costs::of)?;
+    let input = options.input.folded();
+    let read = |detail| Annotated::read(&input, &options.showing, detail, ferf_annotate::Costs::of);
+    let mut read_once =
+        read(if layout == Layout::SourceOnly { Detail::LINES } else { Detail::INSTRUCTIONS })?;
+    // A hosted function has only lines, and their costs take the whole of each stack.
+    let summary = &read_once.1.summary;
+    if layout != Layout::SourceOnly
+        && summary.header.file.is_some()
+        && summary.dsos.iter().any(|dso| dso.hosted().is_some())
+    {
+        read_once = read(Detail::LINES)?;
+    }
+    let (annotated, reading) = read_once;
     let all_events = annotated.events(&reading.profile, options.groups, options.skips_empty);
     let chosen =
         Vec::from_iter(all_events.iter().map(|events| (events, choose(&annotated, events, &options))));
@@ -42,6 +52,12 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
     }
     if chosen.iter().all(|(_, functions)| functions.is_empty()) {
         return Err(why_empty(&annotated, reading.profile.measures().len(), &options));
+    }
+    let hottest = chosen.iter().find_map(|(_, functions)| functions.first());
+    if options.layout.is_none()
+        && hottest.is_some_and(|function| annotated.costs.tables.is_hosted(function.id))
+    {
+        layout = Layout::Stdio;
     }
     let (mut stdout, mut told) = (Stdout::open()?, HashSet::new());
     for (events, functions) in chosen.iter().filter(|chosen| !chosen.1.is_empty()) {
@@ -81,8 +97,11 @@ fn choose<'a>(annotated: &'a Annotated, events: &Events, options: &Options) -> V
     let all = costs.all.of_all(&events.indices);
     functions.retain(|function| {
         let own = function.own.of_all(&events.indices);
+        let is_named = |symbol: &Vec<u8>| {
+            costs.name(function.id) == *symbol || costs.tables.is_called(function.id, symbol)
+        };
         options.showing.style.share.percent(own, all) >= options.least_percent
-            && options.symbol.as_ref().map_or(own.count != 0, |symbol| costs.name(function.id) == *symbol)
+            && options.symbol.as_ref().map_or(own.count != 0, is_named)
     });
     functions
 }
@@ -120,6 +139,11 @@ fn text_of(
     layout: Layout,
     Options { showing, skips_missing, .. }: &Options,
 ) -> (Vec<u8>, Vec<String>) {
+    let layout = if costs.tables.is_hosted(function.id) && !function.lines.is_empty() {
+        Layout::SourceOnly
+    } else {
+        layout
+    };
     let asks_for_source = layout == Layout::SourceOnly || showing.source == Some(true);
     let shows_source = asks_for_source || showing.source.is_none() && layout == Layout::Stdio;
     let style = Style { shows_source, is_coloured: showing.is_coloured(), ..showing.style };

@@ -88,6 +88,7 @@ pub static COMMAND: Command<Options> = Command {
         &Showing::source_options(),
         &Elapsed::options(),
         &Input::event_option(),
+        &Input::interpreter_option(),
         &Input::verbose_option(),
         &filter::options(),
         &Input::trace_options(),

@@ -24,7 +24,7 @@ pub struct Options {
     pub runs: Option<usize>,
     pub warm_ups: usize,
     pub hertz: u64,
-    pub prepares_runtimes: bool,
+    pub reads_runtimes: bool,
     pub keep: Option<PathBuf>,
     pub fail_above: Option<f64>,
     pub format: Format,
@@ -47,7 +47,7 @@ const OPTIONS: &[O] = &[
     O::value("warm-up", "n", "run each command this often first, uncounted (default: 1)", |o, v| v.number().map(|runs| o.warm_ups = runs)),
     O::value("freq", "hertz", "samples each second (default: 1999)", |o, v| v.number().map(|hertz| o.hertz = hertz)).short('F'),
     flag!("wall", input.elapsed.wall, "compare where threads wait too"),
-    flag!("runtimes", prepares_runtimes, "have Python, Node, the JVM and .NET name their code (default)"),
+    flag!("runtimes", reads_runtimes, "read the frames of Python, Java, JavaScript and .NET (default)"),
     O::value("keep", "dir", "keep the recordings, as bundles; with one command, only make such a baseline", |o, v| v.store(&mut o.keep)),
     O::value("fail-above", "percent", "exit with 1 if the elapsed time surely grew by more than this", |o, v| {
         let percent = v.text()?.trim_end_matches('%').parse().ok().filter(|percent: &f64| percent.is_finite() && *percent >= 0.0);
@@ -82,7 +82,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
         runs: None,
         warm_ups: 1,
         hertz: 1999,
-        prepares_runtimes: true,
+        reads_runtimes: true,
         keep: None,
         fail_above: None,
         format: Format::Text,
@@ -93,6 +93,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
         options.sides.push(rest.remove(0));
         rest = COMMAND.parse(&rest, &mut options)?;
     }
+    options.input = options.input.folded();
     match options.sides.len() {
         2 => Ok(options),
         1 if options.keep.is_some() => Ok(options),

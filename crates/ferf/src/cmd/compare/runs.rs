@@ -8,7 +8,9 @@ use std::time::Duration;
 use ferf_compare::{DETAIL, Run};
 use ferf_data::TemporaryFolder;
 use ferf_profile::{CallTree, Series};
-use ferf_record::{Catalog, EventList, Finished, Frequency, Launcher, Notice, Plan, Program, Usage};
+use ferf_record::{
+    Catalog, EventList, Finished, Frequency, Launcher, MapFolder, Notice, Plan, Program, Usage,
+};
 use ferf_session::Summary;
 use ferf_verdict::Doubt;
 use serde_json::{Value, json};
@@ -45,6 +47,7 @@ pub struct Runner<'a> {
     printed: PathBuf,
     /// Whether a run's warnings have been shown, which all others would repeat.
     has_warned: bool,
+    maps: Option<MapFolder>,
     _folder: TemporaryFolder,
 }
 
@@ -53,10 +56,11 @@ impl<'a> Runner<'a> {
     pub fn new(options: &'a Options) -> Result<Runner<'a>, Failure> {
         let folder = super::scratch()?;
         let printed = folder.path().join("output");
-        let variables = recording::variables(options.prepares_runtimes);
+        let maps = options.reads_runtimes.then(MapFolder::new).flatten();
+        let variables = maps.as_ref().map(MapFolder::variables).unwrap_or_default();
         let program = |side: &OsString| Program::new(&shell_line(side, &printed), &variables, false);
         let launcher = Launcher::new(options.sides.iter().map(program).collect::<Result<_, _>>()?)?;
-        Ok(Runner { options, launcher, printed, has_warned: false, _folder: folder })
+        Ok(Runner { options, launcher, printed, has_warned: false, maps, _folder: folder })
     }
 
     /// Records one run of a side at `place`, and returns what the kernel counted of it.
@@ -117,8 +121,8 @@ impl<'a> Runner<'a> {
             .into_iter()
             .chain(counters.map(|name| format!("{name}/period=1000003,call-graph=no/")));
         options.events = events.map(|text| EventList { text, filters: Vec::new() }).collect();
-        crate::recording::set_defaults(&mut options);
-        options.prepares_runtimes = self.options.prepares_runtimes;
+        crate::recording::set_defaults(&mut options, self.options.reads_runtimes);
+        options.dotnet_maps = self.maps.as_ref().map(|maps| maps.path().into());
         options
     }
 }

@@ -51,8 +51,8 @@ pub fn record(drawing: &super::Options, takes_stdout: bool) -> Result<Capture, F
         options.output = Some(folder.path().join("data"));
     }
     options.bundle_apart = (!options.bundle).then(|| folder.path().to_owned());
-    recording::set_defaults(&mut options);
-    options.prepares_runtimes = !drawing.leaves_runtimes_alone;
+    recording::set_defaults(&mut options, drawing.reads_runtimes != Some(false));
+    options.reads_runtimes |= drawing.reads_runtimes == Some(true);
     options.events.extend(drawing.input.event.as_deref().map(event));
     // The verdict splits the elapsed time by these.
     options.switch_events = true;

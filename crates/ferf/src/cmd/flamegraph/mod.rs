@@ -75,15 +75,16 @@ fn draw(
     path: &Path,
     destination: &Destination,
 ) -> Result<(), Failure> {
-    let input = &options.input;
     let is_picture = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
     let is_whole_page = !is_picture && options.baseline.is_none();
+    // The page folds interpreters itself, and so can unfold them again.
+    let input = &if is_whole_page { options.input.clone() } else { options.input.folded() };
     let tells_verdict = options.records() && std::io::stderr().is_terminal();
     let stacks = if is_picture { svg::DETAIL } else { html::DETAIL };
     let mut read = if is_whole_page {
         profile::read(input, page::DETAIL, Extra::Page)?
     } else if tells_verdict {
-        profile::read(input, Detail { instructions: true, ..stacks }, Extra::Verdict)?
+        profile::read(input, Detail { instructions: true, own_language: true, ..stacks }, Extra::Verdict)?
     } else {
         profile::read(input, stacks, Extra::Nothing)?
     };

@@ -19,7 +19,7 @@ pub struct Options {
     pub title: Option<String>,
     pub baseline: Option<PathBuf>,
     pub has_sources: bool,
-    pub leaves_runtimes_alone: bool,
+    pub reads_runtimes: Option<bool>,
     pub showing: Showing,
     pub recorder: ferf_record::Options,
 }
@@ -52,8 +52,8 @@ const RECORDING: &[O] = &[
     }),
     O::value("uid", "user", "the same for this user's processes", |o, v| v.text().map(|user| o.recorder.user = Some(user.into())))
         .short('u'),
-    O::flag("runtimes", "when recording: have Python, Node, the JVM and .NET name their code (default)", |o, on| {
-        o.leaves_runtimes_alone = !on
+    O::flag("runtimes", "when recording: read the frames of Python, Java, JavaScript and .NET (default)", |o, on| {
+        o.reads_runtimes = Some(on)
     }),
     O::value("mmap-pages", "pages", "when recording: the size of each ring buffer", |o, v| {
         values::pages(v.text()?).map(|pages| o.recorder.pages = Some(pages))

@@ -23,7 +23,7 @@ pub fn run(options: Options) -> Result<(), Failure> {
             .misuse("--lines has its own columns, so it takes no --sort, --fields, -t or --hierarchy"));
     }
     let (annotated, reading) =
-        Annotated::read(&options.input, &options.showing, Detail::LINES, Costs::by_name)?;
+        Annotated::read(&options.input.folded(), &options.showing, Detail::LINES, Costs::by_name)?;
     let Annotated { costs, sources } = &annotated;
     let Reading { profile, summary, tally, .. } = &reading;
     let figure = match (options.table.shows_samples, options.table.shows_period) {

@@ -46,7 +46,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 }
 
 fn print_summary(options: Options) -> Result<(), Failure> {
-    let read = profile::read(&options.input, Verdict::DETAIL, Extra::Verdict)?;
+    let read = profile::read(&options.input.folded(), Verdict::DETAIL, Extra::Verdict)?;
     let Read { reading, waits, .. } = &read;
     let costs = Costs::of(&reading.profile);
     let verdict = Verdict::of(reading, waits.as_ref(), &costs);

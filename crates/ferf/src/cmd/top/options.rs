@@ -71,6 +71,7 @@ static SAMPLING: &[O] = &[
     passed!(for_record, "count", "n", "events between samples").short('c'),
     O::flag("", "record and show call chains", |line, _| line.for_record.push("-g".into())).short('g'),
     O::value("call-graph", "mode[,style]", "fp, dwarf[,bytes], lbr or unwind[,bytes], then a style as for `report -g`", call_graph),
+    passed!(for_record, "runtimes", "read the frames of Python, Java and JavaScript; implies --call-graph unwind").ours(),
     passed!(for_record, "branch-any", "count the last branches taken").short('b'),
     passed!(for_record, "branch-filter", "kinds", "count the last branches of these kinds").short('j'),
     passed!(for_record, "mmap-pages", "pages", "the size of each ring buffer").short('m'),
@@ -190,8 +191,10 @@ pub fn parse(arguments: &[OsString]) -> Result<Options, Failure> {
     let mut recorder = recording::options::Config::default();
     recording::options::COMMAND.parse_all(&line.for_record, &mut recorder).map_err(as_ours)?;
 
+    recorder.choose_call_graph();
+
     let mut report = reporting::Options::new();
-    report.input = line.input;
+    report.input = line.input.folded();
     report.showing = line.showing;
     // An event keeps its place among the others while it has no samples.
     report.table.skips_empty = false;

@@ -24,11 +24,11 @@ export function fold(profile, threadFrames, hidden, library) {
   const [inlined, kernel, interpreter, recursion] = ["inlined", "kernel", "interpreter", "recursion"].map((name) => hidden.includes(name));
   const isHidden = Uint8Array.from(kinds, (kind, fn) => {
     const binary = binaryOf[fn];
-    const isOfBinary = binary !== 0 && (binary === library || (interpreter && binaries[binary - 1].isInterpreter));
+    const isOfBinary = binary !== 0 && binary === library;
     return Number(isOfBinary || (inlined && isInlined(kind)) || (kernel && (kind === Kind.kernel || kind === Kind.inlinedKernel)));
   });
 
-  const room = profile.nodeCount + threadFrames.size;
+  const room = (interpreter ? 2 : 1) * profile.nodeCount + threadFrames.size;
   const [parents, functions, firstChild, nextSibling, nodeOf] = [0, 0, 0, 0, 0].map(() => new Uint32Array(room));
   // A million entries in a Map would take a second.
   const mask = 2 ** Math.ceil(Math.log2(2 * room)) - 1;
@@ -45,12 +45,26 @@ export function fold(profile, threadFrames, hidden, library) {
     nextSibling[count] = firstChild[parent];
     return (firstChild[parent] = slots[slot] = count++);
   };
-  for (let node = 1; node < profile.nodeCount; node++) {
-    const [parent, fn] = [nodeOf[profile.parents[node]], profile.functions[node]];
+  /** @type {(parent: number, fn: number) => number} */
+  const below = (parent, fn) => {
     let again = recursion ? parent : 0;
     while (again !== 0 && functions[again] !== fn) again = parents[again];
-    if (profile.parents[node] === 0) nodeOf[node] = (threadFrames.get(node) ?? [fn]).reduce(child, 0);
-    else nodeOf[node] = again || (isHidden[fn] ? parent : child(parent, fn));
+    return again || (isHidden[fn] ? parent : child(parent, fn));
+  };
+  // A stack without hosted code, such as a garbage collector's, keeps its interpreter. So each has two places, until that is known.
+  const [folded, isHosted] = [new Uint32Array(profile.nodeCount), new Uint8Array(profile.nodeCount)];
+  for (let node = 1; node < profile.nodeCount; node++) {
+    const [parent, fn] = [profile.parents[node], profile.functions[node]];
+    if (parent === 0) {
+      nodeOf[node] = folded[node] = (threadFrames.get(node) ?? [fn]).reduce(child, 0);
+      continue;
+    }
+    const binary = binaries[binaryOf[fn] - 1];
+    if (interpreter) {
+      folded[node] = binary?.isInterpreter ? folded[parent] : below(folded[parent], fn);
+      isHosted[node] = Number(isHosted[parent] || binary?.isHosted === true);
+    }
+    nodeOf[node] = isHosted[node] ? folded[node] : below(nodeOf[parent], fn);
   }
 
   const [isOutermost, open] = [new Uint8Array(count), new Uint32Array(kinds.length)];

@@ -28,7 +28,7 @@ class Page {
     this.measures = measuresOf(profile);
     this.changed = profile.changed && new Set(profile.changed);
     this.search = new Search(profile.names);
-    this.store = new Store((state) => this.show(state));
+    this.store = new Store({ hidden: profile.foldsInterpreters ? "interpreter" : "" }, (state) => this.show(state));
     /** @type {Map<string, string>} What each step last depended on. */
     this.done = new Map();
     /** @type {import("./search.js").Found | undefined} */

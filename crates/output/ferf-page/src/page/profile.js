@@ -24,7 +24,8 @@ export const Kind = { thread: 0, user: 1, kernel: 2, inlinedUser: 3, inlinedKern
  * @property {Look[]} looks
  * @property {{ name: string, isTime: boolean, isWallTime: boolean }[]} series
  * @property {Thread[]} threads
- * @property {{ path: string, isInterpreter: boolean }[]} binaries
+ * @property {{ path: string, isInterpreter: boolean, isHosted: boolean }[]} binaries
+ * @property {boolean} foldsInterpreters Whether the page opens with them hidden.
  * @property {Record<string, Span[]>} states By tid.
  * @property {Code[]} code
  *

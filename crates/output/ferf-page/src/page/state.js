@@ -27,10 +27,13 @@ const START = {
 
 /** @typedef {typeof START} State */
 
-/** @returns {State} */
-function fromAddress() {
+/**
+ * @param {State} opening
+ * @returns {State}
+ */
+function fromAddress(opening) {
   const given = new URLSearchParams(location.hash.slice(1));
-  const entries = Object.entries(START).map(([key, start]) => {
+  const entries = Object.entries(opening).map(([key, start]) => {
     const text = given.get(key);
     const count = (/** @type {string} */ digits) => Math.max(0, Number.parseInt(digits, 10) || 0);
     if (text === null) return [key, start];
@@ -41,11 +44,15 @@ function fromAddress() {
 }
 
 export class Store {
-  /** @param {(state: State) => void} show Called after each change. */
-  constructor(show) {
+  /**
+   * @param {Partial<State>} opening What this profile opens with.
+   * @param {(state: State) => void} show Called after each change.
+   */
+  constructor(opening, show) {
+    this.opening = { ...START, ...opening };
     this.show = show;
-    this.state = fromAddress();
-    window.onpopstate = () => show((this.state = fromAddress()));
+    this.state = fromAddress(this.opening);
+    window.onpopstate = () => show((this.state = fromAddress(this.opening)));
   }
 
   /**
@@ -54,7 +61,7 @@ export class Store {
    */
   change(changes, continues = false) {
     this.state = { ...this.state, ...changes };
-    const start = new Map(Object.entries(START));
+    const start = new Map(Object.entries(this.opening));
     const chosen = Object.entries(this.state).filter(([key, value]) => `${value}` !== `${start.get(key)}`);
     const hash = `#${new URLSearchParams(chosen.map(([key, value]) => [key, `${value}`]))}`;
     if (hash !== (location.hash || "#")) history[continues ? "replaceState" : "pushState"](null, "", hash);
@@ -62,6 +69,6 @@ export class Store {
   }
 
   reset() {
-    this.change(START);
+    this.change(this.opening);
   }
 }

@@ -48,6 +48,7 @@ pub fn rows(annotation: &Annotation) -> Vec<Row> {
 pub fn notes(listing: &Listing, sources: &Sources, wants_source: bool) -> Vec<String> {
     let mut files =
         Vec::from_iter(listing.instructions.iter().filter_map(Instruction::own_line).map(|line| line.file));
+    files.extend(listing.function.lines.keys().flatten().map(|line| listing.costs.tables.text(line.file)));
     files.sort_unstable();
     files.dedup();
     let mut notes = Vec::from_iter(listing.lack.clone());
