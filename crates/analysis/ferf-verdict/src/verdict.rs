@@ -85,13 +85,11 @@ struct Running {
     whole: u64,
 }
 
+/// The leaf of [`Stack::without_interpreter`], without making that stack.
 fn folded_leaf(tables: &Tables, stack: Stack) -> SiteId {
-    let mut outside =
-        stack.sites(tables).skip_while(|&site| tables.language(site) == Language::Interpreter).peekable();
-    match outside.peek().copied() {
-        Some(leaf) if leaf == stack.leaf || outside.any(|site| tables.language(site).is_hosted()) => leaf,
-        _ => stack.leaf,
-    }
+    let outside = stack.sites(tables).find(|&site| tables.language(site) != Language::Interpreter);
+    let is_hosted = || stack.sites(tables).any(|site| tables.language(site).is_hosted());
+    outside.filter(|&leaf| leaf == stack.leaf || is_hosted()).unwrap_or(stack.leaf)
 }
 
 impl Running {
@@ -207,6 +205,8 @@ impl Verdict {
         let first_sampled = (!sampled.is_empty()).then(|| sampled.remove(0));
         let first_name = || summary.event_names().into_iter().next();
         let split = waits.map(|waits| waits.split).filter(|split| split.total() != 0);
+        let has_hosts = hosts::has_hosts(reading);
+        let folds = has_hosts && profile.detail().own_language;
         let mut verdict = Verdict {
             elapsed: split.map_or(profile.duration(), |split| split.total()),
             split,
@@ -224,16 +224,15 @@ impl Verdict {
             loss: summary.loss(),
             functions: Vec::new(),
             lines: Vec::new(),
-            waits: waits.map_or(Vec::new(), longest_waits),
+            waits: waits.map_or(Vec::new(), |waits| longest_waits(waits, folds)),
             doubts: Vec::new(),
         };
         let mut unnamed = Unnamed::default();
         if let Some(series) = &measure {
-            let has_hosts = hosts::has_hosts(reading);
             if has_hosts {
                 verdict.doubts = hosts::doubts(reading, series);
             }
-            let running = Running::of(profile, series, has_hosts && profile.detail().own_language);
+            let running = Running::of(profile, series, folds);
             verdict.functions = running.functions(profile);
             verdict.lines = running.lines(costs, series);
             unnamed = running.unnamed(profile);
@@ -307,12 +306,12 @@ impl Verdict {
     }
 }
 
-fn longest_waits(waits: &Waits) -> Vec<(Pair, f64)> {
+fn longest_waits(waits: &Waits, folds: bool) -> Vec<(Pair, f64)> {
     if waits.model.contents.explained_waits == 0 {
         return Vec::new();
     }
     let blocked = waits.blocked.totals()[0].weight;
-    let pairs = wakers::pairs(&waits.blocked).into_iter().take(MOST);
+    let pairs = wakers::pairs(&waits.blocked, folds).into_iter().take(MOST);
     let shares = pairs.map(|pair| {
         let share = percent(pair.cost.weight, blocked);
         (pair, share)

@@ -51,11 +51,13 @@ fn functions(stack: Stack, tables: &Tables) -> Vec<String> {
     frames.into_iter().map(|function| printable(&tables.label(function)).into_owned()).collect()
 }
 
-/// Of [`Waits::blocked`](crate::Waits::blocked), the longest first.
-pub fn pairs(blocked: &Profile) -> Vec<Pair> {
+/// Of [`Waits::blocked`](crate::Waits::blocked), the longest first. If it `folds`, stacks lose their interpreters.
+pub fn pairs(blocked: &Profile, folds: bool) -> Vec<Pair> {
+    let tables = blocked.tables();
+    let shown = |stack: Stack| if folds { stack.without_interpreter(tables) } else { stack };
     let side = |thread: Option<Thread>, stack: Option<Stack>| Side {
         thread: thread.map(|thread| printable(blocked.text(thread.name)).into_owned()),
-        functions: stack.map_or(Vec::new(), |stack| functions(stack, blocked.tables())),
+        functions: stack.map_or(Vec::new(), |stack| functions(shown(stack), tables)),
     };
     let mut sums = BTreeMap::<(Side, Side), (Cost, Distribution)>::new();
     for (key, cell) in blocked.cells() {

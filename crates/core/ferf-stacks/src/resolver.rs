@@ -111,6 +111,16 @@ impl Stack {
     pub fn sites(self, tables: &Tables) -> impl DoubleEndedIterator<Item = SiteId> + use<'_> {
         [self.leaf].into_iter().chain(tables.stack(self.callers).iter().copied())
     }
+
+    /// A stack that runs no hosted code, such as a garbage collector's, would have nothing left, so it stays whole.
+    pub fn without_interpreter(self, tables: &Tables) -> Stack {
+        if !self.sites(tables).any(|site| tables.language(site).is_hosted()) {
+            return self;
+        }
+        tables.stack_of(&Vec::from_iter(
+            self.sites(tables).filter(|&site| tables.language(site) != Language::Interpreter),
+        ))
+    }
 }
 
 /// One thread's way from samples to stacks.
@@ -282,7 +292,6 @@ impl<'a> Resolver<'a> {
         found
     }
 
-    /// A stack that runs no hosted code, such as a garbage collector's, would have nothing left, so it stays whole.
     #[inline(never)]
     fn without_interpreter(&mut self, stack: Stack) -> Stack {
         if self.without_interpreters.len() >= self.share.of(MOST_STACKS) {
@@ -290,15 +299,7 @@ impl<'a> Resolver<'a> {
             self.without_interpreters = HashMap::default();
         }
         let tables = self.tables;
-        *self.without_interpreters.entry(stack).or_insert_with(|| {
-            if !stack.sites(tables).any(|site| tables.language(site).is_hosted()) {
-                return stack;
-            }
-            let sites = Vec::from_iter(
-                stack.sites(tables).filter(|&site| tables.language(site) != Language::Interpreter),
-            );
-            tables.stack_of(&sites)
-        })
+        *self.without_interpreters.entry(stack).or_insert_with(|| stack.without_interpreter(tables))
     }
 
     #[inline(always)]

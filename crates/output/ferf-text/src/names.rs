@@ -3,6 +3,10 @@
 /// Puts `<…>` for each long list of arguments. The brackets of Rust's `<Type as Trait>` stay open.
 pub fn shortened(text: &str) -> String {
     const LONGEST_KEPT: usize = 12;
+    // Python has no templates, and puts what is not a name or not a file in these brackets.
+    if text.starts_with("py::") {
+        return text.to_owned();
+    }
     let (mut short, mut rest) = (String::new(), text);
     while let Some(open) = rest.find('<') {
         short += &rest[..open];
@@ -42,6 +46,7 @@ mod tests {
             ("std::map<int, std::vector<char> >::find<int>", "std::map<…>::find<int>"),
             ("<alloc::vec::Vec<fn() -> a::Long> as Drop>::drop", "<alloc::vec::Vec<…> as Drop>::drop"),
             ("operator<<<std::char_traits<char> >", "operator<<<std::char_traits<char> >"),
+            ("py::<module>:<frozen importlib._bootstrap>", "py::<module>:<frozen importlib._bootstrap>"),
             ("less<unclosed and very long", "less<unclosed and very long"),
         ] {
             assert_eq!(shortened(name), short);

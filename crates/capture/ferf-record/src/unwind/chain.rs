@@ -145,10 +145,11 @@ impl Chains {
             word_size: registers.architecture().word_size() as usize,
         };
         let meeting = || copy.position_of(self.unwinder.last_frame_pointer()?);
+        let has_hosted = self.frames.iter().any(is_hosted);
         let resume_at = match ending {
             Ending::Root | Ending::FrameLimit => None,
-            // Only the copy tells what a runtime's frames are, and the JVM's have no frame pointers.
-            _ if self.frames.iter().any(is_hosted) => None,
+            // The JVM's frames have no frame pointers, so the kernel's chain is of use only if it has kept in step.
+            _ if has_hosted => meeting(),
             Ending::CopyTooShort => meeting().or(Some(copy.records_within())),
             Ending::NoUnwindData | Ending::BadUnwindData => meeting(),
         };
@@ -159,7 +160,15 @@ impl Chains {
         if let Some(seen) = resume_at {
             let rest = sample.callchain?.iter().skip(first_user + 1 + seen);
             let stack_pointer = self.frames.last().map_or(0, |last| last.stack_pointer);
-            let rest = rest.take_while(|&address| code.is_mapped(address));
+            // Only the copy tells what a runtime's frames are.
+            let is_plain = |address: u64| {
+                if has_hosted {
+                    code.has_unwind_data(address.wrapping_sub(1))
+                } else {
+                    code.is_mapped(address)
+                }
+            };
+            let rest = rest.take_while(|&address| is_plain(address));
             self.frames.extend(rest.map(|pc| StackFrame { pc, follows_call: true, stack_pointer }));
         }
         let ending = self.add_hosted(code, ending, capture, sample.stamp.time);

@@ -24,6 +24,9 @@ const RECORD_ROOM: usize = 4608;
 /// With more threads than this for each CPU, a ring of whole copies may fill before the recorder's next turn.
 const CROWD: usize = 8;
 
+/// See [`RingState::due`].
+const MOST_HOLDS: u8 = 2;
+
 /// How full the pool is, in bytes.
 #[derive(Clone, Copy)]
 pub struct Pressure {
@@ -96,20 +99,20 @@ struct RingState {
     latest: u64,
     /// It was full when it held this many more bytes than have been read.
     full_after: Option<usize>,
-    /// Whether the last sweep left records in it for a capture.
-    was_held: bool,
+    /// How many sweeps in a row have left all its records for a capture.
+    holds: u8,
 }
 
 impl RingState {
-    /// How many bytes to take. While `is_capturing`, samples wait for their capture, but for no more than one sweep.
+    /// How many bytes to take. While `is_capturing`, samples wait for their capture, but only for a few sweeps.
     fn due(&mut self, ring: &Ring, is_capturing: bool) -> usize {
         let waiting = ring.waiting();
         let due = match ring.previewed() {
-            Some(0) if self.was_held => waiting,
+            Some(0) if self.holds >= MOST_HOLDS => waiting,
             Some(previewed) if is_capturing && !ring.is_half_full() => previewed.min(waiting),
             _ => waiting,
         };
-        self.was_held = due < waiting;
+        self.holds = if due == 0 && waiting != 0 { self.holds + 1 } else { 0 };
         due
     }
 }
@@ -143,7 +146,7 @@ impl Intake {
         for (index, ring) in rings.iter().enumerate() {
             let next = lanes.len();
             let lane = *lanes.entry(ring_key(&ring.place)).or_insert(next);
-            states.push(RingState { index, lane, latest: 0, full_after: None, was_held: false });
+            states.push(RingState { index, lane, latest: 0, full_after: None, holds: 0 });
         }
         states.sort_by_key(|state| !rings[state.index].holds_copies);
         let copying = || layout.opened.iter().filter(|event| event.attr.samples(field::STACK_USER));
@@ -406,7 +409,7 @@ mod tests {
             [(0, 128, 3001), (96, 64, 3001), (150, 2, SHORT_COPY)]
         {
             let mut intake = Intake::new(layout.clone(), &[], 1, false);
-            intake.rings.push(RingState { index: 0, lane: 0, latest: 0, full_after: None, was_held: false });
+            intake.rings.push(RingState { index: 0, lane: 0, latest: 0, full_after: None, holds: 0 });
             intake.lanes.push(Lane::default());
             intake.pressure.backlog = megabytes << 20;
             for period in 1..=128 {

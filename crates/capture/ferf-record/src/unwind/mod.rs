@@ -59,8 +59,12 @@ use crate::{Options, lock, priority, sys};
 const COLLECTION: Duration = Duration::from_millis(50);
 /// For how long the stacks of threads that have gone to sleep are read before the rings have their turn again.
 const READING_TURN: Duration = Duration::from_millis(2);
+/// How often the rings are looked at for new runtimes, and for how long that is done ten times as often.
+const RUNTIME_WATCH: Duration = Duration::from_millis(10);
+const START: Duration = Duration::from_millis(30);
 
 pub struct Unwinding {
+    began: Instant,
     tap: Arc<Tap>,
     pool: Pool,
     watches_sleepers: bool,
@@ -105,6 +109,7 @@ impl Unwinding {
         intake.watched = watched.clone();
         let (pool, feed) = Pool::start(sequencer, layout, definer)?;
         Ok(Some(Unwinding {
+            began: Instant::now(),
             tap: Tap::new(drain.rings.clone(), intake, feed),
             pool,
             watches_sleepers,
@@ -123,6 +128,9 @@ impl Unwinding {
             snapshot::INTERVAL
         } else if lock(&self.tap.state).keeps_back {
             relief::GATHERING
+        } else if self.watched.is_some() {
+            // A runtime is read only once its mapping has been seen, and the command's own is the likeliest.
+            if self.began.elapsed() < START { RUNTIME_WATCH / 10 } else { RUNTIME_WATCH }
         } else if self.pool.is_idle() {
             Duration::MAX
         } else {

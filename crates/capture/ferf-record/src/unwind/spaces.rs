@@ -187,6 +187,10 @@ impl<'a> Code<'a> {
         self.space.find(address).is_some()
     }
 
+    pub fn has_unwind_data(self, address: u64) -> bool {
+        matches!(self.at(address), Mapped::File(binary, offset) if binary.unwind_range(offset).is_some())
+    }
+
     /// The same as if there were no jitdump; `None` if that would make no difference.
     pub fn without_dump(self) -> Option<Code<'a>> {
         self.generated.map(|_| Code { generated: None, ..self })

@@ -98,15 +98,14 @@ const PYTHON_3_12: Layout = Layout {
 };
 
 impl Layout {
-    /// `None` for a version that is not known, and for a build whose objects have links for debugging.
+    /// `None` for a version that is not known, and for an older one whose objects start with links for debugging.
     pub fn of(binary: &Binary) -> Option<Layout> {
         let has = |name| binary.export(name).is_some();
-        if has("_Py_ForgetReference") {
-            return None;
-        }
+        let has_links = has("_Py_ForgetReference");
         let Some(version) = binary.export("Py_Version") else {
             // Each release before 3.11 is told by a function that it added.
             return match (has("PyConfig_Clear"), has("PyCMethod_New"), has("PyGC_Disable")) {
+                _ if has_links => None,
                 (false, ..) => None,
                 (_, false, _) => Some(PYTHON_3_8),
                 (_, _, false) => Some(Layout { minor: 9, ..PYTHON_3_8 }),
@@ -114,6 +113,7 @@ impl Layout {
             };
         };
         match version.initial.word(0)?.to_le_bytes() {
+            [_, _, ..=12, ..] if has_links => None,
             [_, _, 11, 3, ..] => Some(PYTHON_3_11),
             [_, _, 12, 3, ..] => Some(PYTHON_3_12),
             [_, _, minor, 3, ..] => Layout::described(minor, binary.export("_PyRuntime")?.initial),

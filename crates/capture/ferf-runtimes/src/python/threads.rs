@@ -1,6 +1,6 @@
 //! Which of the interpreter's thread states is that of a thread of the kernel.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 
@@ -12,8 +12,10 @@ use crate::{Memory, own_id};
 const ID_OFFSETS: [u64; 2] = if cfg!(target_arch = "aarch64") { [0xd0, 32] } else { [0x2d0, 48] };
 /// The most threads and interpreters that are looked at, or remembered.
 const MOST_THREADS: usize = 1 << 15;
-/// After a search in vain, a thread is left alone for this many times as long as that took.
+/// After a search in vain, a thread is left alone for this many times as long as that took, less an allowance. So
+/// one that is just starting is soon found, and one that never runs Python loses a two-hundredth of its time.
 const REST: u32 = 200;
+const ALLOWANCE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub struct State {
@@ -26,7 +28,7 @@ pub struct State {
 pub struct Threads {
     /// What searches have passed, by pid and by the id that the thread has in its own namespace.
     seen: HashMap<(i32, i32), State>,
-    /// By tid, when a thread may next be searched for.
+    /// By tid, when a thread has had its rest.
     resting: HashMap<i32, Instant>,
 }
 
@@ -34,7 +36,8 @@ impl Threads {
     /// The state in which a thread runs Python code, or else any that it has.
     pub fn find(&mut self, python: &Python, memory: &Memory, pid: i32, tid: i32) -> Option<State> {
         let began = Instant::now();
-        if self.resting.get(&tid).is_some_and(|&until| began < until) {
+        let rested = self.resting.get(&tid).map_or(began, |&until| until.max(began));
+        if rested > began + ALLOWANCE {
             return None;
         }
         if self.seen.len() + self.resting.len() > MOST_THREADS {
@@ -48,7 +51,7 @@ impl Threads {
         let found =
             self.seen.remove(&(pid, id)).filter(is_right).or_else(|| self.search(python, memory, pid, id));
         if found.is_none() {
-            self.resting.insert(tid, Instant::now() + REST * began.elapsed());
+            self.resting.insert(tid, rested + REST * began.elapsed());
         }
         found
     }

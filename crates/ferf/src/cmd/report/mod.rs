@@ -72,7 +72,7 @@ fn print_wakers(options: Options) -> Result<(), Failure> {
     const FRAMES: usize = 8;
     /// Without `--percent-limit`, pairs with a smaller share are left out.
     const LEAST_PERCENT: f64 = 0.1;
-    let input = &options.input;
+    let input = &options.input.folded();
     let Read { reading, waits, .. } = profile::read(input, Detail::TOTALS, Extra::Wakers)?;
     let Some(waits) = waits.filter(|waits| waits.model.contents.knows_wakes) else {
         return Err(Failure::new(format_args!("{}: it has no wake-ups; as root, {RECIPE}", input.name())));
@@ -84,7 +84,11 @@ fn print_wakers(options: Options) -> Result<(), Failure> {
     let least =
         if options.table.percent_limit > 0.0 { options.table.percent_limit.into() } else { LEAST_PERCENT };
     input.conclude(&reading.summary, &reading.tally);
-    output::print(&ferf_text::verdict::wakers(&ferf_waits::wakers::pairs(&waits.blocked), frames, least))
+    output::print(&ferf_text::verdict::wakers(
+        &ferf_waits::wakers::pairs(&waits.blocked, false),
+        frames,
+        least,
+    ))
 }
 
 fn dump(options: Options) -> Result<(), Failure> {
