@@ -48,8 +48,8 @@ pub enum Doubt {
     LateFrames {
         percent: f64,
     },
-    /// A JVM that was running already knows its lines only at calls and at the ends of loops.
-    CoarseLines,
+    /// Its compiled code tells its lines only at some instructions, such as calls.
+    CoarseLines(Interpreter),
     NoLines(Gap),
     NoSwitches,
     WaitsWithoutStacks,
@@ -86,7 +86,7 @@ impl Doubt {
             Doubt::Unhosted(..) => "no_hosted_functions",
             Doubt::UnreadFrames { .. } => "unread_frames",
             Doubt::LateFrames { .. } => "late_frames",
-            Doubt::CoarseLines => "coarse_lines",
+            Doubt::CoarseLines(_) => "coarse_lines",
             Doubt::NoLines(_) => "no_source_lines",
             Doubt::NoSwitches => "no_switches",
             Doubt::WaitsWithoutStacks => "waits_without_stacks",

@@ -80,7 +80,7 @@ pub(crate) fn doubts(reading: &Reading, series: &Series) -> Vec<Doubt> {
         let interpreter = interpreter_of(runtime);
         match status {
             Status::Read => {}
-            Status::CoarseLines => doubts.push(Doubt::CoarseLines),
+            Status::CoarseLines => doubts.push(Doubt::CoarseLines(interpreter)),
             Status::UnknownVersion => doubts.push(Doubt::Unhosted(interpreter, Unhosted::UnknownVersion)),
             Status::Forbidden => doubts.push(Doubt::Unhosted(interpreter, Unhosted::Forbidden)),
         }

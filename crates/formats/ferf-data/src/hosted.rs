@@ -132,7 +132,7 @@ pub enum Runtime {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Status {
     Read,
-    /// A JVM's compiled code tells its lines and inlined methods only at calls and at the ends of loops.
+    /// Its compiled code tells its lines and inlined functions only at some instructions, such as calls.
     CoarseLines,
     UnknownVersion,
     /// The system does not let the recorder read the process's memory.

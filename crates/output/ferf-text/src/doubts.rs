@@ -68,9 +68,13 @@ impl fmt::Display for Sentence<'_> {
             Doubt::LateFrames { percent } => write!(
                 f,
                 "{percent:.0}% of samples had their Python frames read a moment late, and lack the C frames inside \
-                 them; record as root, or on Linux 6.12 or later"
+                 them; that happens when the CPUs are busy, or before Linux 6.12, so record as root"
             ),
-            Doubt::CoarseLines => f.write_str(
+            Doubt::CoarseLines(Interpreter::Node) => f.write_str(
+                "in code that V8's Maglev compiled, lines and inlined functions are those of the nearest call or check; \
+                 for exact ones, run node with --no-maglev",
+            ),
+            Doubt::CoarseLines(_) => f.write_str(
                 "Java lines and inlined methods are those of the next call or loop end; for exact ones, start the JVM \
                  under ferf, or with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints",
             ),

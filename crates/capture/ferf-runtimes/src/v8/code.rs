@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::exits::Exits;
 use super::functions::{Function, Functions, Tier, bytecode_in};
 use super::heap::Heap;
 use super::positions::{Position, Positions, bytecode_ends};
@@ -15,6 +16,8 @@ const ALIGNMENT: u64 = 32;
 /// How far before an address its object's header is looked for, and in pieces of which size.
 const LARGEST_CODE: u64 = 2 << 20;
 const PAGE: u64 = 4096;
+/// In the object that holds machine code.
+const RELOCATIONS: u64 = 16;
 const KIND_MASK: i32 = 15;
 const REGEXP_KIND: i32 = 3;
 /// An inlined call's position, and the index of its function among the literals.
@@ -42,12 +45,17 @@ pub enum Kind {
 }
 
 pub struct Optimised {
-    tier: Tier,
     pub shared: u64,
     function: Arc<Function>,
-    positions: Positions,
+    sources: Sources,
     /// Each inlined call: its function, and its position in its caller.
     inlinings: Vec<(Option<Arc<Function>>, Position)>,
+}
+
+/// What tells the source of an instruction.
+enum Sources {
+    Turbofan(Positions),
+    Maglev(Exits),
 }
 
 impl Code {
@@ -60,17 +68,25 @@ impl Code {
 }
 
 impl Optimised {
+    /// Whether only its calls have exact lines.
+    pub fn is_coarse(&self) -> bool {
+        matches!(self.sources, Sources::Maglev(_))
+    }
+
     /// Innermost first.
     pub fn frames(&self, catalog: &Catalog, offset: u64) -> Option<Vec<Frame>> {
         let mut frames = Vec::new();
-        let mut position = self.positions.at(offset as i64);
+        let (tier, mut position) = match &self.sources {
+            Sources::Turbofan(positions) => (Tier::Turbofan, positions.at(offset as i64)),
+            Sources::Maglev(exits) => (Tier::Maglev, exits.nearest(offset)),
+        };
         while let Some(index) = position.and_then(Position::inlining) {
             let (function, call) =
                 self.inlinings.get(index).filter(|_| frames.len() < self.inlinings.len())?;
-            frames.push(function.as_ref()?.frame(catalog, self.tier, position));
+            frames.push(function.as_ref()?.frame(catalog, tier, position));
             position = Some(*call);
         }
-        frames.push(self.function.frame(catalog, self.tier, position));
+        frames.push(self.function.frame(catalog, tier, position));
         Some(frames)
     }
 }
@@ -93,12 +109,9 @@ impl Codes {
         let evidence = evidence(heap, start, object)?;
         let size = u64::try_from(heap.memory.i32(object + layout.size)?).ok()?;
         let addresses = Some(start..start + size).filter(|addresses| addresses.contains(&address))?;
-        let code = Code {
-            addresses: addresses.clone(),
-            instructions: heap.memory.bytes(start, size, LARGEST_CODE)?,
-            object,
-            kind: kind_of(heap, functions, object)?,
-        };
+        let instructions = heap.memory.bytes(start, size, LARGEST_CODE)?;
+        let kind = kind_of(heap, functions, object, start, &instructions)?;
+        let code = Code { addresses: addresses.clone(), instructions, object, kind };
         Some(self.0.insert(heap.round, addresses, evidence, code))
     }
 }
@@ -133,18 +146,21 @@ fn start_before(heap: &Heap, address: u64) -> Option<u64> {
     None
 }
 
-fn kind_of(heap: &Heap, functions: &mut Functions, code: u64) -> Option<Kind> {
+fn kind_of(
+    heap: &Heap,
+    functions: &mut Functions,
+    code: u64,
+    start: u64,
+    instructions: &[u8],
+) -> Option<Kind> {
     let layout = &heap.layout.code;
     let kind = heap.memory.i32(code + layout.flags)? & KIND_MASK;
     let table = || heap.bytes(heap.field(code, layout.positions)?);
     Some(match kind - layout.baseline_kind {
         0 => {
             let bytecode = bytecode_in(heap, code)?;
-            let instructions = heap.bytes_from(bytecode, heap.layout.bytecode)?;
-            Kind::Baseline {
-                bytecode,
-                ends: bytecode_ends(&table()?, &instructions, &heap.layout.bytecode_sizes),
-            }
+            let opcodes = heap.bytes_from(bytecode, heap.layout.bytecode)?;
+            Kind::Baseline { bytecode, ends: bytecode_ends(&table()?, &opcodes, &heap.layout.bytecode_sizes) }
         }
         later @ (1 | 2) => {
             let data = heap.field(code, layout.data)?;
@@ -165,9 +181,11 @@ fn kind_of(heap: &Heap, functions: &mut Functions, code: u64) -> Option<Kind> {
             };
             let entries = heap.bytes(heap.element(data, layout.inlinings_index)?)?;
             Kind::Optimised(Optimised {
-                tier: if later == 1 { Tier::Maglev } else { Tier::Turbofan },
                 shared,
-                positions: Positions::parse(&table().unwrap_or_default()),
+                sources: match later {
+                    1 => Sources::Maglev(exits_of(heap, code, start, instructions)?),
+                    _ => Sources::Turbofan(Positions::parse(&table().unwrap_or_default())),
+                },
                 inlinings: entries.as_chunks().0.iter().map(&mut inlining).collect::<Option<_>>()?,
                 function,
             })
@@ -175,4 +193,12 @@ fn kind_of(heap: &Heap, functions: &mut Functions, code: u64) -> Option<Kind> {
         _ if kind == REGEXP_KIND => Kind::RegExp,
         _ => Kind::BuiltIn,
     })
+}
+
+fn exits_of(heap: &Heap, code: u64, start: u64, instructions: &[u8]) -> Option<Exits> {
+    let layout = &heap.layout.code;
+    let tables_size = u64::try_from(heap.memory.i32(code + layout.size + 4)?).ok()?;
+    let calls = heap.memory.bytes(start + instructions.len() as u64, tables_size, LARGEST_CODE)?;
+    let relocations = heap.bytes(heap.field(start - layout.instructions, RELOCATIONS)?)?;
+    Exits::parse(&heap.layout.maglev, instructions, &calls, &relocations)
 }

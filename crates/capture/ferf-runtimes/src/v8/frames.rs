@@ -33,7 +33,15 @@ pub struct Stepper<'a> {
     pub heap: &'a Heap<'a>,
     pub codes: &'a mut Codes,
     pub functions: &'a mut Functions,
+    pub leaves: &'a mut Leaves,
     pub context: Context,
+}
+
+/// How many samples were in compiled code, and how many of them where its lines are not exact.
+#[derive(Default)]
+pub struct Leaves {
+    pub all: u64,
+    pub coarse: u64,
 }
 
 /// The frame that the frame pointer is in.
@@ -83,7 +91,7 @@ impl Stepper<'_> {
         let code = if is_built_in || is_wasm { None } else { self.code_at(frame.address()) };
 
         let (frames, way_out) = match &code {
-            Some(code) if !matches!(code.kind, Kind::BuiltIn) => self.of_compiled(&frame, code, &slots),
+            Some(code) if !matches!(code.kind, Kind::BuiltIn) => self.of_compiled(walk, &frame, code, &slots),
             _ => self.of_built_in(walk, &frame, &slots),
         };
         if is_built_in {
@@ -102,16 +110,29 @@ impl Stepper<'_> {
         self.codes.at(self.heap, self.functions, address)
     }
 
-    fn of_compiled(&mut self, frame: &StackFrame, code: &Code, slots: &Slots) -> (Vec<Frame>, Return) {
+    fn of_compiled(
+        &mut self,
+        walk: &Walk,
+        frame: &StackFrame,
+        code: &Code,
+        slots: &Slots,
+    ) -> (Vec<Frame>, Return) {
         let catalog = self.heap.catalog;
         let offset = frame.address() - code.addresses.start;
         let mut way_out = if frame.follows_call { Return::Framed } else { way_out_of(code.around(frame.pc)) };
+        let is_leaf = u64::from(!frame.follows_call);
+        self.leaves.all += is_leaf;
         let frames = match &code.kind {
-            Kind::Optimised(optimised) => optimised.frames(catalog, offset),
+            Kind::Optimised(optimised) => {
+                self.leaves.coarse += if optimised.is_coarse() { is_leaf } else { 0 };
+                optimised.frames(catalog, offset)
+            }
             Kind::Baseline { bytecode, ends } => {
                 let index = ends.partition_point(|&(end, _)| end <= offset);
-                // Its prologue is a call to a routine that builds the frame.
-                way_out = if index == 0 { Return::Frameless(0) } else { Return::Framed };
+                // Its prologue calls a routine that builds the frame. Until then its return address is on top.
+                let is_code = |word: u64| !matches!((walk.mapped_at)(word), Mapped::Nothing);
+                let is_unbuilt = index == 0 && !IS_ARM && walk.word(frame.stack_pointer).is_ok_and(is_code);
+                way_out = if is_unbuilt { Return::Frameless(0) } else { Return::Framed };
                 self.functions.bytecode(self.heap, *bytecode, slots.closure).map(|bytecode| {
                     let position = ends.get(index).and_then(|&(_, offset)| bytecode.positions.at(offset));
                     vec![bytecode.function.frame(catalog, Tier::Baseline, position)]
@@ -172,7 +193,10 @@ impl Stepper<'_> {
                     slots.closure.and_then(|closure| self.heap.field(closure, self.heap.layout.shared));
                 shared == Some(optimised.shared) || pushed == 0 && !self.is_built_in_function(shared)
             }
-            Kind::Baseline { bytecode, .. } => slots.bytecode == Some(*bytecode),
+            Kind::Baseline { bytecode, ends } => {
+                let is_prologue = ends.first().is_some_and(|&(end, _)| address - code.addresses.start <= end);
+                slots.bytecode == Some(*bytecode) || pushed == 0 && is_prologue
+            }
             Kind::RegExp | Kind::BuiltIn => false,
         };
         owns_frame.then_some(pushed)

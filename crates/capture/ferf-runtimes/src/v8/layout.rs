@@ -11,6 +11,7 @@ const VERSIONS: [(i32, i32); 4] = [(10, 2), (11, 3), (12, 4), (13, 6)];
 pub struct Layout {
     pub types: InstanceTypes,
     pub code: CodeLayout,
+    pub maglev: MaglevLayout,
     /// In a closure, its `SharedFunctionInfo`.
     pub shared: u64,
     /// In that.
@@ -56,6 +57,13 @@ pub struct CodeLayout {
     pub literals_index: u64,
     pub shared_index: u64,
     pub inlinings_index: u64,
+}
+
+pub struct MaglevLayout {
+    /// The number of the kind of relocation that has an offset into the script.
+    pub position_mode: u8,
+    /// Where a table of calls has their count.
+    pub call_count: u64,
 }
 
 impl Layout {
@@ -104,6 +112,10 @@ impl Layout {
                 literals_index: offset("DeoptimizationDataLiteralArrayIndex").unwrap_or(2),
                 shared_index: offset("DeoptimizationDataWrappedSharedFunctionInfoIndex").unwrap_or(6),
                 inlinings_index: offset("DeoptimizationDataInliningPositionsIndex").unwrap_or(7),
+            },
+            maglev: match major {
+                13.. => MaglevLayout { position_mode: 17, call_count: 4 },
+                _ => MaglevLayout { position_mode: 15, call_count: 0 },
             },
             shared: offset("class_JSFunction__shared")?,
             name_or_scope: offset("class_SharedFunctionInfo__name_or_scope_info")?,

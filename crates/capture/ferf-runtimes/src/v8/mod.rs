@@ -4,6 +4,7 @@
 //! which is read a few milliseconds later, by way of the constants that V8 exports for post-mortem debuggers.
 
 mod code;
+mod exits;
 mod frames;
 mod functions;
 mod heap;
@@ -16,11 +17,14 @@ use ferf_data::hosted::{self, Status};
 use ferf_symbols::{Ending, Mapped, Walk};
 
 use self::code::Codes;
-use self::frames::Stepper;
+use self::frames::{Leaves, Stepper};
 use self::functions::Functions;
 use self::heap::{Heap, Types};
 use self::layout::Layout;
 use crate::{Catalog, Context, Memory, Module, Runtime, Setting, lock};
+
+/// Nearly all code passes through Maglev. It counts when it has run for this many samples, and a quarter of compiled code's.
+const LEAST_COARSE: u64 = 200;
 
 struct V8 {
     pid: i32,
@@ -37,6 +41,7 @@ struct Known {
     types: Types,
     codes: Codes,
     functions: Functions,
+    leaves: Leaves,
 }
 
 pub fn detect(module: &Module, setting: &Setting) -> Option<Arc<dyn Runtime>> {
@@ -53,7 +58,9 @@ pub fn detect(module: &Module, setting: &Setting) -> Option<Arc<dyn Runtime>> {
 
 impl Runtime for V8 {
     fn note(&self) -> Option<(hosted::Runtime, Status)> {
-        Some((hosted::Runtime::V8, Status::Read))
+        let Leaves { all, coarse } = lock(&self.known).leaves;
+        let is_coarse = coarse >= LEAST_COARSE && 4 * coarse >= all;
+        Some((hosted::Runtime::V8, if is_coarse { Status::CoarseLines } else { Status::Read }))
     }
 
     fn leave(&self, walk: &mut Walk, context: Context) -> Option<Result<(), Ending>> {
@@ -63,7 +70,7 @@ impl Runtime for V8 {
             _ => false,
         };
         let memory = Memory::of(self.pid);
-        let Known { types, codes, functions } = &mut *lock(&self.known);
+        let Known { types, codes, functions, leaves } = &mut *lock(&self.known);
         let heap = Heap {
             layout: &self.layout,
             memory: &memory,
@@ -71,6 +78,6 @@ impl Runtime for V8 {
             catalog: &self.catalog,
             round: context.round,
         };
-        Stepper { heap: &heap, codes, functions, context }.leave(walk, is_built_in)
+        Stepper { heap: &heap, codes, functions, leaves, context }.leave(walk, is_built_in)
     }
 }

@@ -5,6 +5,12 @@
 pub struct Position(pub u64);
 
 impl Position {
+    /// Either is -1 if there is none.
+    pub fn new(offset: i32, inlining: i32) -> Position {
+        let offset = offset.wrapping_add(1) as u64 & 0x3fff_ffff;
+        Position(offset << 1 | u64::from(inlining.wrapping_add(1) as u16) << 31)
+    }
+
     /// How many UTF-16 units into its script it is.
     pub fn offset(self) -> Option<u32> {
         const IS_EXTERNAL: u64 = 1;
@@ -70,7 +76,7 @@ pub fn bytecode_ends(mut table: &[u8], bytecode: &[u8], sizes: &[u8]) -> Vec<(u6
 }
 
 /// Seven bits to a byte, the least first.
-fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
+pub fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
     let length = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
     Some(bytes.split_off(..length)?.iter().rev().fold(0, |number, byte| number << 7 | u64::from(byte & 0x7f)))
 }
