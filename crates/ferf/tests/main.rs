@@ -16,6 +16,7 @@ mod mem;
 mod perf;
 mod record;
 mod report;
+mod runtimes;
 mod safety;
 mod sched;
 mod script;

@@ -124,10 +124,10 @@ fn leaving_lines_out_of_a_diff_changes_no_share() {
 #[test]
 fn the_environment_can_be_left_alone() {
     let (Some(()), scratch) = (ferf_testkit::may_record(), Scratch::new()) else { return };
-    scratch.write("note", "echo \"[$PYTHONPERFSUPPORT]\" >>noted; sleep 0.01");
-    for (option, expected) in [("", "[1]"), ("--no-runtimes", "[]")] {
+    scratch.write("note", "echo \"[$DOTNET_PerfMapEnabled]\" >>noted; sleep 0.01");
+    for (option, expected) in [("", "[3]"), ("--no-runtimes", "[]")] {
         let mut command = scratch.command(crate::FERF, &format!("compare --runs 1 {option}"));
-        ferf_testkit::stdout_of(command.args(["sh note", "sh note"]).env_remove("PYTHONPERFSUPPORT"));
+        ferf_testkit::stdout_of(command.args(["sh note", "sh note"]).env_remove("DOTNET_PerfMapEnabled"));
         assert_eq!(std::fs::read_to_string(scratch.path("noted")).unwrap().lines().last(), Some(expected));
     }
 }

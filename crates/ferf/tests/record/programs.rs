@@ -294,69 +294,6 @@ fn stripped_go_has_its_names_lines_and_the_callers_of_c() {
     draw(&place, "-- ./hot c", &["main.main", "main.outer"]);
 }
 
-#[test]
-fn python_names_its_functions_unless_told_not_to() {
-    let (Some(place), Some(_)) = (Place::new(), tool("python3.13")) else { return };
-    let source = "def leaf():\n  x = 0\n  for i in range(20_000_000): x ^= i\ndef outer(): leaf()\nouter()";
-    fs::write(place.path("hot.py"), source).unwrap();
-    draw(&place, "--keep kept -- python3.13 hot.py", &["py::outer:", "py::leaf:"]);
-    draw(&place, "--hide-interpreter kept", &["py::outer:", "py::leaf:"]);
-    assert!(share(&place, |name| name == "_PyEval_EvalFrameDefault") < 5.0);
-    let report = place.ferf("report --stdio -q --no-children -g none -s sym --hide-interpreter -i kept");
-    assert!(report.lines().next().unwrap().contains(" py::leaf:"), "{report}");
-    draw(&place, "--no-runtimes -- python3.13 hot.py", &["_PyEval_EvalFrameDefault"]);
-    assert_eq!(share(&place, |name| name.starts_with("py::")), 0.0);
-}
-
-#[test]
-fn node_names_its_functions_and_leaves_no_log() {
-    let (Some(place), Some(_)) = (Place::new(), tool("node")) else { return };
-    let source =
-        "function hot() { let x = 1; for (let i = 0; i < 1e9; i++) x = (x * 31 + i) | 0; return x }\nhot()";
-    fs::write(place.path("hot.js"), source).unwrap();
-    place.ferf("flamegraph -o out.svg -- node hot.js");
-    let hot = frames(&place).into_iter().find(|(name, share)| name.contains("hot ") && *share > 50.0);
-    assert_drawn(&place, &[&hot.expect("no frame is called `hot`").0]);
-    assert_eq!(place.names("isolate"), [""; 0]);
-}
-
-#[test]
-fn java_names_its_methods_when_started_and_when_attached_to() {
-    let (Some(place), Some(_)) = (Place::new(), tool("javac")) else { return };
-    let source = "class Hot {
-        static int spin() { int x = 1; for (int i = 0; i < 20000000; i++) x = x * x + i; return x; }
-        public static void main(String[] a) {
-            for (long i = 0, n = Long.parseLong(a[0]); i < n; i++) System.out.println(spin());
-        } }";
-    fs::write(place.path("Hot.java"), source).unwrap();
-    place.shell("javac Hot.java");
-    draw(&place, "-- java Hot 80", &["int Hot.spin()"]);
-
-    let log = fs::File::create(place.path("log")).unwrap();
-    let mut java = place.command("java", "-XX:+PreserveFramePointer Hot 1000000");
-    let java = Running(java.stdout(log).spawn().unwrap());
-    until("Java runs", || place.path("log").metadata().unwrap().len() > 50);
-    draw(&place, &format!("-p {} -- sleep 0.5", java.0.id()), &["int Hot.spin()"]);
-}
-
-#[test]
-fn dotnet_names_its_methods() {
-    let (Some(place), Some(_)) = (Place::new(), tool("dotnet")) else { return };
-    let source = "class Hot {
-        static int Spin() { int x = 1; for (int i = 0; i < 2000000000; i++) x = x * x + i; return x; }
-        static void Main() { System.Console.WriteLine(Spin()); } }";
-    fs::write(place.path("Hot.cs"), source).unwrap();
-    // The compiler alone needs no package from the network.
-    place.shell(
-        r#"export DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1
-        sdk=$(dotnet --list-sdks | sed -nE '$s/(.*) \[(.*)\]/\2\/\1/p'); runtime=$(ls -d $sdk/../../shared/Microsoft.NETCore.App/* | tail -1)
-        dotnet $sdk/Roslyn/bincore/csc.dll -nologo -optimize -r:$runtime/System.{Private.CoreLib,Runtime,Console}.dll -out:Hot.dll Hot.cs
-        echo '{"runtimeOptions":{"framework":{"name":"Microsoft.NETCore.App","version":"'${runtime##*/}'"}}}' >Hot.runtimeconfig.json"#,
-    );
-    place.ferf("flamegraph -o out.svg -- dotnet Hot.dll");
-    assert_drawn(&place, &["coreclr_execute_assembly", "int32 [Hot] Hot::Spin()"]);
-}
-
 /// `target` finds the running `chain`, and the picture is called `title`.
 #[track_caller]
 fn assert_found(place: &Place, target: &str, title: &str) {

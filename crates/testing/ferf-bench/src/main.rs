@@ -13,6 +13,7 @@ mod pt;
 mod python;
 mod record;
 mod report;
+mod runtimes;
 mod scaling;
 mod script;
 mod spe;
@@ -33,6 +34,7 @@ const SUITES: &[Suite] = &[
     ("record", record::run),
     ("pace", pace::run),
     ("overhead", overhead::run),
+    ("runtimes", runtimes::run),
     ("churn", overhead::churn),
     ("report", report::run),
     ("stacks", stacks::run),

@@ -9,6 +9,7 @@
 
 pub mod app;
 pub mod browser;
+pub mod calls;
 pub mod machines;
 pub mod place;
 pub mod pt;

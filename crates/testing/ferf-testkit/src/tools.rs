@@ -61,7 +61,7 @@ fn find(name: &str, path: &OsStr) -> Result<PathBuf, String> {
 /// An argument with which a sound tool succeeds at once.
 fn harmless_argument(name: &str) -> &'static str {
     match name {
-        "go" | "openssl" => "version",
+        "go" | "go1.26" | "openssl" => "version",
         "tmux" => "-V",
         "busybox" => "true",
         "dotnet" => "--list-sdks",

@@ -1,0 +1,77 @@
+//! What is particular to Python: its kinds of frame, and code that comes and goes.
+
+use std::fs;
+
+use super::{Folded, Program};
+
+#[test]
+fn each_way_of_running_code_has_its_frames() {
+    for program in ["python3.8", "python3.15"].into_iter().filter_map(Program::python) {
+        for (way, caller) in [
+            ("thread", "_bootstrap_inner"),
+            ("fork", "py::main:"),
+            ("generator", "py::generate:"),
+            ("coroutine", "py::serve:"),
+            ("unicode", "py::größe:"),
+        ] {
+            program
+                .place
+                .ferf(&format!("record -q --runtimes -F 997 -o data -- {} {way} 1", program.command));
+            Folded::of(&program.place, "").assert_mostly(&[caller, "py::outer:", "py::middle:", "py::hot:"]);
+        }
+    }
+}
+
+#[test]
+fn python_frames_stand_among_those_of_c() {
+    let Some(program) = Program::python("python3.13") else { return };
+    program.record("plain");
+    let folded = Folded::of(&program.place, "");
+    let in_place = folded.share_of_path(&["py::middle:", "sort", "py::hot:"]);
+    let late = folded.share_of_path(&["py::hot:", "[native frames not read]"]);
+    assert!(in_place > 20.0 && in_place + late > 90.0, "{in_place}% and {late}% of\n{folded}");
+}
+
+#[test]
+fn debians_stripped_build_is_read() {
+    let Some(program) = Program::python("/usr/bin/python3") else { return };
+    program.record("plain");
+    program.assert_found("HOT");
+}
+
+/// Each function is freed before the next is made, which then gets its address.
+#[test]
+fn a_function_at_the_address_of_a_freed_one_has_its_own_name() {
+    let source = "import time
+for turn in range(60):
+    space = {}
+    exec(f'def f{turn}(end):\\n while time() < end: sum(range(100))', {'time': time.monotonic}, space)
+    caller = compile(f'def g{turn}(f, end): f(end)', 'caller', 'exec')
+    exec(caller, space)
+    space[f'g{turn}'](space[f'f{turn}'], time.monotonic() + 0.02)
+    space.clear()
+";
+    for Program { place, command, .. } in ["python3.8", "python3.15"].into_iter().filter_map(Program::python)
+    {
+        fs::write(place.path("hot.py"), source).unwrap();
+        place.ferf(&format!("record -q --runtimes -F 997 -o data -- {command}"));
+        let folded = Folded::of(&place, "--hide-interpreter");
+        let shares =
+            (0..60).map(|turn| folded.share_of_path(&[&format!("py::g{turn}:"), &format!("py::f{turn}:")]));
+        let shares = Vec::from_iter(shares);
+        assert!(shares.iter().filter(|&&share| share > 0.0).count() > 45, "{folded}");
+        let in_any = folded.share_of_path(&["py::g", "py::f"]);
+        assert!((in_any - shares.iter().sum::<f64>()).abs() < 0.01, "{folded}");
+    }
+}
+
+#[test]
+fn the_users_own_trampolines_name_no_function_twice() {
+    let Some(mut program) = Program::python("python3.13") else { return };
+    program.command = program.command.replace(" hot.py", " -X perf hot.py");
+    program.record("plain");
+    let pid = program.place.ferf("script -G -F pid -i data");
+    fs::remove_file(format!("/tmp/perf-{}.map", pid.split_whitespace().next().unwrap())).unwrap();
+    let folded = Folded::of(&program.place, "");
+    assert!(folded.share(|stack| stack.matches("py::hot:").count() == 1) > 80.0, "{folded}");
+}

@@ -1,0 +1,118 @@
+//! Hosted functions in each command.
+
+use std::fs;
+
+use ferf_testkit::scratch::squeezed;
+use ferf_testkit::tab::Tab;
+use serde_json::Value;
+
+use super::{Folded, Program, may_attach, verdict};
+
+#[test]
+fn lines_and_annotations_show_hosted_source() {
+    for program in Program::each() {
+        let place = &program.place;
+        program.record("plain");
+        let lines = place.ferf("report --lines -q -i data");
+        let first = lines.lines().find(|line| line.contains('%')).unwrap_or_default();
+        assert!(first.contains(&program.line("HOT")) && first.ends_with(" HOT"), "{lines}");
+
+        let listing = place.ferf("annotate --stdio -i data middle");
+        assert!(listing.lines().any(|line| line.ends_with(" CALLS")), "{listing}");
+
+        // Its lines would now be those of another text.
+        let source = place.path(program.source);
+        fs::write(&source, format!("\n\n{}", fs::read_to_string(&source).unwrap())).unwrap();
+        let edited = place.attempt("annotate --stdio -i data middle");
+        assert!(!String::from_utf8_lossy(&edited.stdout).contains("CALLS"), "{edited:?}");
+        assert!(String::from_utf8_lossy(&edited.stderr).contains(program.source), "{edited:?}");
+    }
+}
+
+#[test]
+fn the_verdict_and_the_page_open_on_the_programs_language() {
+    let (Some(program), Some(mut tab)) = (Program::python("python3.13"), Tab::start()) else { return };
+    let place = &program.place;
+    place.ferf(&format!("flamegraph --keep data -- {} plain 2", program.command));
+    let first = |options| verdict(place, options)["functions"][0]["name"].as_str().unwrap().to_owned();
+    assert!(first("").starts_with("py::hot:"));
+    assert!(!first("--no-hide-interpreter").starts_with("py::"));
+
+    tab.show(place.path("flamegraph.html"));
+    assert!(tab.text("verdict").contains(&program.line("HOT")), "{}", tab.text("verdict"));
+    assert!(tab.table()[0].contains("hot"), "{:?}", tab.table());
+    let graph = tab.graph();
+    assert!(graph.contains("middle") && !graph.contains("_PyEval_EvalFrameDefault 9"), "{graph}");
+    assert_eq!(tab.browser.complaints, [""; 0]);
+}
+
+#[test]
+fn a_library_in_c_keeps_its_frames() {
+    let Some(Program { place, command, .. }) = Program::python("python3.13") else { return };
+    let library = "void crunch(void) { for (volatile long i = 0; i < 500000000; i++); }";
+    fs::write(place.path("crunch.c"), library).unwrap();
+    place.run("cc", "-g -shared -o libcrunch.so crunch.c");
+    fs::write(
+        place.path("hot.py"),
+        "import ctypes\ndef ask(): ctypes.CDLL('./libcrunch.so').crunch()\nask()",
+    )
+    .unwrap();
+    place.ferf(&format!("flamegraph --keep data -- {command}"));
+    assert_eq!(verdict(&place, "")["functions"][0]["name"], "crunch");
+    Folded::of(&place, "--hide-interpreter").assert_mostly(&["py::ask:", "crunch"]);
+}
+
+#[test]
+fn perf_reads_the_recording() {
+    let Some(perf) = ferf_testkit::perf() else { return };
+    for program in Program::each() {
+        program.record("plain");
+        let line = "script -i data -F tid,time,ip -G";
+        assert_eq!(squeezed(&program.place.run(&perf, line)), squeezed(&program.place.ferf(line)));
+        assert!(program.place.run(&perf, "script -i data -F ip,dso").contains("middle"));
+    }
+}
+
+#[test]
+fn each_part_of_a_recording_and_its_bundle_have_the_names() {
+    let Some(program) = Program::python("python3.13") else { return };
+    let place = &program.place;
+    place.ferf(&format!("record -q --runtimes --switch-output=1s -o part -- {} plain 2.5", program.command));
+    let parts = place.names("part.");
+    assert!(parts.len() >= 2, "{parts:?}");
+    fs::rename(place.path(&parts[1]), place.path("data")).unwrap();
+    program.assert_found("HOT");
+
+    place.ferf("archive --sources -i data -o bundle.tar.zst");
+    fs::remove_file(place.path("hot.py")).unwrap();
+    assert!(place.ferf("annotate --stdio -i bundle.tar.zst hot").contains("# HOT"));
+}
+
+#[test]
+fn top_names_hosted_functions() {
+    let Some(program) = Program::python("python3.13") else { return };
+    let running = program.start("", "plain");
+    let line = format!(
+        "top --stdio --runtimes --hide-interpreter --no-children -g -d 1 --refreshes 2 -p {}",
+        running.0.id()
+    );
+    assert_eq!(program.place.ferf(&line).contains("py::hot:"), may_attach());
+}
+
+#[test]
+fn compare_names_the_python_function_that_got_slower() {
+    let Some(Program { place, command, .. }) = Program::python("python3.13") else { return };
+    let source = "import sys
+def steady():
+    for i in range(1_000_000): i * i
+def varied(rounds):
+    for i in range(rounds): i * i
+steady()
+varied(int(sys.argv[1]))
+";
+    fs::write(place.path("hot.py"), source).unwrap();
+    let printed = place.ferf(&format!("compare --json --runs 10 '{command} 100000' '{command} 5000000'"));
+    let answer: Value = serde_json::from_str(&printed).unwrap();
+    assert!(answer["functions"][0]["name"].as_str().unwrap().starts_with("py::varied:"), "{answer:#}");
+    assert_eq!(answer["functions"][0]["lines"][0]["line"], 5, "{answer:#}");
+}
