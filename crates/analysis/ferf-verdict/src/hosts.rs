@@ -30,7 +30,6 @@ enum Sign {
     Interpreter(Interpreter),
     Function(Language),
     NotRead,
-    Late,
 }
 
 fn sign_of(tables: &Tables, id: SiteId) -> Option<Sign> {
@@ -38,7 +37,6 @@ fn sign_of(tables: &Tables, id: SiteId) -> Option<Sign> {
     let language = tables.language(id);
     match tables.name(site.outermost().function) {
         Some(name) if name == hosted::NOT_READ.as_bytes() => Some(Sign::NotRead),
-        Some(name) if name == hosted::READ_LATE.as_bytes() => Some(Sign::Late),
         _ if language.is_hosted() => Some(Sign::Function(language)),
         _ => Interpreter::in_file(&tables.binary(site.binary?).name).map(Sign::Interpreter),
     }
@@ -85,12 +83,15 @@ pub(crate) fn doubts(reading: &Reading, series: &Series) -> Vec<Doubt> {
             Status::Forbidden => doubts.push(Doubt::Unhosted(interpreter, Unhosted::Forbidden)),
         }
     }
+    let late = percent(reading.tally.read_late, reading.tally.stacks);
+    if late >= LEAST_INTERPRETED {
+        doubts.push(Doubt::LateFrames { percent: late });
+    }
     let weights = weights(reading, series);
     for (&sign, &weight) in &weights {
         let percent = percent(weight, series.total.weight);
         match sign {
             Sign::NotRead if percent >= LEAST_UNREAD => doubts.push(Doubt::UnreadFrames { percent }),
-            Sign::Late if percent >= LEAST_INTERPRETED => doubts.push(Doubt::LateFrames { percent }),
             Sign::Interpreter(interpreter) if percent >= LEAST_INTERPRETED => {
                 let is_noted = notes.iter().any(|&(runtime, _)| interpreter_of(runtime) == interpreter);
                 match interpreter.language() {

@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use ferf_data::hosted::READ_LATE;
 use ferf_data::{CpuMode, Words, context};
 use ferf_machine::Task;
 use foldhash::HashMap;
@@ -17,7 +18,7 @@ use crate::{
     Cut, FileOffset, Frame, Language, Located, Policy, Sampled, Share, SiteId, StackId, Tables, Tally,
 };
 
-/// The cache of stacks without interpreters starts afresh at this size, at which its table of 4 MB is full.
+/// The cache of hosted stacks starts afresh at this size, at which its table of 5 MB is full.
 const MOST_STACKS: usize = 7 << 15;
 
 /// Functions with which a program, a thread or a coroutine starts. A stack that reaches one lacks nothing of
@@ -88,7 +89,7 @@ impl Engine {
             hashers: Default::default(),
             frames: Vec::new(),
             callers: Vec::new(),
-            without_interpreters: HashMap::default(),
+            hosted: HashMap::default(),
         }
     }
 
@@ -123,6 +124,14 @@ impl Stack {
     }
 }
 
+/// What is worked out once for each stack that may have hosted frames.
+#[derive(Clone, Copy)]
+struct Hosted {
+    without_interpreter: Stack,
+    /// Whether its hosted frames were read late. The frame that says so goes with the interpreter's.
+    is_late: bool,
+}
+
 /// One thread's way from samples to stacks.
 pub struct Resolver<'a> {
     policy: Policy,
@@ -135,7 +144,7 @@ pub struct Resolver<'a> {
     hashers: [RandomState; 2],
     frames: Vec<Frame>,
     callers: Vec<SiteId>,
-    without_interpreters: HashMap<Stack, Stack>,
+    hosted: HashMap<Stack, Hosted>,
 }
 
 impl<'a> Resolver<'a> {
@@ -268,7 +277,12 @@ impl<'a> Resolver<'a> {
         };
         self.count(callers.cut);
         let stack = Stack { leaf, callers: callers.sites };
-        if self.hides_interpreters(sampled.task) { self.without_interpreter(stack) } else { stack }
+        if !self.policy.hides_interpreters && !sampled.task.has_hosted_code() {
+            return stack;
+        }
+        let hosted = self.hosted(stack);
+        self.counters.read_late.add(hosted.is_late.into());
+        if self.hides_interpreters(sampled.task) { hosted.without_interpreter } else { stack }
     }
 
     #[inline]
@@ -293,13 +307,18 @@ impl<'a> Resolver<'a> {
     }
 
     #[inline(never)]
-    fn without_interpreter(&mut self, stack: Stack) -> Stack {
-        if self.without_interpreters.len() >= self.share.of(MOST_STACKS) {
+    fn hosted(&mut self, stack: Stack) -> Hosted {
+        if self.hosted.len() >= self.share.of(MOST_STACKS) {
             self.counters.clears.add(1);
-            self.without_interpreters = HashMap::default();
+            self.hosted = HashMap::default();
         }
         let tables = self.tables;
-        *self.without_interpreters.entry(stack).or_insert_with(|| stack.without_interpreter(tables))
+        let is_mark =
+            |site| tables.name(tables.site(site).outermost().function) == Some(READ_LATE.as_bytes());
+        *self.hosted.entry(stack).or_insert_with(|| Hosted {
+            without_interpreter: stack.without_interpreter(tables),
+            is_late: stack.sites(tables).any(is_mark),
+        })
     }
 
     #[inline(always)]

@@ -57,6 +57,7 @@ impl Counter {
 pub(crate) struct Counters {
     pub stacks: Counter,
     pub cuts: [Counter; Cut::COUNT],
+    pub read_late: Counter,
     pub copy_size: Counter,
     pub stuck_in: Mutex<HashMap<Vec<u8>, u64>>,
     pub chain_lookups: Counter,
@@ -91,6 +92,8 @@ pub struct Tally {
     /// How many samples had a call chain.
     pub stacks: u64,
     cuts: [u64; Cut::COUNT],
+    /// How many have Python frames of a later moment, and no native frames within those.
+    pub read_late: u64,
     /// The size in bytes of the largest copy of a stack that was too short.
     pub copy_size: u64,
     /// The binaries in which unwinding got stuck, each with how often; the most frequent first.
@@ -105,6 +108,7 @@ impl Tally {
         for counters in resolvers {
             tally.stacks += counters.stacks.get();
             tally.cuts.iter_mut().zip(&counters.cuts).for_each(|(total, count)| *total += count.get());
+            tally.read_late += counters.read_late.get();
             tally.copy_size = tally.copy_size.max(counters.copy_size.get());
             for (name, count) in counters.stuck_in.lock().unwrap_or_else(PoisonError::into_inner).iter() {
                 *stuck_in.entry(name.clone()).or_default() += count;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Folded, Program};
+use super::{Folded, Program, doubt, verdict};
 
 #[test]
 fn each_way_of_running_code_has_its_frames() {
@@ -30,6 +30,35 @@ fn python_frames_stand_among_those_of_c() {
     let in_place = folded.share_of_path(&["py::middle:", "sort", "py::hot:"]);
     let late = folded.share_of_path(&["py::hot:", "[native frames not read]"]);
     assert!(in_place > 20.0 && in_place + late > 90.0, "{in_place}% and {late}% of\n{folded}");
+}
+
+/// A batch thread never takes a CPU from a running one. The program has its usual policy again.
+#[test]
+fn frames_that_are_read_late_are_marked_and_the_verdict_says_so() {
+    let Some(Program { place, command, .. }) = Program::python("/usr/bin/python3") else { return };
+    let line = format!("chrt -b 0 ./ferf record -q --runtimes -F 997 -o data -- chrt -o 0 {command} plain 2");
+    assert!(place.as_nobody(&line).status().unwrap().success());
+    place.shell("cp data mine; mv mine data");
+    let folded = Folded::of(&place, "");
+    assert!(folded.share_of_path(&["py::hot:", "[native frames not read]"]) > 10.0, "{folded}");
+    let verdict = verdict(&place, "");
+    assert!(doubt(&verdict, "late_frames").is_some(), "{verdict:#}");
+}
+
+#[test]
+fn a_thread_that_is_born_while_ferf_attaches_has_its_name() {
+    let source = "import threading, time
+def serve():
+    for turn in range(10): sum(range(20_000)), time.sleep(0.1)
+print('up', flush=True)
+while True: threading.Thread(target=serve).start(), time.sleep(0.005)
+";
+    let Some(program) = Program::python("python3.13") else { return };
+    fs::write(program.place.path("hot.py"), source).unwrap();
+    let running = program.start("", "");
+    program.place.ferf(&format!("flamegraph --keep data -p {} -- sleep 1", running.0.id()));
+    let names = program.place.ferf("script -G -F comm -i data");
+    assert_eq!(names.split_whitespace().find(|name| *name != "python3.13"), None);
 }
 
 #[test]

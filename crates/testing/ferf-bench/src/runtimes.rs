@@ -68,8 +68,8 @@ fn prepare(bench: &Bench) -> std::io::Result<tempfile::TempDir> {
 }
 
 pub fn run(bench: &mut Bench) -> Result<(), String> {
-    const PYTHON: &str = "/usr/bin/python3 calls.py 100000 0";
-    const IDLE: &str = "/usr/bin/python3 calls.py 100000 50";
+    const PYTHON: &str = "/usr/bin/python3 calls.py 200000 0";
+    const IDLE: &str = "/usr/bin/python3 calls.py 200000 50";
     if !ferf_testkit::is_root() {
         return Err("the suite `runtimes` needs root, to run as both kinds of user".into());
     }
@@ -78,10 +78,10 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         ("Python, user", PYTHON, User::Ordinary, 1.15),
         ("Python with 50 idle threads, root", IDLE, User::Root, 1.05),
         ("Python with 50 idle threads, user", IDLE, User::Ordinary, 1.15),
-        ("Java, root", "java -Xmx64m Calls 8000000", User::Root, 1.05),
-        ("Java, user", "java -Xmx64m Calls 8000000", User::Ordinary, 1.05),
-        ("Node, root", "node calls.js 4000000", User::Root, 1.05),
-        ("Node, user", "node calls.js 4000000", User::Ordinary, 1.05),
+        ("Java, root", "java -Xmx64m Calls 45000000", User::Root, 1.05),
+        ("Java, user", "java -Xmx64m Calls 45000000", User::Ordinary, 1.05),
+        ("Node, root", "node calls.js 50000000", User::Root, 1.05),
+        ("Node, user", "node calls.js 50000000", User::Ordinary, 1.05),
     ] {
         let folder = prepare(bench).map_err(|error| error.to_string())?;
         let folder = folder.path();

@@ -102,8 +102,14 @@ impl Unwinding {
         let prompt = || Prompt::new(layout.clone(), opened, &mut lock(&drain.rings), clock);
         let hosts = options.reads_runtimes.then(|| Hosts::new(setting, prompt()));
         let watched = hosts.as_ref().map(|hosts| hosts.prompt.watched.clone());
-        let sequencer =
-            Sequencer::new(layout.clone(), drain.notes.for_another_thread(), method, target, hosts)?;
+        let sequencer = Sequencer::new(
+            layout.clone(),
+            drain.notes.for_another_thread(),
+            method,
+            target,
+            options.synthesis.tasks,
+            hosts,
+        )?;
         let mut intake =
             Intake::new(layout.clone(), &lock(&drain.rings), target.threads.len(), watches_sleepers);
         intake.watched = watched.clone();

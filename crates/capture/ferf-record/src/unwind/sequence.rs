@@ -17,7 +17,7 @@ use crate::kernel::each_record;
 use crate::notes::Notes;
 use crate::short_lived::{Ledger, Method};
 use crate::synthesize::Tasks;
-use crate::target::Target;
+use crate::target::{Scope, Target};
 use crate::{files, lock};
 
 /// One thing for the pool to store.
@@ -39,6 +39,8 @@ pub struct Sequencer {
     members: Option<Members>,
     /// The threads that have been looked up since side-band records last went missing. `None` if none ever have.
     looked_up: Option<HashSet<i32>>,
+    /// Whether running threads were described, and only then had their events switched on.
+    is_attached: bool,
 }
 
 impl Sequencer {
@@ -47,6 +49,7 @@ impl Sequencer {
         notes: Notes,
         method: Option<Method>,
         target: &Target,
+        describes_tasks: bool,
         hosts: Option<Hosts>,
     ) -> Result<Sequencer> {
         let command = target.threads[0];
@@ -58,6 +61,7 @@ impl Sequencer {
             ledger: (method == Some(Method::CountThreads)).then(|| Ledger::new(command, name.as_bytes())),
             members: (method == Some(Method::SampleCpus)).then(|| Members::new(command)),
             looked_up: None,
+            is_attached: describes_tasks && target.scope == Scope::Threads,
         })
     }
 
@@ -203,6 +207,10 @@ impl Sequencer {
     /// When a thread is first met after side-band records went missing, describes it and its process from `/proc`. Its
     /// fork, its name and its mappings may all have been among them.
     fn make_up_for_gaps(&mut self, pid: i32, tid: i32, time: u64, steps: &mut Vec<Step>) {
+        if self.is_attached && self.looked_up.is_none() && self.spaces.name_of(tid).is_none() {
+            // It was born between the two.
+            self.looked_up = Some(HashSet::default());
+        }
         let Some(looked_up) = self.looked_up.as_mut().filter(|_| tid > 0) else { return };
         let threads = [pid, tid].map(|thread| looked_up.insert(thread).then_some(thread));
         if threads == [None; 2] {
