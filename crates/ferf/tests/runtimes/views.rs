@@ -2,8 +2,10 @@
 
 use std::fs;
 
+use ferf_testkit::place::Place;
 use ferf_testkit::scratch::squeezed;
 use ferf_testkit::tab::Tab;
+use ferf_testkit::tool;
 use serde_json::Value;
 
 use super::{Folded, Program, may_attach, verdict};
@@ -44,6 +46,32 @@ fn the_verdict_and_the_page_open_on_the_programs_language() {
     let graph = tab.graph();
     assert!(graph.contains("middle") && !graph.contains("_PyEval_EvalFrameDefault 9"), "{graph}");
     assert_eq!(tab.browser.complaints, [""; 0]);
+}
+
+#[test]
+fn the_page_shortens_a_name_to_its_function() {
+    let (Some(mut tab), Some(place)) = (Tab::start(), Place::new()) else { return };
+    let folder = "a/folder/that/lies/so/deep/that/no/table/has/room/for/it";
+    let python = "def spin(): sum(range(30_000_000))\nspin()";
+    let node = "[1].forEach(() => { for (let i = 0, x = 1; i < 3e8; i++) globalThis.x = x * i })";
+    let java = "package com.example.deep.inside;
+        class Hot {
+            static long sink;
+            static void spin(java.util.List<String> all) { for (long i = 0; i < 2e9; i++) sink += sink * i + i; }
+            public static void main(String[] all) { spin(null); }
+        }";
+    fs::create_dir_all(place.path(folder)).unwrap();
+    for (runtime, file, source, row) in [
+        ("python3.13", "hot.py", python, "% spin hot.py"),
+        ("node24", "hot.js", node, "% <anonymous> hot.js:1"),
+        ("java", "Hot.java", java, "Hot.spin"),
+    ] {
+        let Some(_) = tool(runtime) else { continue };
+        fs::write(place.path(folder).join(file), source).unwrap();
+        place.ferf(&format!("flamegraph -- {runtime} {folder}/{file}"));
+        tab.show(place.path("flamegraph.html"));
+        assert!(tab.table()[0].ends_with(row), "{:?}", tab.table());
+    }
 }
 
 #[test]

@@ -47,12 +47,33 @@ function pathOf(name) {
 }
 
 /**
+ * The forms of a name in Python, JavaScript or Java, the longest first. There are none for any other name.
+ * @param {string} name
+ */
+function hostedForms(name) {
+  const inFile = /^py::([^:]*):(.*)$/.exec(name) ?? /^JS:(.*?) ((?:\/|\w+:).*?)(?::\d+)?$/.exec(name);
+  if (inFile) {
+    const file = inFile[2].slice(inFile[2].lastIndexOf("/") + 1);
+    // A module's own code and a function without a name are known only by their place.
+    if (["", "<module>"].includes(inFile[1])) return [`${inFile[1] || "<anonymous>"} ${file}`, file];
+    const names = inFile[1].replaceAll(".<locals>", "").split(".");
+    return [`${names.join(".")} ${file}`, names.join("."), names.slice(names.at(-1)?.startsWith("<") ? -2 : -1).join(".")];
+  }
+  const method = /^[\w.$[\]]+ ((?:[\w$]+\.)*)([\w$]+)\.([\w$<>]+)\(.*\)$/.exec(name);
+  if (!method) return [];
+  const inClass = `${method[2]}.${method[3]}`;
+  return method[3].startsWith("<") ? [method[1] + inClass, inClass] : [method[1] + inClass, inClass, method[3]];
+}
+
+/**
  * As much of a name as fits in `room` characters. Its end tells it apart, so its start goes first.
  * @param {string} name
  * @param {number} room
  */
 export function label(name, room) {
   if (name.length <= room || name.startsWith("[")) return name;
+  const forms = hostedForms(name);
+  if (forms.length > 0) return forms.find((form) => form.length <= room) ?? forms[forms.length - 1];
   const path = pathOf(name);
   while (path.length > 1 && path.join("::").length > room) {
     // A closure or a constructor is known only by what it is in.
