@@ -26,7 +26,8 @@ pub struct Drain {
     pub notes: Notes,
     /// False while traces are switched off on purpose.
     pub resumes_traces: bool,
-    /// True while the kernel signals each sample to another thread. It then wakes all who wait for the ring too.
+    /// True while the kernel signals each sample to another thread. It then wakes all who wait for the ring too,
+    /// or for a `signalfd` of this process.
     pub goes_by_timer: bool,
     descriptors: Vec<libc::pollfd>,
 }
@@ -63,7 +64,7 @@ impl Drain {
         let is_behind = lock(&self.rings).iter().any(Ring::is_half_full);
         let mut timeout = if is_behind { Duration::ZERO } else { timeout.min(patience) };
         if self.goes_by_timer {
-            sys::poll(others, std::mem::take(&mut timeout).min(TIMER))?;
+            std::thread::sleep(std::mem::take(&mut timeout).min(TIMER));
         }
         sys::poll(&mut self.descriptors, timeout)?;
 
