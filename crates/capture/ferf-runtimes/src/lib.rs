@@ -13,7 +13,6 @@
 //! A runtime's memory is untrusted, and changes while it is read. So each read can fail, each walk is bounded, and what
 //! is remembered is checked again before it is used.
 
-mod blocks;
 mod catalog;
 mod checked;
 pub mod dotnet;
@@ -21,6 +20,7 @@ mod go;
 mod jvm;
 mod memory;
 mod python;
+mod snapshot;
 mod v8;
 
 use std::path::Path;

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::blocks::{Blocks, Habit, Storage};
 use crate::memory::Read;
+use crate::snapshot::{Habit, Snapshot, Storage};
 use crate::{Memory, Module};
 
 const MOST_ENTRIES: u64 = 10_000;
@@ -84,8 +84,9 @@ pub struct Structs {
 
 impl Structs {
     pub fn read(exports: &Exports, memory: &Memory) -> Option<Structs> {
+        let mut habit = Habit::default();
         let mut storage = Storage::default();
-        let memory = &Blocks::fetch(memory, &Habit::default(), &mut storage);
+        let memory = &Snapshot::fetch(memory, &mut habit, &mut storage);
         let value = |address: u64| memory.word(address).unwrap_or(0);
         let text = |address: u64| c_string(memory, memory.pointer(address)?);
         let entries = |table: u64, stride: u64| {

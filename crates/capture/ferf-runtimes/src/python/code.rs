@@ -1,5 +1,7 @@
 //! Code objects: which function each is, and its lines.
 
+use std::collections::hash_map::Entry;
+
 use ferf_data::hosted::{Definition, LONGEST_NAME, Tag};
 use foldhash::HashMap;
 
@@ -38,19 +40,19 @@ struct Evidence {
 pub struct Codes(HashMap<(i32, u64), Code>);
 
 impl Codes {
-    /// `blocks` and `memory` are the same process's. Only what is read each time goes through the former.
+    /// `snapshot` and `memory` are the same process's. Only what is read each time goes through the former.
     pub fn get(
         &mut self,
         python: &Python,
         pid: i32,
         address: u64,
-        blocks: &impl Read,
+        snapshot: &impl Read,
         memory: &Memory,
     ) -> Option<&Code> {
         let layout = &python.layout;
         let mut header = [0; 256];
         let header = header.get_mut(..layout.line_table as usize + 8)?;
-        blocks.read(address, header)?;
+        snapshot.read(address, header)?;
         let name = header.pointer(layout.name)?;
         let evidence = Evidence {
             kind: header.pointer(layout.object_type)?,
@@ -58,15 +60,15 @@ impl Codes {
             name,
             line_table: header.pointer(layout.line_table)?,
             numbers: header.array(layout.first_line)?,
-            name_hash: if layout.minor < 12 { blocks.word(name + layout.size() + 8)? } else { 0 },
+            name_hash: if layout.minor < 12 { snapshot.word(name + layout.size() + 8)? } else { 0 },
         };
-        if self.0.get(&(pid, address)).is_none_or(|code| code.evidence != evidence) {
-            if self.0.len() >= MOST_CODES {
-                self.0.clear();
-            }
-            self.0.insert((pid, address), Code::read(python, evidence, memory)?);
+        if self.0.len() >= MOST_CODES {
+            self.0.clear();
         }
-        self.0.get(&(pid, address))
+        Some(match self.0.entry((pid, address)) {
+            Entry::Occupied(known) if known.get().evidence == evidence => known.into_mut(),
+            other => other.insert_entry(Code::read(python, evidence, memory)?).into_mut(),
+        })
     }
 }
 

@@ -5,12 +5,14 @@ use foldhash::HashMap;
 use super::code::Codes;
 use super::threads::{State, Threads};
 use super::{Evaluation, Frames, Layout, Python};
-use crate::blocks::{Blocks, Habit, Storage};
 use crate::memory::{Read, is_pointer};
+use crate::snapshot::{Habit, Snapshot, Storage};
 use crate::{Frame, MOST_FRAMES, Memory, Thread};
 
 /// The most threads that are remembered.
 const MOST_KNOWN: usize = 1 << 12;
+/// Most stacks fit in this many frames, which saves growing their list.
+const USUAL_DEPTH: usize = 64;
 /// From 3.12 on, a frame whose owner is at least this is on the C stack, and begins a call of the evaluator.
 const OWNED_BY_EVALUATOR: u8 = 3;
 
@@ -47,10 +49,10 @@ impl Reader {
         let layout = &python.layout;
         let key = (thread.tid, python.runtime);
         let (state, habit) = self.known.get_mut(&key)?;
-        let blocks = Blocks::fetch(memory, habit, &mut self.storage);
-        let innermost = innermost_frame(layout, &blocks, state.address)
-            .filter(|_| blocks.word(state.address + layout.pthread) == Some(state.pthread));
-        let is_late = !thread.has_stood_still(&blocks);
+        let snapshot = Snapshot::fetch(memory, habit, &mut self.storage);
+        let innermost = innermost_frame(layout, &snapshot, state.address)
+            .filter(|_| snapshot.word(state.address + layout.pthread) == Some(state.pthread));
+        let is_late = !thread.has_stood_still(&snapshot);
         let Some(innermost) = innermost else {
             self.known.remove(&key);
             return Some(Frames { is_late, ..Frames::default() });
@@ -58,19 +60,18 @@ impl Reader {
         let mut walker = Walker {
             python,
             pid: thread.pid,
-            blocks: &blocks,
+            snapshot: &snapshot,
             memory,
             codes: &mut self.codes,
-            found: Frames { is_late, ..Frames::default() },
+            found: Frames { is_late, frames: Vec::with_capacity(USUAL_DEPTH), ..Frames::default() },
         };
         let walked = walker.walk(state.address, innermost);
         let found = walker.found;
 
         // Another CPU may have taken the thread meanwhile.
         let places = [state.address + layout.current, innermost + layout.instruction];
-        let before = places.map(|place| blocks.array::<8>(place).unwrap_or_default());
+        let before = places.map(|place| snapshot.array::<8>(place).unwrap_or_default());
         let mut after = [[0; 8]; 2];
-        blocks.finish(habit);
         memory.read_pieces(&places.map(|place| (place, 8)), after.as_flattened_mut()).ok()?;
         walked?;
         (before == after && (!is_late || (thread.is_preempted)())).then_some(found)
@@ -90,7 +91,7 @@ pub fn innermost_frame(layout: &Layout, memory: &impl Read, state: u64) -> Optio
 struct Walker<'a, 'b> {
     python: &'a Python,
     pid: i32,
-    blocks: &'a Blocks<'b>,
+    snapshot: &'a Snapshot<'b>,
     memory: &'a Memory,
     codes: &'a mut Codes,
     found: Frames,
@@ -100,11 +101,11 @@ impl Walker<'_, '_> {
     fn walk(&mut self, state: u64, mut address: u64) -> Option<()> {
         let layout = &self.python.layout;
         // In 3.11 each call of the evaluator has a record on the C stack: its innermost frame, and the record before it.
-        let mut record = self.blocks.pointer(state + layout.current)?;
+        let mut record = self.snapshot.pointer(state + layout.current)?;
         let mut frame = [0; 128];
         let frame = frame.get_mut(..(layout.instruction + 8).max(layout.entry + 1) as usize)?;
         for _ in 0..2 * MOST_FRAMES {
-            self.blocks.read(address, frame)?;
+            self.snapshot.read(address, frame)?;
             let previous = frame.word(layout.previous)?;
             match layout.minor {
                 ..=10 => {
@@ -115,8 +116,8 @@ impl Walker<'_, '_> {
                     self.add_frame(address, frame)?;
                     if frame.u8(layout.entry)? != 0 {
                         self.end_call(Some(record));
-                        record = self.blocks.pointer(record + 16)?;
-                        self.blocks.word(record + 8).filter(|&caller| caller == previous)?;
+                        record = self.snapshot.pointer(record + 16)?;
+                        self.snapshot.word(record + 8).filter(|&caller| caller == previous)?;
                     }
                 }
                 _ if frame.u8(layout.entry)? >= OWNED_BY_EVALUATOR => self.end_call(Some(address)),
@@ -148,15 +149,15 @@ impl Walker<'_, '_> {
         let layout = &self.python.layout;
         // From 3.14 on, the low bits say how the reference is counted.
         let object = frame.pointer(layout.code)? & !7;
-        let code = self.codes.get(self.python, self.pid, object, self.blocks, self.memory)?;
+        let code = self.codes.get(self.python, self.pid, object, self.snapshot, self.memory)?;
         let offset = match (layout.minor, layout.copies) {
             (..=9, _) => frame.i32(layout.instruction)?.into(),
             (10, _) => 2 * i64::from(frame.i32(layout.instruction)?),
             (_, None) => frame.word(layout.instruction)?.wrapping_sub(object + layout.bytecode) as i64,
             (_, Some((index, copies))) => {
-                let index = u32::try_from(self.blocks.i32(address + index)?).ok()?;
+                let index = u32::try_from(self.snapshot.i32(address + index)?).ok()?;
                 let copy =
-                    self.blocks.word(self.blocks.pointer(object + copies)? + 8 + 8 * u64::from(index))?;
+                    self.snapshot.word(self.snapshot.pointer(object + copies)? + 8 + 8 * u64::from(index))?;
                 frame.word(layout.instruction)?.wrapping_sub(copy) as i64
             }
         };
