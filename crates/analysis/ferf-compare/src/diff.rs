@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ferf_data::CpuMode;
-use ferf_profile::{Detail, Profile, matching_name};
+use ferf_profile::{Detail, Moves, Profile, matching_name};
 use ferf_stacks::Grain;
 use foldhash::HashSet;
 
@@ -102,6 +102,14 @@ pub fn entries(
 
 /// Gives the lines of `other` the names that they have in `baseline`, where a rebuild has changed those.
 pub fn rename_after(baseline: &Entries, other: &mut Entries, keys: &[Key]) {
+    if let Some(column) = keys.iter().position(|key| *key == Key::Symbol) {
+        let [own, theirs] = [&*other, baseline].map(|side| side.periods.keys().map(|cells| &*cells[column]));
+        let moves = Moves::between(own, theirs);
+        for (mut cells, period) in std::mem::take(&mut other.periods) {
+            cells[column] = moves.follow(&cells[column]);
+            *other.periods.entry(cells).or_default() += period;
+        }
+    }
     // By column: the one program that each side has and the other lacks.
     let renamed = Vec::from_iter(keys.iter().enumerate().map(|(column, key)| {
         let is_program = |name: &&String| {

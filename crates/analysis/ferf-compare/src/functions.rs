@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ferf_profile::Cost;
+use ferf_profile::{Cost, Moves};
 use ferf_stacks::Numbered;
 
 use super::{Design, Estimate, Interval};
@@ -93,7 +93,7 @@ struct Charge<'a> {
 
 /// The leaves of all runs.
 struct Charges<'a> {
-    names: Numbered<&'a str>,
+    names: Numbered<String>,
     all: Vec<Charge<'a>>,
 }
 
@@ -101,16 +101,16 @@ impl<'a> Charges<'a> {
     /// A function that has a symbol in either build counts for itself, also where the other build inlines it.
     fn of(sides: &[&'a [Run]; 2]) -> Charges<'a> {
         let mut names = Numbered::default();
+        let [old_texts, new_texts] =
+            sides.map(|runs| runs.iter().flat_map(|run| &run.texts).map(String::as_str));
+        let moves = Moves::between(old_texts, new_texts);
         // Each run, with its side, its index there, and the number in `names` of each of its texts.
         let mut runs = Vec::new();
         for (side, own) in sides.iter().enumerate() {
+            let name = |text: &String| if side == 0 { moves.follow(text) } else { text.clone() };
             for (index, run) in own.iter().enumerate() {
-                runs.push((
-                    side,
-                    index,
-                    run,
-                    Vec::from_iter(run.texts.iter().map(|text| names.number(&**text))),
-                ));
+                let numbers = Vec::from_iter(run.texts.iter().map(|text| names.number(name(text))));
+                runs.push((side, index, run, numbers));
             }
         }
         let mut has_symbol = vec![false; names.len()];
@@ -163,7 +163,7 @@ impl<'a> Charges<'a> {
         let mut folded = vec![None; self.names.len()];
         for (function, callers) in callers {
             let usual =
-                callers.into_iter().max_by_key(|&(caller, count)| (count, self.names[caller as usize]));
+                callers.into_iter().max_by_key(|&(caller, count)| (count, &self.names[caller as usize]));
             folded[function as usize] = usual.map(|(caller, _)| caller).filter(|&caller| {
                 change(caller) * change(function) < 0.0 && change(caller).abs() > change(function).abs() / 2.0
             });
@@ -216,7 +216,7 @@ pub fn changes(old: &[Run], new: &[Run], design: Design, level: f64) -> Vec<Chan
         (0..).zip(&weights).filter_map(|(function, weights)| Some((function, weights.as_ref()?))),
     );
     tested.retain(|(_, weights)| weights.mean(0) + weights.mean(1) >= least);
-    tested.sort_by_key(|&(function, _)| charges.names[function as usize]);
+    tested.sort_by_key(|&(function, _)| &charges.names[function as usize]);
     let (level, speeds) = (level / (2 * tested.len().max(1)) as f64, speeds(&weights, &sides));
     let judge = |weights: &Weights, level: f64| {
         let [measured, adjusted] =
@@ -240,7 +240,7 @@ pub fn changes(old: &[Run], new: &[Run], design: Design, level: f64) -> Vec<Chan
         let mut lines = Vec::from_iter(lines.iter().filter_map(judge_line));
         lines.sort_by(|one, other| other.change.value.abs().total_cmp(&one.change.value.abs()));
         let [old, new] = [0, 1].map(|side| Estimate::mean(&weights.runs[side]).value);
-        let name = charges.names[function as usize].to_owned();
+        let name = charges.names[function as usize].clone();
         Some(Change { name, presence: presence(weights), old, new, change, lines })
     }));
     changes.sort_by(|one, other| other.change.value.abs().total_cmp(&one.change.value.abs()));

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::matching::name_of;
 use crate::tree::{Key, Node, ROOT, Thread};
-use crate::{CallTree, Cost, Function, Kind};
+use crate::{CallTree, Cost, Function, Kind, Moves};
 
 impl CallTree {
     /// The mean of `old` beside the mean of `new`, neither of which may be empty. Only the series that both have
@@ -23,6 +23,10 @@ impl CallTree {
         both.series.retain(|series| old[0].series.iter().any(|other| other.name == series.name));
 
         let renamed = renamed_thread(&old[0], &new[0]);
+        let [old_names, new_names] = [old, new]
+            .map(|trees| HashSet::from_iter(trees.iter().flat_map(|tree| &tree.functions).map(name_of)));
+        let moves =
+            Moves::between(old_names.iter().map(String::as_str), new_names.iter().map(String::as_str));
         let mut by_label = HashMap::default();
         let mut cells = Vec::new();
         let mut joined_nodes = Numbered::default();
@@ -40,7 +44,11 @@ impl CallTree {
                     Kind::InlinedKernel => Kind::Kernel,
                     kind => kind,
                 };
-                let name = if kind == Kind::Thread { function.label() } else { name_of(function) };
+                let name = match kind {
+                    Kind::Thread => function.label(),
+                    _ if is_baseline => moves.follow(&name_of(function)),
+                    _ => name_of(function),
+                };
                 *by_label.entry((kind, name)).or_insert_with_key(|(_, name)| {
                     let name = Some(name.as_bytes().into());
                     both.functions.push(Function { name, place: Default::default(), ..function.clone() });

@@ -29,8 +29,12 @@ pub fn name_of(function: &Function) -> String {
     }
 }
 
-/// Without Rust's hashes, and without suffixes such as `.constprop.0`, `.llvm.123` and ` [clone .cold]`.
+/// Without Rust's hashes, the serial numbers of Java's lambdas, and suffixes such as `.constprop.0`, `.llvm.123` and
+/// ` [clone .cold]`.
 pub fn matching_name(name: &str) -> String {
+    if let Some((class, rest)) = name.split_once("$$Lambda$") {
+        return format!("{class}$$Lambda{}", rest.trim_start_matches(|letter: char| letter.is_ascii_digit()));
+    }
     let mut name = name.split(" [clone .").next().unwrap_or(name).split(" (.").next().unwrap_or(name);
     while let Some((stem, last)) = name.rsplit_once('.').filter(|it| !it.0.is_empty()) {
         // After an `@` comes a symbol's version.
@@ -64,6 +68,7 @@ mod tests {
             ("app::parse::h0123456789abcdef.llvm.9914", "app::parse"),
             ("<app[5e1b0c0ffee12345]::A as core[0123456789abcdef]::B>::f", "<app::A as core::B>::f"),
             ("ns::f(int) [clone .part.0] [clone .cold]", "ns::f(int)"),
+            ("void Hot$$Lambda$18.run()", "void Hot$$Lambda.run()"),
             ("main.main.func1", "main.main.func1"),
             ("<[u8; 4]>::len", "<[u8; 4]>::len"),
             ("cfree@GLIBC_2.2.5", "cfree@GLIBC_2.2.5"),

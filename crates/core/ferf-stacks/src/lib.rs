@@ -21,6 +21,7 @@ mod language;
 mod naming;
 mod policy;
 mod resolver;
+mod script_name;
 mod share;
 mod sites;
 mod tables;
@@ -36,6 +37,7 @@ pub use language::{Interpreter, Language, is_generated};
 pub use naming::{name_by_offset, without_jitdump_index, without_tier};
 pub use policy::{Grain, Policy};
 pub use resolver::{Engine, Resolver, Stack};
+pub use script_name::ScriptName;
 pub use share::Share;
 pub use sites::Located;
 pub use tables::{

@@ -78,12 +78,12 @@ fn the_verdict_says_that_reading_is_forbidden() {
         return;
     };
     let running = program.start("", "plain");
-    program.place.shell(&format!(
+    program.place.shell(
         "cp $FERF ferf; chmod 777 .
          setpriv --reuid 65534 --regid 65534 --clear-groups --inh-caps +perfmon --ambient-caps +perfmon \
              ./ferf record -q -a --runtimes -F 997 -o data -- sleep 1
-         chown root data"
-    ));
+         chown root data",
+    );
     let verdict = verdict(&program.place, &format!("--pid {}", running.0.id()));
     let sentence = doubt(&verdict, "no_hosted_functions").unwrap_or_else(|| panic!("{verdict:#}"));
     assert!(sentence.contains("forbids"), "{sentence}");
