@@ -137,3 +137,27 @@ fn tiny_calls_give_only_stacks_that_were() {
         assert!((11.0..19.0).contains(&judgement.mean_depth), "{command}: {judgement:?}");
     }
 }
+
+#[test]
+fn a_search_in_a_java_string_keeps_its_callers() {
+    let source = r#"public class Hot {
+        static int sink;
+        static void search(String[] all) { for (String one : all) sink += one.indexOf(all[sink & 1]); }
+        public static void main(String[] arguments) {
+            String[] all = { "ab", "ac", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab", "aaaaaaaaaaad" };
+            for (long end = System.nanoTime() + 2_000_000_000; System.nanoTime() < end; ) {
+                for (int i = 0; i < 1000; i++) search(all);
+            }
+        }
+    }"#;
+    for machine in ["java", "java25"] {
+        let Some(program) = Program::java(machine) else { continue };
+        std::fs::write(program.place.path("Hot.java"), source).unwrap();
+        program.place.run("javac", "--release 17 Hot.java");
+        program.record("plain");
+        let folded = Folded::of(&program.place, "");
+        let searching = folded.share_of_path(&["Hot.search"]);
+        let whole = folded.share_of_path(&["JavaMain", "call_stub", "Hot.main", "Hot.search"]);
+        assert!(searching > 50.0 && whole >= 0.95 * searching, "{machine}: {folded}");
+    }
+}

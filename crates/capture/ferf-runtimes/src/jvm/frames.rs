@@ -59,6 +59,15 @@ impl Caller {
         Caller::by_record(walk, frame.stack_pointer.wrapping_add(size).wrapping_sub(16))
     }
 
+    /// `String.indexOf` puts up to eight words below its frame. The last is the stack pointer that it had.
+    fn by_saved_top(walk: &Walk, frame: &StackFrame, size: u64) -> Result<Caller, Ending> {
+        let stack_pointer = walk.word(frame.stack_pointer)?;
+        match stack_pointer.wrapping_sub(frame.stack_pointer) {
+            8..=64 => Caller::by_size(walk, &StackFrame { stack_pointer, ..*frame }, size),
+            _ => Err(Ending::NoUnwindData),
+        }
+    }
+
     /// Of code that has put nothing on the stack.
     fn of_frameless(walk: &Walk, frame: &StackFrame) -> Result<Caller, Ending> {
         let frame_pointer = walk.registers.frame_pointer();
@@ -196,7 +205,10 @@ impl Stepper<'_> {
             _ if frame.follows_call => by_size,
             Some(caller) => self.first_true(walk, [caller]),
             // The slow path of a return's safepoint runs after the frame is gone.
-            None => self.first_true(walk, [by_size, Caller::of_frameless(walk, frame)]),
+            None => {
+                let by_saved_top = Caller::by_saved_top(walk, frame, blob.frame_size);
+                self.first_true(walk, [by_saved_top, by_size, Caller::of_frameless(walk, frame)])
+            }
         }
     }
 
