@@ -2,10 +2,13 @@
 
 use ferf_annotate::{Costs, Sources};
 use ferf_data::attr::flag;
+use ferf_data::snapshot;
 use ferf_profile::{Detail, Profile, Reading};
 use ferf_symbols::Search;
 use ferf_terminal::Annotator;
 use ferf_text::annotation::{Events, Style};
+use ferf_text::doubts::Sentence;
+use ferf_verdict::Doubt;
 
 use crate::Failure;
 use crate::input::Input;
@@ -42,6 +45,13 @@ impl Annotated {
         let has_samples = |&event: &usize| self.costs.all.of(event).count != 0;
         let mut groups = ferf_table::groups(profile, wants_groups);
         groups.retain(|group| group.events.iter().any(has_samples));
+        // A count of the blocked stacks that the recorder read is no cost. `--wall` weighs them by their time.
+        let is_of_snapshots = |group: &ferf_table::Group| {
+            profile.is_of_samples() && snapshot::is_its_event(&profile.header().events[group.events[0]].attr)
+        };
+        if !groups.iter().all(is_of_snapshots) {
+            groups.retain(|group| !is_of_snapshots(group));
+        }
         let describe = |mut group: ferf_table::Group| {
             group.events.retain(|event| !skips_empty || has_samples(event));
             let attr = profile.is_of_samples().then(|| &profile.header().events[group.events[0]].attr);
@@ -55,4 +65,9 @@ impl Annotated {
         let style = Style { shows_source: showing.source.unwrap_or(true), ..showing.style };
         Annotator { costs: &self.costs, sources: &self.sources, events, syntax: showing.syntax, style }
     }
+}
+
+/// Says which language's lines are missing or rough, and why.
+pub fn warn_of_hosted_lines(reading: &Reading) {
+    Doubt::of_hosted_lines(reading).iter().map(Sentence).for_each(crate::output::warn);
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ferf_profile::{Cost, MeasureId, Profile};
-use ferf_session::stack::{BinaryId, FunctionId, Line, SiteId, Tables};
+use ferf_session::stack::{BinaryId, FunctionId, FunctionKind, Line, SiteId, Tables};
 use ferf_session::{Arch, sort_in_parallel};
 use foldhash::{HashMap, HashSet};
 
@@ -35,6 +35,8 @@ pub struct LineCosts {
     pub own: ByMeasure,
     /// With the functions that it calls.
     pub total: ByMeasure,
+    /// The waits in `total` for which this is the program's innermost line.
+    waited: ByMeasure,
 }
 
 /// Some of what an instruction cost.
@@ -75,6 +77,12 @@ fn frame_of(site: SiteId, tables: &Tables) -> Option<(FunctionId, Option<Line>)>
     (function.end > function.start).then_some((frame.function, frame.line.filter(|line| line.number != 0)))
 }
 
+/// Whether a site is neither the kernel's nor a library's.
+fn is_in_program(site: SiteId, tables: &Tables) -> bool {
+    let binary = tables.site(site).binary.map(|binary| tables.binary(binary));
+    binary.is_some_and(|binary| !binary.is_kernel && !tables.text(binary.short_name).starts_with(b"lib"))
+}
+
 /// The offset that is as far into the function `to` as this one is into `from`.
 fn moved(tables: &Tables, offset: u64, from: FunctionId, to: FunctionId) -> u64 {
     offset.wrapping_sub(tables.function(from).start.0).wrapping_add(tables.function(to).start.0)
@@ -98,6 +106,21 @@ fn add_stacks(
             let offset = moved(tables, leaf.position.offset.0, leaf.outermost().function, id);
             function.add_instruction(offset, key.measure, cell.cost);
             function.lines.entry(line).or_default().own.add(key.measure, cell.cost);
+        }
+        if tables.function(tables.site(key.stack.leaf).outermost().function).kind == FunctionKind::Wait {
+            let mut own_sites = key.stack.sites(tables).filter(|&site| is_in_program(site, tables));
+            if let Some((id, line)) =
+                own_sites.find_map(|site| frame_of(site, tables).filter(|(_, line)| line.is_some()))
+            {
+                functions
+                    .entry(id)
+                    .or_default()
+                    .lines
+                    .entry(line)
+                    .or_default()
+                    .waited
+                    .add(key.measure, cell.cost);
+            }
         }
         seen_functions.clear();
         seen_lines.clear();
@@ -205,14 +228,16 @@ impl Costs {
         ranked
     }
 
-    /// The lines of all functions, those that cost `events` most by themselves first.
+    /// The lines of all functions, those that cost `events` most by themselves and by waiting first.
     pub fn ranked_lines(&self, events: &[usize]) -> Vec<(&FunctionCosts, Option<Line>, &LineCosts)> {
         let mut lines = Vec::from_iter(self.functions.iter().flat_map(|function| {
             self.lines_of(function).into_iter().map(move |(line, costs)| (function, line, costs))
         }));
         lines.retain(|line| line.2.total.of_all(events).count != 0);
         lines.sort_by_key(|line| {
-            std::cmp::Reverse([&line.2.own, &line.2.total].map(|sums| sums.of_all(events).weight))
+            let [own, waited, total] =
+                [&line.2.own, &line.2.waited, &line.2.total].map(|sums| sums.of_all(events).weight);
+            std::cmp::Reverse((own.saturating_add(waited), total))
         });
         lines
     }

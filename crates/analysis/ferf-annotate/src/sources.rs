@@ -41,9 +41,12 @@ pub struct Source {
 }
 
 impl Source {
-    /// From 1, with spaces for tabs.
+    /// From 1, with spaces for tabs. Minified code has lines of megabytes, so a long one is cut.
     pub fn line(&self, number: u32) -> Option<String> {
-        self.verbatim_line(number).map(|line| line.replace('\t', "    "))
+        const MOST_CHARACTERS: usize = 240;
+        let line = self.verbatim_line(number)?;
+        let end = line.char_indices().nth(MOST_CHARACTERS).map_or(line.len(), |(index, _)| index);
+        Some(line[..end].replace('\t', "    ") + if end < line.len() { "…" } else { "" })
     }
 
     /// From 1. It has no control character but tabs.

@@ -11,6 +11,8 @@ pub enum Lack {
     /// A JIT map gives an address that has samples to several functions.
     UniqueNames,
     JitMap,
+    /// As that, although the recorder read runtimes.
+    OtherJitMap,
     File,
     Symbols,
     Lines,
@@ -25,13 +27,16 @@ pub struct Gap {
     pub binaries: Vec<String>,
 }
 
-fn lack_of(name: &[u8], binary: &Binary) -> Option<Lack> {
+fn lack_of(name: &[u8], binary: &Binary, has_read_runtimes: bool) -> Option<Lack> {
     let lacks_names = binary.has_missed_a_symbol() && !binary.has_full_symbols();
     // No package has the symbols or the lines of the vdso.
     let is_file = !name.starts_with(b"[");
     let lacks = [
         (Lack::UniqueNames, binary.has_met_a_reused_address()),
-        (Lack::JitMap, lacks_names && name.starts_with(b"/tmp/perf-")),
+        (
+            if has_read_runtimes { Lack::OtherJitMap } else { Lack::JitMap },
+            lacks_names && name.starts_with(b"/tmp/perf-"),
+        ),
         (Lack::File, lacks_names && binary.symbol_source().is_none()),
         (Lack::Symbols, lacks_names && is_file),
         (Lack::Lines, binary.has_missed_debug_data() && is_file),
@@ -44,8 +49,10 @@ fn lack_of(name: &[u8], binary: &Binary) -> Option<Lack> {
 pub fn gaps(summary: &Summary) -> Vec<Gap> {
     let mut by_lack = BTreeMap::<Lack, Vec<String>>::new();
     let mut seen = foldhash::HashSet::default();
+    let has_read_runtimes = summary.dsos.iter().any(|dso| dso.hosted().is_some());
     for dso in &summary.dsos {
-        if let Some(lack) = dso.binary_if_used().and_then(|binary| lack_of(dso.name(), binary))
+        if let Some(lack) =
+            dso.binary_if_used().and_then(|binary| lack_of(dso.name(), binary, has_read_runtimes))
             && seen.insert(dso.name())
         {
             by_lack.entry(lack).or_default().push(String::from_utf8_lossy(dso.name()).into_owned());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ferf_data::hosted::{self, Runtime, Status};
-use ferf_profile::{Reading, Series, percent};
+use ferf_profile::{Cost, Reading, Series, percent};
 use ferf_session::stack::{Interpreter, Language, SiteId, Tables};
 use foldhash::HashMap;
 
@@ -47,14 +47,23 @@ fn weights(reading: &Reading, series: &Series) -> BTreeMap<Sign, u64> {
     let tables = reading.profile.tables();
     let mut known = HashMap::default();
     let mut weights = BTreeMap::<Sign, u64>::new();
-    for (key, cell) in reading.profile.cells().filter(|(key, _)| series.measures.contains(&key.measure)) {
-        let signs = key
-            .stack
-            .sites(tables)
-            .filter_map(|site| *known.entry(site).or_insert_with(|| sign_of(tables, site)));
+    let mut add = |sites: &mut dyn Iterator<Item = SiteId>, cost: Cost| {
+        let signs = sites.filter_map(|site| *known.entry(site).or_insert_with(|| sign_of(tables, site)));
         for sign in BTreeSet::from_iter(signs) {
             let weight = weights.entry(sign).or_default();
-            *weight = weight.saturating_add(cell.cost.weight);
+            *weight = weight.saturating_add(cost.weight);
+        }
+    };
+    let profile = &reading.profile;
+    if profile.detail().instructions {
+        for (_, site, _, cost) in
+            profile.instructions().filter(|(measure, ..)| series.measures.contains(measure))
+        {
+            add(&mut [site].into_iter(), cost);
+        }
+    } else {
+        for (key, cell) in profile.cells().filter(|(key, _)| series.measures.contains(&key.measure)) {
+            add(&mut key.stack.sites(tables), cell.cost);
         }
     }
     weights
@@ -104,6 +113,18 @@ pub(crate) fn doubts(reading: &Reading, series: &Series) -> Vec<Doubt> {
         }
     }
     doubts
+}
+
+impl Doubt {
+    /// Those that say why a language has no lines, or only rough ones.
+    pub fn of_hosted_lines(reading: &Reading) -> Vec<Doubt> {
+        if !has_hosts(reading) {
+            return Vec::new();
+        }
+        let mut all = reading.profile.series().first().map_or(Vec::new(), |series| doubts(reading, series));
+        all.retain(|doubt| matches!(doubt, Doubt::Unhosted(..) | Doubt::CoarseLines(_)));
+        all
+    }
 }
 
 fn interpreter_of(runtime: Runtime) -> Interpreter {

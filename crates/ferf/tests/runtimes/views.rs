@@ -144,3 +144,70 @@ varied(int(sys.argv[1]))
     assert!(answer["functions"][0]["name"].as_str().unwrap().starts_with("py::varied:"), "{answer:#}");
     assert_eq!(answer["functions"][0]["lines"][0]["line"], 5, "{answer:#}");
 }
+
+#[test]
+fn a_function_is_the_same_in_another_folder_and_on_another_line() {
+    let python = "def spin(): sum(range(10_000_000))\nspin()";
+    let node = "[1].forEach(() => { for (let i = 0, x = 1; i < 1e8; i++) globalThis.x = x * i })";
+    for (runtime, file, source, hot, in_table) in [
+        ("python3.13", "hot.py", python, "py::spin:", "spin hot.py"),
+        ("node24", "hot.js", node, "JS: /", "hot.js:3"),
+    ] {
+        let (Some(_), Some(place)) = (tool(runtime), Place::new()) else { continue };
+        for (side, above) in [("old", ""), ("new", "\n\n")] {
+            fs::create_dir(place.path(side)).unwrap();
+            fs::write(place.path(side).join(file), [above, source].concat()).unwrap();
+        }
+        let sides = format!("'{runtime} old/{file}' '{runtime} new/{file}'");
+        let printed = place.ferf(&format!("compare --json --runs 6 --keep runs {sides}"));
+        assert!(!printed.contains("vanished"), "{printed}");
+
+        let table = place.ferf("diff --hide-interpreter runs/old/0000 runs/new/0000");
+        let mut rows = table.lines().filter(|row| row.contains(hot));
+        assert_eq!(rows.next().map(|row| row.matches('%').count()), Some(2), "{table}");
+        assert!(rows.all(|row| !row.contains("/new/hot.js:3:13")), "{table}");
+
+        let Some(mut tab) = Tab::start() else { continue };
+        place.ferf("compare -o page.html runs/old runs/new");
+        tab.show(place.path("page.html"));
+        let rows = tab.table();
+        assert_eq!(rows.iter().filter(|row| row.ends_with(in_table)).count(), 1, "{rows:?}");
+        assert!(!rows.iter().any(|row| row.ends_with("hot.js:1")), "{rows:?}");
+    }
+}
+
+#[test]
+fn lines_of_a_runtime_that_was_not_read_say_how_to_read_it() {
+    let Some(Program { place, command, .. }) = Program::python("python3.13") else { return };
+    place.ferf(&format!("record -q -o data -- {command} plain 0.5"));
+    for line in ["report --lines -i data", "annotate --stdio -i data middle"] {
+        let said = place.attempt(line).stderr;
+        assert!(String::from_utf8_lossy(&said).contains("record --runtimes"), "{line}");
+    }
+}
+
+#[test]
+fn the_line_that_waits_comes_first_and_minified_source_is_cut() {
+    let Some(Program { place, command, .. }) = Program::python("python3.13") else { return };
+    let source = format!(
+        "import time\ndef doze(): time.sleep(1) # {}\nsum(range(9_000_000))\ndoze()",
+        "x".repeat(9000)
+    );
+    fs::write(place.path("hot.py"), source).unwrap();
+    place.ferf(&format!("record -q --runtimes --wall -o data -- {command}"));
+    let lines = place.ferf("report --lines --wall -q -i data");
+    let first = lines.lines().find(|line| line.contains('%')).unwrap_or_default();
+    assert!(first.contains("hot.py:2") && first.ends_with("x…") && first.len() < 400, "{lines}");
+    assert!(!place.ferf("report --lines -q -i data").contains("wait-stacks"));
+}
+
+#[test]
+fn a_thread_that_names_itself_has_one_track() {
+    let (Some(program), Some(mut tab)) = (Program::java("java"), Tab::start()) else { return };
+    program.place.ferf(&format!("flamegraph --wall -- {} wait 0.5", program.command));
+    tab.show(program.place.path("flamegraph.html"));
+    let tracks = tab.text("tracks");
+    let mut tids = Vec::from_iter(tracks.split(['(', ')']).filter_map(|part| part.parse::<u32>().ok()));
+    tids.sort_unstable();
+    assert!(tracks.contains("VM Thread") && tids.windows(2).all(|pair| pair[0] != pair[1]), "{tracks}");
+}

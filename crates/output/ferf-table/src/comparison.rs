@@ -1,7 +1,7 @@
 //! The judgement of `ferf compare` as text, Markdown or JSON.
 
 use ferf_compare::{Change, Figure, Interval, Judgement, LEVEL, Limit, Presence};
-use ferf_text::{duration, shortened};
+use ferf_text::{duration, short_name};
 use serde_json::{Value, json};
 
 /// JSON lists every function.
@@ -87,7 +87,7 @@ fn tables(judgement: &Judgement) -> [Vec<[String; 5]>; 2] {
         let new =
             if *presence == Presence::Vanished { "vanished".into() } else { amount(*new, judgement.is_time) };
         let [change, range] = of_change(*change);
-        functions.push([shortened(name), old, new, change, range]);
+        functions.push([short_name(name), old, new, change, range]);
         for line in lines.iter().take(MOST_LINES) {
             let [change, range] = of_change(line.change);
             functions.push([

@@ -158,6 +158,10 @@ fn gap(Gap { lack, binaries }: &Gap, verbose: bool) -> String {
             "no JIT map",
             "start the program with `ferf flamegraph` or `ferf record --runtimes`, or see docs/reference/runtimes.md",
         ),
+        Lack::OtherJitMap => (
+            "no JIT map",
+            "only generated code that ferf could not read needs one; see docs/reference/runtimes.md",
+        ),
         Lack::File => {
             ("not found", "pass --symfs with a copy of the recording machine's files, or set DEBUGINFOD_URLS")
         }

@@ -19,7 +19,7 @@ pub mod verdict;
 
 pub use append::{Hex, Put, padded_hex};
 pub use ferf_profile::percent;
-pub use names::shortened;
+pub use names::{short_name, shortened};
 
 /// `write!` into a `Vec<u8>`, which cannot fail. Hot paths use [`Put`] instead.
 #[macro_export]

@@ -1,4 +1,17 @@
-//! Long names of templates and generics, made short enough to read.
+//! Long names, made short enough to read.
+
+use ferf_session::stack::ScriptName;
+
+/// As [`shortened`], for one function's name. A file in it keeps only its last folder.
+pub fn short_name(name: &str) -> String {
+    let Some(script) = ScriptName::parse(name) else { return shortened(name) };
+    match script.file.rmatch_indices('/').nth(1) {
+        Some((slash @ 2.., _)) => {
+            ScriptName { file: &format!("…{}", &script.file[slash..]), ..script }.to_string()
+        }
+        _ => name.to_owned(),
+    }
+}
 
 /// Puts `<…>` for each long list of arguments. The brackets of Rust's `<Type as Trait>` stay open.
 pub fn shortened(text: &str) -> String {
@@ -38,7 +51,14 @@ fn closing(text: &str) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::shortened;
+    use super::{short_name, shortened};
+
+    #[test]
+    fn a_file_keeps_its_last_folder() {
+        assert_eq!(short_name("py::f:/usr/lib/re/__init__.py"), "py::f:…/re/__init__.py");
+        assert_eq!(short_name("JS:f file:///app/a.mjs:1:2"), "JS:f …/app/a.mjs:1:2");
+        assert_eq!(short_name("py::f:/app/a.py"), "py::f:/app/a.py");
+    }
 
     #[test]
     fn only_long_lists_of_arguments_go() {

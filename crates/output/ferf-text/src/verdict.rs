@@ -7,15 +7,15 @@ use ferf_waits::wakers::{Pair, Side};
 use serde_json::{Value, json};
 
 use crate::doubts::Sentence;
-use crate::{duration, percent, put, shortened};
+use crate::{duration, percent, put, short_name, shortened};
 
 /// How many functions of a wait's stack the verdict has.
 const FRAMES: usize = 4;
 
-/// One side of a wait as a line, with at most `frames` functions.
-fn side_text(Side { thread, functions }: &Side, frames: usize) -> String {
+/// One side of a wait as a line, with at most `frames` functions, each as `spell` gives it.
+fn side_text(Side { thread, functions }: &Side, frames: usize, spell: fn(&str) -> String) -> String {
     let more = if functions.len() > frames { " < ..." } else { "" };
-    let stack = functions[..frames.min(functions.len())].join(" < ");
+    let stack = Vec::from_iter(functions.iter().take(frames).map(|name| spell(name))).join(" < ");
     match thread {
         None => functions.concat(),
         Some(thread) if functions.is_empty() => format!("{thread} (no stack)"),
@@ -40,9 +40,9 @@ pub fn wakers(pairs: &[Pair], frames: usize, least_percent: f64) -> Vec<u8> {
                 &mut out,
                 "{share:7.2}%  {:>10}  {}\n",
                 duration(cost.weight),
-                shortened(&side_text(waiter, frames))
+                side_text(waiter, frames, short_name)
             );
-            put!(&mut out, "{:>20}  {}\n\n", "woken by", shortened(&side_text(waker, frames)));
+            put!(&mut out, "{:>20}  {}\n\n", "woken by", side_text(waker, frames, short_name));
         }
     }
     out
@@ -61,11 +61,11 @@ pub fn rows(verdict: &Verdict) -> Vec<(&'static str, String)> {
     });
     let waits = verdict.waits.iter().map(|(pair, share)| {
         let woken = if verdict.knows_wakes {
-            format!(", woken by {}", side_text(&pair.waker, FRAMES))
+            format!(", woken by {}", side_text(&pair.waker, FRAMES, short_name))
         } else {
             String::new()
         };
-        with_share(*share, side_text(&pair.waiter, FRAMES) + &woken)
+        with_share(*share, side_text(&pair.waiter, FRAMES, short_name) + &woken)
     });
     let mut trust = Vec::from_iter(verdict.doubts.iter().map(|doubt| Sentence(doubt).to_string()));
     if trust.is_empty() {
@@ -103,8 +103,9 @@ fn measure_rows(verdict: &Verdict) -> Vec<String> {
     let mut rows = Vec::new();
     if verdict.is_of_elapsed_time {
         let over = if measure.measure.is_wall_time { " over all threads" } else { "" };
+        let but = if verdict.waits.is_empty() { "" } else { ", but those of Waits are of the blocked time" };
         rows.push(format!(
-            "{}, {}{over}; shares are of that, waiting included",
+            "{}, {}{over}; shares are of that, waiting included{but}",
             measure.name,
             duration(measure.total.weight)
         ));
@@ -153,10 +154,11 @@ pub fn json(verdict: &Verdict) -> Value {
     };
     let line = |LineShare { file, line, function, percent }: &LineShare| json!({ "line": format!("{file}:{line}"), "function": function, "percent": percent });
     let wait = |(pair, share): &(Pair, f64)| {
-        let waker = if verdict.knows_wakes { side_text(&pair.waker, FRAMES) } else { String::new() };
+        let waker =
+            if verdict.knows_wakes { side_text(&pair.waker, FRAMES, str::to_owned) } else { String::new() };
         let quantile = |rank| pair.distribution.quantile(rank).ok().flatten().map(|length| length as u64);
         json!({
-            "stack": side_text(&pair.waiter, FRAMES), "waker": waker, "percent": share, "count": pair.cost.count,
+            "stack": side_text(&pair.waiter, FRAMES, str::to_owned), "waker": waker, "percent": share, "count": pair.cost.count,
             "median_ns": quantile(0.5), "longest_ns": quantile(1.0),
         })
     };

@@ -54,10 +54,12 @@ pub fn tell_of_stacks(unwinding: &Unwinding, notify: Notify) {
     if endings.all == 0 {
         return;
     }
-    let [whole, beyond, cut] =
-        [endings.whole, endings.beyond_copy, endings.cut_by_delay].map(|count| percent(count, endings.all));
+    let stuck = endings.all - endings.whole - endings.beyond_copy;
+    let [whole, beyond, stuck, cut] = [endings.whole, endings.beyond_copy, stuck, endings.cut_by_delay]
+        .map(|count| percent(count, endings.all));
     notify(Notice::Status(format!(
-        "Unwound {} stacks: {whole:.1}% to their root, {beyond:.1}% deeper than the copy",
+        "Unwound {} stacks: {whole:.1}% to their root, {beyond:.1}% deeper than the copy, {stuck:.1}% to a frame \
+         whose caller was not found",
         endings.all
     )));
     if cut >= NEGLIGIBLE {

@@ -62,6 +62,8 @@ const READING_TURN: Duration = Duration::from_millis(2);
 /// How often the rings are looked at for new runtimes, and for how long that is done ten times as often.
 const RUNTIME_WATCH: Duration = Duration::from_millis(10);
 const START: Duration = Duration::from_millis(30);
+/// The same under `--wall`. One sample then stands for a whole wait, so Python must be known before it can have started.
+const RUNTIME_WATCH_FOR_WAITS: Duration = Duration::from_millis(2);
 
 pub struct Unwinding {
     began: Instant,
@@ -75,6 +77,7 @@ pub struct Unwinding {
     buffer: Vec<u8>,
     /// `None` unless runtimes are read.
     watched: Option<Arc<Watched>>,
+    runtime_watch: Duration,
     scratch: Scratch,
     /// Whether the system has refused to show a blocked thread's stack.
     pub is_barred_from_stacks: bool,
@@ -123,6 +126,7 @@ impl Unwinding {
             clock,
             buffer: Vec::new(),
             watched,
+            runtime_watch: if options.wall { RUNTIME_WATCH_FOR_WAITS } else { RUNTIME_WATCH },
             scratch: Scratch::default(),
             is_barred_from_stacks: false,
         }))
@@ -136,7 +140,7 @@ impl Unwinding {
             relief::GATHERING
         } else if self.watched.is_some() {
             // A runtime is read only once its mapping has been seen, and the command's own is the likeliest.
-            if self.began.elapsed() < START { RUNTIME_WATCH / 10 } else { RUNTIME_WATCH }
+            if self.began.elapsed() < START { RUNTIME_WATCH / 10 } else { self.runtime_watch }
         } else if self.pool.is_idle() {
             Duration::MAX
         } else {

@@ -12,7 +12,7 @@ use ferf_terminal::Terminal;
 use ferf_text::annotation::{self, Annotation, Events, Style};
 
 use crate::Failure;
-use crate::annotated::Annotated;
+use crate::annotated::{Annotated, warn_of_hosted_lines};
 use crate::output::{self, Stdout};
 use crate::reporting;
 use crate::showing::Showing;
@@ -49,6 +49,7 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         Vec::from_iter(all_events.iter().map(|events| (events, choose(&annotated, events, &options))));
     if !options.quiet {
         options.input.conclude(&reading.summary, &reading.tally);
+        warn_of_hosted_lines(&reading);
     }
     if chosen.iter().all(|(_, functions)| functions.is_empty()) {
         return Err(why_empty(&annotated, reading.profile.measures().len(), &options));

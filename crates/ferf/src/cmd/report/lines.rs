@@ -6,7 +6,7 @@ use ferf_text::annotation::{Figure, Style, put_ranked_lines};
 
 use super::Options;
 use crate::Failure;
-use crate::annotated::Annotated;
+use crate::annotated::{Annotated, warn_of_hosted_lines};
 use crate::output::{self, Stdout};
 use crate::reporting;
 
@@ -49,5 +49,8 @@ pub fn run(options: Options) -> Result<(), Failure> {
         reporting::explain_emptiness(summary, &options);
     }
     reporting::conclude(summary, tally, &options);
+    if !options.table.quiet {
+        warn_of_hosted_lines(&reading);
+    }
     reporting::require_whole(summary)
 }

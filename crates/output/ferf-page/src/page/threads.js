@@ -44,11 +44,12 @@ export function groupThreads(profile) {
   const all = [...threads.keys()].sort((one, other) => counts[other] - counts[one]);
   const nameOf = (/** @type {number} */ thread) => names[functions[threads[thread].node]];
   const stems = groupBy([...new Set(all.map(nameOf))], stemOf);
-  const stem = (/** @type {number} */ thread) => {
-    const name = nameOf(thread);
-    return stems.get(stemOf(name))?.length === 1 ? name : stemOf(name);
-  };
-  const processOf = (/** @type {number} */ thread) => threads[thread].process || stem(thread);
+  const stemNamed = (/** @type {string} */ name) => (stems.get(stemOf(name))?.length === 1 ? name : stemOf(name));
+  // A thread has its maker's name until it sets its own. It gets one track, by the name under which it spent most.
+  const idOf = (/** @type {number} */ thread) => (threads[thread].tid ? `${threads[thread].pid} ${threads[thread].tid}` : `${thread}`);
+  const byId = groupBy(all, idOf);
+  const stem = (/** @type {number} */ thread) => stemNamed(nameOf(byId.get(idOf(thread))?.[0] ?? thread));
+  const processOf = (/** @type {number} */ thread) => threads[thread].process || stemNamed(nameOf(thread));
 
   /** @type {Group[]} */
   const groups = [{ key: "", label: "All threads", depth: 0, members: all, isThread: false }];
@@ -86,7 +87,7 @@ export function groupThreads(profile) {
   for (const members of groupBy(all, (thread) => `${threads[thread].node}`).values()) {
     // Threads of one name in different programs have their stacks in common, so no one process can stand above them.
     const processes = new Set(members.map(processOf));
-    const path = new Set([...(processes.size === 1 ? processes : []), stem(members[0])]);
+    const path = new Set([...(processes.size === 1 ? processes : []), stemNamed(nameOf(members[0]))]);
     frames.set(threads[members[0]].node, [...path].map(functionOf));
   }
   return { groups, frames };

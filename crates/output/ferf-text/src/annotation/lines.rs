@@ -117,7 +117,7 @@ pub fn put_ranked_lines(
             }
             None => format!("({})", plain(costs.binary_name(function.id))),
         };
-        [place, crate::shortened(&plain(&costs.name(function.id)))]
+        [place, crate::short_name(&plain(&costs.name(function.id)))]
     }));
     let [place_width, name_width] = [0, 1].map(|column| {
         cells
