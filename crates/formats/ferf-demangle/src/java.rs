@@ -13,12 +13,27 @@ pub fn demangle(symbol: &[u8]) -> Option<Vec<u8>> {
     }
     name.extend(method);
 
-    let mut parameters = Vec::new();
-    while !rest.starts_with(b")") {
-        parameters.push(field_type(&mut rest)?);
-    }
     // The return type, which follows, is not shown.
-    Some([&name[..], b"(", &parameters.join(&b", "[..]), b")"].concat())
+    name.extend(parameters(&mut rest)?);
+    Some(name)
+}
+
+/// As the JVM's own maps have it: `a/Hot`, `spin` and `([J)I` become `int a.Hot.spin(long[])`.
+pub fn method(class: &[u8], name: &[u8], descriptor: &[u8]) -> Option<Vec<u8>> {
+    let mut rest = descriptor.strip_prefix(b"(")?;
+    let parameters = parameters(&mut rest)?;
+    let result = if rest == b"V" { "void".into() } else { field_type(&mut rest)? };
+    Some([&result[..], b" ", &dotted(class), b".", name, &parameters].concat())
+}
+
+/// Takes what follows the `(` of a method's descriptor, up to its return type.
+fn parameters(rest: &mut &[u8]) -> Option<Vec<u8>> {
+    let mut types = Vec::new();
+    while !rest.starts_with(b")") {
+        types.push(field_type(rest)?);
+    }
+    rest.split_off_first();
+    Some([b"(", &types.join(&b", "[..])[..], b")"].concat())
 }
 
 /// Takes one `FieldType` from the front of `rest`.
@@ -40,9 +55,13 @@ fn field_type(rest: &mut &[u8]) -> Option<Vec<u8>> {
     Some([element, b"[]".repeat(dimensions)].concat())
 }
 
-/// Takes what follows the `L` of a class's descriptor, where slashes stand for dots.
+/// Takes what follows the `L` of a class's descriptor.
 fn class_name(rest: &mut &[u8]) -> Option<Vec<u8>> {
-    Some(take_until(rest, b';')?.iter().map(|&byte| if byte == b'/' { b'.' } else { byte }).collect())
+    take_until(rest, b';').map(dotted)
+}
+
+fn dotted(class: &[u8]) -> Vec<u8> {
+    class.iter().map(|&byte| if byte == b'/' { b'.' } else { byte }).collect()
 }
 
 /// Takes the bytes before `end`, and `end` too.

@@ -12,6 +12,8 @@ mod ocaml;
 
 use std::io::Write;
 
+pub use java::method as java_method;
+
 /// No name is longer than this. A few hundred bytes of back references can describe gigabytes.
 const LONGEST_NAME: usize = 1 << 20;
 

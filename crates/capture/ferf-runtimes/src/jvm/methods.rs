@@ -140,44 +140,9 @@ fn line_table(mut stream: Stream) -> Option<Vec<(u32, u32)>> {
 
 /// Such as `int a.Hot.spin(long[], java.lang.String)`.
 fn spell(class: &[u8], name: &[u8], signature: &[u8]) -> Option<Vec<u8>> {
-    let mut rest = signature.strip_prefix(b"(")?;
-    let mut parameters = Vec::new();
-    while !rest.starts_with(b")") {
-        parameters.push(type_name(&mut rest)?);
-    }
-    let result = type_name(&mut &rest[1..])?;
     // A lambda's class has its address in its name, which would make it another function in each run.
     let class = memchr::memmem::rfind(class, b"+0x").map_or(class, |address| &class[..address]);
-    Some([&result[..], b" ", &dotted(class), b".", name, b"(", &parameters.join(&b", "[..]), b")"].concat())
-}
-
-/// Takes one field descriptor (JVMS 4.3.2) from the front of `rest`.
-fn type_name(rest: &mut &[u8]) -> Option<Vec<u8>> {
-    let dimensions = rest.iter().take_while(|&&byte| byte == b'[').count();
-    *rest = &rest[dimensions..];
-    let mut name = match rest.split_off_first()? {
-        b'L' => {
-            let class = rest.split_off(..memchr::memchr(b';', rest)?)?;
-            rest.split_off_first();
-            dotted(class)
-        }
-        b'B' => "byte".into(),
-        b'C' => "char".into(),
-        b'D' => "double".into(),
-        b'F' => "float".into(),
-        b'I' => "int".into(),
-        b'J' => "long".into(),
-        b'S' => "short".into(),
-        b'V' => "void".into(),
-        b'Z' => "boolean".into(),
-        _ => return None,
-    };
-    name.extend(b"[]".repeat(dimensions));
-    Some(name)
-}
-
-fn dotted(class: &[u8]) -> Vec<u8> {
-    class.iter().map(|&byte| if byte == b'/' { b'.' } else { byte }).collect()
+    ferf_demangle::java_method(class, name, signature)
 }
 
 #[cfg(test)]
