@@ -161,3 +161,26 @@ fn a_search_in_a_java_string_keeps_its_callers() {
         assert!(searching > 50.0 && whole >= 0.95 * searching, "{machine}: {folded}");
     }
 }
+
+#[test]
+fn a_call_from_compiled_java_into_the_interpreter_has_its_true_stack() {
+    let source = "public class Hot {
+        static void slow() {}
+        static void quick() { for (int i = 0; i < 1000; i++) slow(); }
+        public static void main(String[] arguments) {
+            for (long end = System.nanoTime() + 2_000_000_000; System.nanoTime() < end; ) quick();
+        }
+    }";
+    for machine in ["java", "java25"] {
+        let Some(Program { place, .. }) = Program::java(machine) else { continue };
+        std::fs::write(place.path("Hot.java"), source).unwrap();
+        place.run("javac", "--release 17 Hot.java");
+        place.ferf(&format!(
+            "record -q --runtimes -o data -- {machine} -XX:CompileCommand=exclude,Hot::slow Hot"
+        ));
+        let folded = Folded::of(&place, "");
+        assert!(folded.share(|stack| stack.contains("[cut short]")) <= 5.0, "{machine}: {folded}");
+        assert_eq!(folded.share_of_path(&["Hot.quick", "Hot.quick"]), 0.0, "{machine}: {folded}");
+        folded.assert_mostly(&["Hot.main", "Hot.quick"]);
+    }
+}

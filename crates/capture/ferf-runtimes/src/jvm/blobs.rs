@@ -37,6 +37,8 @@ pub struct Compiled {
     /// What a frame's return address is changed to when its code is thrown away, and where in the frame the true one is.
     pub deoptimizers: [u64; 2],
     pub original_pc: u64,
+    /// Where its own code ends, and the stubs begin through which it calls interpreted methods.
+    pub stubs: u64,
     pub frame_size: u64,
     start: u64,
     /// A copy of the blob, which serves for the samples that are unwound after the process has ended.
@@ -175,6 +177,7 @@ impl Compiled {
         let mut compiled = Compiled {
             method: value(fields.method)?,
             original_pc: value(fields.original_pc)?,
+            stubs: within(fields.stubs)?,
             frame_size,
             start,
             bytes: part(start, within(fields.size)?)?,

@@ -128,17 +128,29 @@ impl Stepper<'_> {
         let register = |number: u8| if frame.follows_call { None } else { walk.registers.get(number) };
         let sender_sp = register(SENDER_SP_REGISTER);
         let live_bytecode = register(BYTECODE_REGISTER);
-        let entered = register(METHOD_REGISTER);
+        let method_register = register(METHOD_REGISTER);
         let record = walk.registers.frame_pointer().ok_or(Ending::NoUnwindData)?;
         let below = |distance: u64| walk.word(record.wrapping_sub(distance));
         let is_built = below(BYTECODE_POINTER).is_ok();
-        let is_entering = |sender_sp: &u64| {
+        let has_no_frame = |sender_sp: &u64| {
             sender_sp.wrapping_sub(frame.stack_pointer) < LARGEST_FRAME && !(is_built && record < *sender_sp)
         };
-        if let Some(sender_sp) = sender_sp.filter(is_entering) {
-            let method = entered.and_then(|address| self.method(address));
+        // Once that is in the frame, the register is given the bytecode's address, before the rest of the frame is pushed.
+        let pushed = if is_built || frame.follows_call { None } else { below(SENDER_SP).ok() };
+        if let Some(sender_sp) = sender_sp.into_iter().chain(pushed).find(has_no_frame) {
+            let method = method_register.and_then(|address| self.method(address));
             replace_last(walk.frames, [method.map_or(own, |method| method.frame(Some(0)))]);
             return self.caller_of_entry(walk, frame, sender_sp);
+        }
+
+        // On the way out the method's register has the caller's stack pointer, and the bytecode's gets the return address.
+        if let Some(stack_pointer) = method_register.filter(|sender_sp| !IS_ARM && has_no_frame(sender_sp)) {
+            let candidates = [live_bytecode.ok_or(Ending::NoUnwindData), walk.word(frame.stack_pointer)]
+                .map(|pc| pc.map(|pc| Caller { pc, stack_pointer, frame_pointer: Some(record) }));
+            if let Ok(caller) = self.first_true(walk, candidates) {
+                replace_last(walk.frames, [own]);
+                return Ok(caller);
+            }
         }
 
         let method = below(METHOD).ok().and_then(|address| self.method(address));
@@ -190,6 +202,15 @@ impl Stepper<'_> {
             };
             return self.first_true(walk, [frameless, by_size, Caller::by_frame_pointer(walk, frame)]);
         };
+
+        if !frame.follows_call
+            && frame.pc >= compiled.stubs
+            && let Ok(caller) = Caller::of_frameless(walk, frame)
+            && blob.addresses.contains(&caller.pc)
+        {
+            replace_last(walk.frames, [self.catalog.label(Tag::Runtime, b"call to the interpreter")]);
+            return Ok(caller);
+        }
 
         let unbuilt = if frame.follows_call { None } else { self.caller_of_unbuilt(walk, frame, compiled) };
         let mut address = frame.address();

@@ -41,6 +41,7 @@ pub struct BlobLayout {
     pub method: Field,
     pub compile_id: Field,
     pub original_pc: Field,
+    pub stubs: Field,
     pub sections: Sections,
 }
 
@@ -193,6 +194,7 @@ impl BlobLayout {
             method: field("nmethod::_method").or(field("CompiledMethod::_method"))?,
             compile_id: field("nmethod::_compile_id")?,
             original_pc: field("nmethod::_orig_pc_offset")?,
+            stubs: field("nmethod::_stub_offset")?,
             sections,
         })
     }
