@@ -170,9 +170,11 @@ fn a_function_is_the_same_in_another_folder_and_on_another_line() {
         let Some(mut tab) = Tab::start() else { continue };
         place.ferf("compare -o page.html runs/old runs/new");
         tab.show(place.path("page.html"));
+        // The table starts with what changed most, which a function that did not change may be far from.
+        tab.search(file);
         let rows = tab.table();
         assert_eq!(rows.iter().filter(|row| row.ends_with(in_table)).count(), 1, "{rows:?}");
-        assert!(!rows.iter().any(|row| row.ends_with("hot.js:1")), "{rows:?}");
+        assert_eq!(rows.len(), 2, "the function and its module's own code: {rows:?}");
     }
 }
 
