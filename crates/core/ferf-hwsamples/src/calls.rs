@@ -183,6 +183,13 @@ mod tests {
     }
 
     #[test]
+    fn a_trace_that_resumes_at_a_return_address_ends_no_call() {
+        let calls = [(CALL, 0x100, 0x200), (CALL, 0x210, 0x200), (CALL, 0x220, 0x200)];
+        let pause = [(TRACE_END | ASYNC, 0x215, 0), (TRACE_BEGIN, 0, 0x215)];
+        assert_eq!(depths(&[&calls[..], &pause].concat()), [1, 2, 3, 3, 3]);
+    }
+
+    #[test]
     fn a_return_to_an_outer_caller_unwinds_the_calls_between() {
         let calls = [(CALL, 0x100, 0x200), (CALL, 0x200, 0x300), (CALL, 0x300, 0x400)];
         assert_eq!(

@@ -36,7 +36,8 @@ fn times_never_fall_and_are_within_one_mtc_of_perfs() {
 
 #[test]
 fn equal_times_come_in_the_order_of_their_buffers() {
-    let Some(scratch) = recorded(crowded()) else { return };
+    // With a tick to each nanosecond, times that are printed alike are equal.
+    let Some(scratch) = recorded(Plan { multiplier: 1 << 31, ..crowded() }) else { return };
     let text = scratch.ferf("script --itrace=b --ns -F cpu,time").ok();
     let places = Vec::from_iter(text.lines().map(|line| (time_of(line).unwrap(), line.contains("[001]"))));
     assert!(

@@ -15,7 +15,7 @@ pub struct Core {
     pub is_enabled: bool,
     pub in_transaction: bool,
     pub allows_interrupts: bool,
-    plan: Plan,
+    pub plan: Plan,
     ratio: u64,
     /// Since the last CYC.
     cycles: u64,

@@ -42,6 +42,8 @@ pub struct Plan {
     pub slice: u64,
     pub timing: Timing,
     pub mtc_shift: u64,
+    /// Nanoseconds are ticks of the TSC times this, over 2^31.
+    pub multiplier: u64,
     /// Bytes between PSBs.
     pub sync_period: usize,
     pub compresses_returns: bool,
@@ -77,6 +79,7 @@ impl Default for Plan {
             slice: 20_000,
             timing: Timing::Crystal,
             mtc_shift: 3,
+            multiplier: (10 << 31) / NOMINAL_RATIO,
             sync_period: 2048,
             compresses_returns: true,
             is_like_atom: false,
@@ -141,8 +144,6 @@ pub fn libipt(folder: &Path, mode: &str, run: &Run, trace: &[u8]) -> Option<(Pat
 
 const PMU: u32 = 9;
 const TRACKING: usize = 1;
-/// Nanoseconds are ticks times this, over 2^31.
-const MULTIPLIER: u64 = (10 << 31) / NOMINAL_RATIO;
 
 struct Thread<I: Iterator> {
     pid: i32,
@@ -213,7 +214,7 @@ impl Plan {
         let clock = [
             PMU.into(),
             31,
-            MULTIPLIER,
+            self.multiplier,
             0,
             1,
             1 << 10,
@@ -232,7 +233,7 @@ impl Plan {
             0,
             self.traces_events.into(),
         ];
-        recording.time_conversion(31, MULTIPLIER, 0).trace_info(1, &[&clock[..], &timing].concat());
+        recording.time_conversion(31, self.multiplier, 0).trace_info(1, &[&clock[..], &timing].concat());
         self.switches.describe(&mut recording);
         if self.aux_sample_size.is_some() {
             assert_eq!(self.cpus, 1, "the sampled event has only one id");
@@ -251,7 +252,7 @@ impl Plan {
 
 impl Queue {
     fn at(&self) -> At {
-        let time = ((u128::from(self.core.time) * u128::from(MULTIPLIER)) >> 31) as u64;
+        let time = ((u128::from(self.core.time) * u128::from(self.core.plan.multiplier)) >> 31) as u64;
         At { event: TRACKING, pid: self.pid, tid: self.pid, cpu: self.cpu, time }
     }
 
@@ -390,9 +391,9 @@ impl Machine<'_> {
         let length = self.plan.slice / 2 + self.below(self.plan.slice / 2);
         for step in 0.. {
             let Some(&(ip, kind)) = thread.path.peek() else { break };
-            // A recursive function can reach its own return address by a jump. perf would take a trace that resumes
-            // there for a return, so nothing interrupts it there.
-            let may_interrupt = thread.return_addresses.last() != Some(&ip);
+            // A recursive function can reach the return address of an open call. perf would take a trace that resumes
+            // there for that call's return, so nothing interrupts it there.
+            let may_interrupt = !thread.return_addresses.contains(&ip);
             if step >= length && may_interrupt {
                 break;
             }
