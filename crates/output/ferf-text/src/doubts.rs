@@ -101,7 +101,7 @@ impl fmt::Display for Sentence<'_> {
 fn unhosted(f: &mut fmt::Formatter, interpreter: Interpreter, why: Unhosted) -> fmt::Result {
     let (language, versions) = match interpreter {
         Interpreter::Python => ("Python", "CPython 3.8 to 3.15"),
-        Interpreter::Node => ("JavaScript", "Node 18, 20, 22 and 24"),
+        Interpreter::Node => ("JavaScript", "Node 18 to 24"),
         Interpreter::Jvm => ("Java", "HotSpot 17 to 25"),
         Interpreter::DotNet => (".NET", ""),
         Interpreter::Ruby => ("Ruby", ""),

@@ -5,8 +5,9 @@ use foldhash::HashMap;
 
 use crate::memory::Read;
 
-/// The releases of V8 in Node 18, 20, 22 and 24.
-const VERSIONS: [(i32, i32); 4] = [(10, 2), (11, 3), (12, 4), (13, 6)];
+/// The releases of V8 in Node 18 to 24.
+const VERSIONS: [(i32, i32); 9] =
+    [(10, 1), (10, 2), (10, 7), (10, 8), (11, 3), (11, 8), (12, 4), (12, 9), (13, 6)];
 
 pub struct Layout {
     pub types: InstanceTypes,
@@ -71,7 +72,7 @@ impl Layout {
     pub fn of(binary: &Binary) -> Option<Layout> {
         let number = |name: &str| binary.export(name)?.initial.i32(0);
         let major = number("_ZN2v88internal7Version6major_E")?;
-        let minor = number("_ZN2v88internal7Version6minor_E")?;
+        let version = (major, number("_ZN2v88internal7Version6minor_E")?);
         let mut constants = HashMap::default();
         binary.each_export("v8dbg_", |name, variable| {
             // A field's name ends with its type, which releases have spelt differently.
@@ -81,12 +82,14 @@ impl Layout {
         });
         let constant = |name: &str| constants.get(name.as_bytes()).copied();
         let offset = |name: &str| constant(name).map(u64::from);
-        if !VERSIONS.contains(&(major, minor)) || constant("TaggedSize")? != 8 {
+        if !VERSIONS.contains(&version) || constant("TaggedSize")? != 8 {
             return None;
         }
 
         let is_apart = major >= 11;
-        let (data, positions) = if major >= 12 { (8, 16) } else { (16, 24) };
+        let (data, positions) = if version >= (11, 8) { (8, 16) } else { (16, 24) };
+        // V8 11 does not export these two.
+        let (flags, size) = if version == (11, 8) { (40, 44) } else { (48, 56) };
         let sizes = binary.variable("_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE");
         Some(Layout {
             types: InstanceTypes {
@@ -106,15 +109,16 @@ impl Layout {
                 is_apart,
                 data,
                 positions,
-                flags: offset("class_Code__flags").unwrap_or(48),
-                size: offset("class_Code__instruction_size").unwrap_or(56),
+                flags: offset("class_Code__flags").unwrap_or(flags),
+                size: offset("class_Code__instruction_size").unwrap_or(size),
                 baseline_kind: constant("CodeKindBaseline")?.into(),
                 literals_index: offset("DeoptimizationDataLiteralArrayIndex").unwrap_or(2),
                 shared_index: offset("DeoptimizationDataWrappedSharedFunctionInfoIndex").unwrap_or(6),
                 inlinings_index: offset("DeoptimizationDataInliningPositionsIndex").unwrap_or(7),
             },
-            maglev: match major {
-                13.. => MaglevLayout { position_mode: 17, call_count: 4 },
+            maglev: match version {
+                (13, _) => MaglevLayout { position_mode: 17, call_count: 4 },
+                (12, 9) => MaglevLayout { position_mode: 16, call_count: 0 },
                 _ => MaglevLayout { position_mode: 15, call_count: 0 },
             },
             shared: offset("class_JSFunction__shared")?,
@@ -122,7 +126,7 @@ impl Layout {
             script: offset("class_SharedFunctionInfo__script")
                 .or(offset("class_SharedFunctionInfo__script_or_debug_info"))?,
             first_variable: 8 + 8 * offset("scopeinfo_idx_first_vars")?,
-            has_early_position: major >= 13,
+            has_early_position: version >= (12, 9),
             bytecode_positions: if major >= 12 { 24 } else { 32 },
             bytecode: offset("class_BytecodeArray__data")?,
             bytecode_sizes: sizes.map(|sizes| sizes.initial.to_vec()).unwrap_or_default(),
