@@ -43,10 +43,31 @@ pub fn is_raised() -> bool {
     Scheduling::of_this_thread().is_some_and(|scheduling| scheduling.nice < 0)
 }
 
+/// Whether a thread that empties rings will be raised. Another thread tries, so that a command inherits nothing of it.
+pub fn can_be_raised() -> bool {
+    let trial = std::thread::Builder::new().spawn(|| {
+        let _priority = Priority::for_draining();
+        is_raised()
+    });
+    trial.is_ok_and(|trial| trial.join().unwrap_or(false))
+}
+
 impl Drop for Priority {
     fn drop(&mut self) {
         if let Some(before) = self.0 {
             let _ = before.apply();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recorder_under_nice_is_not_raised() {
+        let mut scheduling = Scheduling::of_this_thread().unwrap();
+        scheduling.nice = 19;
+        std::thread::spawn(move || assert!(scheduling.apply().is_ok() && !can_be_raised())).join().unwrap();
     }
 }

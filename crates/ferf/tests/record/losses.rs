@@ -50,6 +50,24 @@ fn spare_samples_stand_in_while_the_recorder_is_stopped() {
 }
 
 #[test]
+fn a_recorder_with_priority_and_room_takes_fewer_spares_of_the_same_weight() {
+    let Some(place) = Place::as_root().map(with_deep) else { return };
+    // A ring of 16 MiB is full in a quarter of a second.
+    let script = "kill -STOP $PPID; ./deep 1 1000; kill -CONT $PPID; ./deep 1 100";
+    for (ring, longest) in [("16M", 8_000_000), ("8M", 1_000_000)] {
+        let line =
+            format!("record -e cpu-clock -F 1000 -m {ring} --call-graph unwind -o out sh -c '{script}'");
+        let said = text(&place.attempt(&line).stderr);
+        assert!(figures(&said).iter().all(|&(lost, _)| lost < 1100 / 20), "{said}");
+        let drawn = milliseconds_in(&place, "out", "bottom");
+        assert!((990.0..1650.0).contains(&drawn), "{drawn} ms of 1100");
+        let periods = place.ferf("script -G -F period -i out");
+        let periods = periods.split_whitespace().map(|period| period.parse::<u64>().unwrap());
+        assert_eq!(periods.max(), Some(longest));
+    }
+}
+
+#[test]
 fn every_view_has_the_same_figure_and_it_is_what_is_missing() {
     let Some(place) = Place::new().map(with_deep) else { return };
     // The switches of the loop are lost too, and are no samples.
@@ -104,9 +122,10 @@ fn a_process_that_starts_while_records_are_lost_has_its_later_samples_and_its_na
     ));
     let printed = place.ferf("script --show-task-events -G -F comm,tid,ip,sym -i out");
     assert!(!printed.contains("exec: late"), "its start was not lost");
-    let named =
-        printed.lines().filter(|line| line.trim_start().starts_with("late ") && line.ends_with(" work"));
-    assert!(named.count() > 250, "{printed}");
+    // Another test's timer can be in step with this one, and many samples are then in the kernel beneath `work`.
+    let printed = place.ferf("script -F comm,ip,sym -i out");
+    let is_named = |sample: &&str| sample.starts_with("late ") && sample.contains(" work\n");
+    assert!(printed.split("\n\n").filter(is_named).count() > 250, "{printed}");
 }
 
 #[test]

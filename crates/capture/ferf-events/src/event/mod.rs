@@ -105,6 +105,8 @@ pub struct Event {
     pub unwound: Option<Dropped>,
     /// The bytes of stack that its spare copies, if it has one. See [`Event::spare_attr`].
     pub spare_copy: Option<u32>,
+    /// Whether the recorder will hardly ever be so late that it needs the spare. See [`Event::spare_stride`].
+    pub rarely_needs_spare: bool,
     /// `:P`: as precise as the PMU can be.
     pub most_precise: bool,
     /// `:S`: samples hold counter values.
@@ -149,12 +151,27 @@ impl Event {
         attr
     }
 
-    /// The attributes of its spare: a twin that takes the same samples with a much shorter copy of the stack.
+    /// The attributes of its spare: a twin that samples the same threads with a much shorter copy of the stack.
     ///
     /// A recorder among hundreds of busy threads may wait seconds for a CPU, and a ring of whole copies is full in
     /// milliseconds. The spares write to a ring of their own, with the side-band records, which lasts that long.
     pub fn spare_attr(&self) -> Option<Attr> {
-        self.spare_copy.map(|sample_stack_user| Attr { sample_stack_user, ..self.attr.clone() })
+        let mut attr = Attr { sample_stack_user: self.spare_copy?, ..self.attr.clone() };
+        if let stride @ 2.. = self.spare_stride() {
+            attr.sample_period = attr.interval()?.saturating_mul(stride.into());
+            attr.flags &= !flag::FREQ;
+        }
+        Some(attr)
+    }
+
+    /// How many of its samples one of its spare's stands for.
+    ///
+    /// A clock's spare is a second timer, which drifts away from the first, and is stopped and started with it at each
+    /// switch. At the full rate that costs a program in a virtual machine as much as the samples themselves.
+    pub fn spare_stride(&self) -> u32 {
+        const SPARSE: u32 = 8;
+        let has_weights = self.attr.is_clock() && self.attr.samples(field::PERIOD);
+        if self.rarely_needs_spare && has_weights { SPARSE } else { 1 }
     }
 
     /// The attributes with which it is opened. If it has a spare, that writes the side-band records.

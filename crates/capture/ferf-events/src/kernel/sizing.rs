@@ -32,6 +32,8 @@ const BUSY_FREQUENCY: u64 = 20_000;
 /// How many copies of a stack a ring should hold. At 997 Hz, the recorder may then be 7 ms late before the spares
 /// are needed.
 const LEAST_COPIES: usize = 8;
+/// How many it must hold for the spares to be rarely needed: a quarter of a second's, at that rate.
+const AMPLE_COPIES: usize = 256;
 
 /// What the user has chosen about the ring buffers.
 #[derive(Debug, Clone, Copy)]
@@ -151,6 +153,7 @@ fn fit(event: &mut Event, sizes: Sizes, ring_count: usize, adapts_copy: bool) {
         let room = sizes.spare_pages * sys::page_size() * ring_count / SPARE_SAMPLES;
         let copy = room.saturating_sub(SAMPLE_OVERHEAD).clamp(SPARE_COPY[0], SPARE_COPY[1]) / 8 * 8;
         *spare_copy = attr.sample_stack_user.min(copy as u32);
+        event.rarely_needs_spare &= attr.sample_stack_user <= part(AMPLE_COPIES);
     }
     if attr.has(flag::WATERMARK) {
         attr.wakeup_events = attr.wakeup_events.min(part(4));

@@ -78,13 +78,13 @@ impl Lane {
         }
     }
 
-    /// Whether a spare sample stands for one that found no room. Spares must come in time order.
-    fn needs_spare(&mut self, event: usize, time: u64) -> bool {
+    /// Whether a spare stands for samples that found no room, `stride` of them. Spares must come in time order.
+    fn needs_spare(&mut self, event: usize, time: u64, stride: u32) -> bool {
         while self.gaps.front().is_some_and(|gap| gap.to <= time) {
             self.gaps.pop_front();
         }
         let Some(gap) = self.gaps.front_mut().filter(|gap| gap.from < time) else { return false };
-        let is_paired = gap.paired.contains(&event);
+        let is_paired = stride > 1 || gap.paired.contains(&event);
         if !is_paired {
             gap.paired.push(event);
         }
@@ -249,7 +249,8 @@ impl Intake {
         let mut label = Label { time, event: index, origin: Origin::Kernel, represents: 1 };
         match record.kind {
             kind::SAMPLE if is_of_spare => {
-                if !self.lanes[lane].needs_spare(index, time) {
+                label.represents = self.layout.opened[index].spare_stride();
+                if !self.lanes[lane].needs_spare(index, time, label.represents) {
                     return;
                 }
                 label.origin = Origin::Spare;
@@ -291,7 +292,7 @@ impl Intake {
             let carried = &mut self.lanes[lane].carried;
             carried.resize(self.layout.events.len(), (0, 0));
             let (count, sum) = &mut carried[label.event];
-            *count += 1;
+            *count += label.represents;
             *sum += sample.period;
             if *count < self.pressure.stride() {
                 self.thinned += 1;
@@ -375,8 +376,17 @@ mod tests {
                 }
             }
             let times = (1..=fits.len() as u64).map(|tick| if spare_is_first { 10 * tick - 1 } else { 10 * tick + 1 });
-            let used = times.filter(|&time| lane.needs_spare(0, time)).count();
+            let used = times.filter(|&time| lane.needs_spare(0, time, 1)).count();
             prop_assert_eq!(used, fits.iter().filter(|&&fits| !fits).count());
+        }
+
+        #[test]
+        fn sparse_spares_make_up_for_a_gap_to_within_one_of_them(from in 1u64..50, lost in 1u64..200, drift in 0u64..80) {
+            let mut lane = Lane::default();
+            lane.open_gap(10 * from);
+            lane.close_gap(10 * (from + lost + 1));
+            let used = (0..40).filter(|spare| lane.needs_spare(0, 80 * spare + drift, 8)).count() as u64;
+            prop_assert!((8 * used).abs_diff(lost) <= 8);
         }
     }
 

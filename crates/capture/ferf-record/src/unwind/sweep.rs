@@ -119,7 +119,7 @@ pub struct Entry {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Kernel,
-    /// A spare sample, in place of one that found no room.
+    /// A spare sample, in place of those that found no room.
     Spare,
     /// A sample of whose copy only the top was taken, because the pool was behind.
     Shortened,
