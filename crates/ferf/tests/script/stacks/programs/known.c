@@ -28,7 +28,7 @@ __attribute__((noinline)) void outer(long rounds) {
     volatile char big[DEEP];
     for (int i = 0; i < TOUCHED; i++) big[i] = 1;
 #endif
-    for (int i = 0; i < 100000; i++) middle(rounds);
+    for (int i = 0; i < 400000; i++) middle(rounds);
 }
 
 int main(int count, char **arguments) {
