@@ -35,8 +35,9 @@ fn started(program: &Program) -> std::time::SystemTime {
 #[test]
 fn only_dotnet_gets_variables() {
     let Some(Program { place, .. }) = Program::python("python3.13") else { return };
-    let alone = place.shell("env -u _ env");
-    let watched = place.shell("$FERF flamegraph -o out.svg -- env -u _ env || test -s out.svg");
+    let command = "sh -c 'env -u _ env; ./spin 50'";
+    let alone = place.shell(command);
+    let watched = place.shell(&format!("$FERF flamegraph -o out.svg -- {command}"));
     let added = watched.lines().filter(|line| !alone.lines().any(|other| other == *line));
     let mut names = Vec::from_iter(added.filter_map(|line| line.split('=').next()));
     names.retain(|name| !["SHLVL", "PERF_BUILDID_DIR"].contains(name));
