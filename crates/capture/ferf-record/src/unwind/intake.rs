@@ -14,6 +14,7 @@ use super::prompt::Watched;
 use super::sleepers::{Sleepers, Switch};
 use super::sweep::{Label, Layout, Origin};
 use crate::kernel::{Ring, each_record_joined, ring_key};
+use crate::notes::Tally;
 
 /// The most of a copy that is taken when the pool is nearly full. That is all that helps for events whose samples all
 /// count.
@@ -137,6 +138,8 @@ pub struct Intake {
     threads: usize,
     has_overflowed: bool,
     pub thinned: u64,
+    /// Of the spares that stood in. They are counted here, since thinning may pass their weight to any sample.
+    pub tally: Tally,
 }
 
 impl Intake {
@@ -167,6 +170,7 @@ impl Intake {
             threads,
             has_overflowed: false,
             thinned: 0,
+            tally: Tally::default(),
             layout,
         }
     }
@@ -254,6 +258,7 @@ impl Intake {
                     return;
                 }
                 label.origin = Origin::Spare;
+                self.tally.of_event(index).replaced += u64::from(label.represents);
             }
             kind::SAMPLE if holds_copies => self.lanes[lane].close_gap(time),
             kind::THROTTLE | kind::UNTHROTTLE if is_of_spare => return,
@@ -412,7 +417,8 @@ mod tests {
         let mut events = ferf_data::Events::default();
         events.push(ferf_data::Event::new(attr.clone(), Vec::new()).unwrap()).unwrap();
         let unwound = Some(crate::event::Dropped::StackAndRegisters);
-        let opened = [crate::event::Event { attr, unwound, ..Default::default() }].into();
+        let opened =
+            [crate::event::Event { attr, unwound, spare_copy: Some(4096), ..Default::default() }].into();
         let layout = Layout { events: events.into(), opened };
 
         for (megabytes, expected_count, expected_copy) in
@@ -435,6 +441,13 @@ mod tests {
             assert_eq!(taken.iter().map(|sample| sample.period).sum::<u64>(), (1..=128).sum::<u64>());
             assert!(taken.iter().all(|sample| sample.user_stack.unwrap().bytes.len() == expected_copy));
             assert_eq!(entries.iter().map(|entry| entry.label.represents).sum::<u32>(), 128);
+
+            // The first spare in a gap is a twin.
+            intake.lanes[0].open_gap(0);
+            for _ in 0..4 {
+                intake.take(0, false, &Record::parse(&sample(1, 3001), Endian::HOST).unwrap());
+            }
+            assert_eq!(intake.tally.of_event(0).replaced, 3);
         }
     }
 

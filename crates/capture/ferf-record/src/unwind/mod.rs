@@ -241,7 +241,9 @@ impl Unwinding {
 
     /// The counts since the last call. They are whole once all has been written.
     pub fn take_tally(&mut self) -> Tally {
-        std::mem::take(&mut self.pool.sequencer().notes.tally)
+        let mut tally = std::mem::take(&mut self.pool.sequencer().notes.tally);
+        tally.merge(&std::mem::take(&mut lock(&self.tap.state).intake.tally));
+        tally
     }
 
     pub fn take_ledger(&mut self) -> Option<Ledger> {

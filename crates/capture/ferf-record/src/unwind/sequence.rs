@@ -124,9 +124,6 @@ impl Sequencer {
         let is_monotonic = event.attr.has(flag::USE_CLOCKID) && event.attr.clockid == libc::CLOCK_MONOTONIC;
         let Ok(sample) = event.sample(record) else { return };
         let (pid, tid) = (sample.stamp.pid, sample.stamp.tid);
-        if entry.label.origin == Origin::Spare {
-            self.notes.tally.of_event(entry.label.event).replaced += u64::from(entry.label.represents);
-        }
         let has_stack = sample.user_stack.is_some_and(|copy| !copy.bytes.is_empty());
         if self.members.as_mut().is_some_and(|members| !members.owns(tid, has_stack)) {
             return;
