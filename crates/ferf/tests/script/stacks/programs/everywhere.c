@@ -12,7 +12,7 @@ int main(int count, char **arguments) {
         void *volatile frames[BATCH + 1][2];
         for (int i = 0; i < BATCH; i++) frames[i][0] = (void *)frames[i + 1], frames[i][1] = next++;
         frames[BATCH][0] = frames[BATCH][1] = NULL;
-        long spins = 1500000;
+        long spins = 6000000;
         asm volatile("xchg %%rbp, %1\n1: dec %0\njnz 1b\nxchg %%rbp, %1" : "+c"(spins) : "d"(frames) : "memory");
     }
 }
