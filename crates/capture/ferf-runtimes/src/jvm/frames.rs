@@ -27,6 +27,8 @@ const SENDER_SP_REGISTER: u8 = if IS_ARM { 19 } else { 13 };
 const METHOD_REGISTER: u8 = if IS_ARM { 12 } else { 3 };
 /// Where the return address is while it is not on the stack.
 const RETURN_REGISTER: u8 = if IS_ARM { 30 } else { 0 };
+/// `rcx`.
+const SAVED_TOP_REGISTER: u8 = 2;
 
 /// No frame of a stub, and no method's locals, are larger.
 const LARGEST_FRAME: u64 = 16 << 10;
@@ -59,9 +61,15 @@ impl Caller {
         Caller::by_record(walk, frame.stack_pointer.wrapping_add(size).wrapping_sub(16))
     }
 
-    /// `String.indexOf` puts up to eight words below its frame. The last is the stack pointer that it had.
-    fn by_saved_top(walk: &Walk, frame: &StackFrame, size: u64) -> Result<Caller, Ending> {
-        let stack_pointer = walk.word(frame.stack_pointer)?;
+    /// `String.indexOf` puts up to eight words below its frame. The last is the stack pointer that it had, `saved`, which
+    /// until then is in [`SAVED_TOP_REGISTER`].
+    fn by_saved_top(
+        walk: &Walk,
+        frame: &StackFrame,
+        size: u64,
+        saved: Option<u64>,
+    ) -> Result<Caller, Ending> {
+        let stack_pointer = saved.ok_or(Ending::NoUnwindData)?;
         match stack_pointer.wrapping_sub(frame.stack_pointer) {
             8..=64 => Caller::by_size(walk, &StackFrame { stack_pointer, ..*frame }, size),
             _ => Err(Ending::NoUnwindData),
@@ -227,8 +235,10 @@ impl Stepper<'_> {
             Some(caller) => self.first_true(walk, [caller]),
             // The slow path of a return's safepoint runs after the frame is gone.
             None => {
-                let by_saved_top = Caller::by_saved_top(walk, frame, blob.frame_size);
-                self.first_true(walk, [by_saved_top, by_size, Caller::of_frameless(walk, frame)])
+                let in_register = walk.registers.get(SAVED_TOP_REGISTER).filter(|_| !IS_ARM);
+                let [by_saved_top, by_register] = [walk.word(frame.stack_pointer).ok(), in_register]
+                    .map(|saved| Caller::by_saved_top(walk, frame, blob.frame_size, saved));
+                self.first_true(walk, [by_saved_top, by_size, Caller::of_frameless(walk, frame), by_register])
             }
         }
     }
