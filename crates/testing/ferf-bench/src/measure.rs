@@ -159,3 +159,22 @@ impl Drop for Background {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
+
+/// The quartiles of how many times as long `watched` takes as `alone`. Each of its runs stands between two plain ones, so
+/// that a drift of the machine's speed cancels out.
+pub fn slowdown_quartiles(
+    runs: usize,
+    watched: impl Fn() -> Result<f64, String>,
+    alone: impl Fn() -> Result<f64, String>,
+) -> Result<[f64; 3], String> {
+    let mut before = alone()?;
+    let mut ratios = Vec::new();
+    for _ in 0..runs {
+        let time = watched()?;
+        let after = alone()?;
+        ratios.push(2.0 * time / (before + after));
+        before = after;
+    }
+    ratios.sort_by(f64::total_cmp);
+    Ok([1, 2, 3].map(|quarter| ratios[quarter * runs / 4]))
+}

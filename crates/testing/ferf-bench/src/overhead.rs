@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::measure::{anonymous_megabytes, command, printed};
+use crate::measure::{anonymous_megabytes, command, printed, slowdown_quartiles};
 use crate::{Bench, Target};
 
 /// Prints the seconds that its own work took.
@@ -18,20 +18,11 @@ pub fn run(bench: &mut Bench) -> Result<(), String> {
         let text = printed(command(program, before).args(["python3", "-c", BUSY]))?;
         text.trim().parse::<f64>().map_err(|error| format!("{text}: {error}"))
     };
-    let ferf = bench.ferf.clone();
     for words in [&["flamegraph"][..], &["flamegraph", "--no-runtimes"]] {
-        let recorded = || time(&ferf, &[words, &["-o", &page, "--"]].concat());
+        let recorded = || time(&bench.ferf, &[words, &["-o", &page, "--"]].concat());
         let alone = || time(Path::new("env"), &[]);
-        // Each recorded run stands between two plain ones, so that a drift of the machine's speed cancels out.
-        let mut before = alone()?;
-        let mut percentages = Vec::new();
-        for _ in 0..RECORDED_RUNS {
-            let (recorded, after) = (recorded()?, alone()?);
-            percentages.push(100.0 * (2.0 * recorded / (before + after) - 1.0));
-            before = after;
-        }
-        percentages.sort_by(f64::total_cmp);
-        let [low, median, high] = [1, 2, 3].map(|quarter| percentages[quarter * RECORDED_RUNS / 4]);
+        let ratios = slowdown_quartiles(RECORDED_RUNS, recorded, alone)?;
+        let [low, median, high] = ratios.map(|ratio| 100.0 * (ratio - 1.0));
         let detail = format!("half of {RECORDED_RUNS} runs are between {low:.1} and {high:.1}");
         bench.report(
             &format!("percent slower under {}", words.join(" ")),

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use ferf_testkit::calls;
 
-use crate::measure::printed;
+use crate::measure::{printed, slowdown_quartiles};
 use crate::{Bench, Target};
 
 /// One run varies by more than the targets, so it takes many to judge them. py-spy's cost is plain from a few.
@@ -41,17 +41,7 @@ fn slowdown(
         let text = run_in(folder, user, &format!("{before} {program}"))?;
         text.lines().find_map(|line| line.parse::<f64>().ok()).ok_or(format!("no time in: {text}"))
     };
-    // Each profiled run stands between two plain ones, so that a drift of the machine's speed cancels out.
-    let mut before = time("")?;
-    let mut ratios = Vec::new();
-    for _ in 0..runs {
-        let profiled = time(profiler)?;
-        let after = time("")?;
-        ratios.push(2.0 * profiled / (before + after));
-        before = after;
-    }
-    ratios.sort_by(f64::total_cmp);
-    let [low, median, high] = [1, 2, 3].map(|quarter| ratios[quarter * runs / 4]);
+    let [low, median, high] = slowdown_quartiles(runs, || time(profiler), || time(""))?;
     Ok((median, format!("half of {runs} runs are between {low:.2} and {high:.2}")))
 }
 
