@@ -2,6 +2,7 @@
 
 use ferf_testkit::pt::{Plan, without_estimates};
 use ferf_testkit::scratch::Scratch;
+use ferf_testkit::script::Excuse;
 
 use super::compare::time_of;
 use super::*;
@@ -39,6 +40,8 @@ fn without_told_estimates(text: String) -> String {
 fn a_filter_is_told_what_perf_tells_it_and_its_text_is_in_place() {
     let plan = Plan { is_plain: true, sync_period: usize::MAX, ..on_one_cpu(usual()) };
     let (Some(perf), Some(scratch)) = (ferf_testkit::perf(), with_filter(plan)) else { return };
+    // The call of `longjmp` ends `descend`, and perf has no name for the address after it.
+    let scratch = scratch.excusing(&[(Excuse::Boundary, 1)]);
     // The first is magic-trace's.
     for options in [
         "--ns --itrace=bep -F pid,tid,time,flags,ip,addr,sym,symoff,synth,dso,event,period --dlarg even --dlarg 2",
@@ -51,6 +54,9 @@ fn a_filter_is_told_what_perf_tells_it_and_its_text_is_in_place() {
         );
         assert!(text.starts_with("start with") && text.contains("\nsaw "));
     }
+    let text = scratch.ferf("script --no-inline --itrace=i1ig2 -F ip,sym --symbols longjmp@plt").ok();
+    let callers = Vec::from_iter(text.lines().filter(|it| it.starts_with('\t') && !it.ends_with("@plt")));
+    assert!(!callers.is_empty() && callers.iter().all(|line| line.ends_with(" descend")), "{text}");
     // The estimates are those that the sample's own line shows.
     let text = scratch.ferf("script --dlfilter filter.so --itrace=b --ns -F time,ipc").ok();
     let mut ipcs = 0;

@@ -83,6 +83,8 @@ int start(void **data, void *context)
 
 int filter_event_early(void *data, const struct sample *sample, void *context)
 {
+	if (!strcmp(data, "lines"))
+		return 0;
 	return ++seen > 3 && !strcmp(data, "fail") ? -7 : seen % 7;
 }
 
