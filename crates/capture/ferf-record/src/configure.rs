@@ -443,8 +443,7 @@ fn add_spares(events: &mut [Event], options: &Options, target: &Target) {
         }
     }
     // An event without a spare, such as a tracepoint, can fill the ring in a burst.
-    let is_steady =
-        events.iter().all(|event| event.spare_copy.is_some() || !event.attr.samples(field::STACK_USER));
+    let is_steady = !events.iter().any(Event::lacks_spare);
     let has_spares = events.iter().any(|event| event.spare_copy.is_some());
     if has_spares && is_steady && crate::priority::can_be_raised() {
         events.iter_mut().for_each(|event| event.rarely_needs_spare = true);

@@ -68,6 +68,29 @@ fn a_recorder_with_priority_and_room_takes_fewer_spares_of_the_same_weight() {
 }
 
 #[test]
+fn the_share_of_lost_samples_is_a_share_of_their_weight() {
+    let (Some(place), Some(perf)) = (Place::as_root().map(with_deep), ferf_testkit::perf()) else { return };
+    // The spares have the weight of eight, and their ring fills too.
+    let script = "kill -STOP $PPID; ./deep 1 3000; kill -CONT $PPID; ./deep 1 100";
+    let line = format!("record -e cpu-clock -F 20000 -m 16M --call-graph unwind -o out sh -c '{script}'");
+    let said = text(&place.attempt(&line).stderr) + &place.ferf("report --summary -i out");
+    assert_eq!(said.matches("%) were lost").count(), 2, "{said}");
+    let [(lost, share)] = figures(&said)[..] else { panic!("{said}") };
+
+    let periods = place.ferf("script -G -F period -i out");
+    let weights = Vec::from_iter(periods.split_whitespace().map(|it| it.parse::<u64>().unwrap() / 50_000));
+    let kept: u64 = weights.iter().sum();
+    assert!(kept > 2 * weights.len() as u64, "{} samples weigh {kept}", weights.len());
+    assert!((share - 100.0 * lost as f64 / (lost + kept) as f64).abs() < 0.06, "{kept} kept: {said}");
+
+    let stated = |printed: String| {
+        Vec::from_iter(printed.lines().filter(|line| line.contains("LOST_SAMPLES")).map(str::to_owned))
+    };
+    let ours = stated(place.ferf("report --stats -i out"));
+    assert!(ours.len() == 2 && ours == stated(place.run(perf, "report --stats -i out")), "{ours:?}");
+}
+
+#[test]
 fn every_view_has_the_same_figure_and_it_is_what_is_missing() {
     let Some(place) = Place::new().map(with_deep) else { return };
     // The switches of the loop are lost too, and are no samples.

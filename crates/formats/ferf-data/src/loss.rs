@@ -16,6 +16,7 @@ pub struct Loss {
     pub lost: u64,
     /// The part of `lost` that was never taken, because the kernel throttled the event.
     pub throttled: u64,
+    /// A stored sample that has the weight of several counts as that many.
     pub kept: u64,
 }
 
@@ -51,6 +52,8 @@ pub struct Losses {
     pub overflowed: u64,
     /// The sum of `PERF_RECORD_LOST_SAMPLES`. `None` if there was none, as from a recorder before Linux 6.0.
     stated: Option<u64>,
+    /// Samples that were not stored, but whose weight went to one that was.
+    merged: u64,
     /// Samples that throttled events did not take.
     throttled: f64,
     /// For events whose rate is not known: the nanoseconds of sampling at the kernel's highest rate that they missed.
@@ -78,6 +81,10 @@ impl Losses {
                 let is_dummy = attr.is_some_and(|attr| attr.is_software(software::DUMMY));
                 let count = if is_dummy { 0 } else { count };
                 self.stated = Some(self.stated.unwrap_or(0).saturating_add(count));
+                if record.misc & misc::LOST_SAMPLES_MERGED != 0 {
+                    let words = &mut record.body();
+                    self.merged = self.merged.saturating_add(words.u64().and(words.u64()).unwrap_or(0));
+                }
             }
             Body::Throttle { time, stream_id, .. } if record.kind == kind::THROTTLE => {
                 // Each thread has streams of its own, so a long run of short threads would fill the table.
@@ -114,17 +121,18 @@ impl Losses {
         }
     }
 
-    /// The figure for a recording that has `kept` samples.
-    pub fn total(&self, kept: u64) -> Loss {
+    /// The figure for a recording that has `stored` samples.
+    pub fn total(&self, stored: u64) -> Loss {
         let throttled = self.throttled.round() as u64;
         let lost = self.stated.unwrap_or(self.overflowed).saturating_add(throttled);
-        Loss { lost, throttled, kept }
+        Loss { lost, throttled, kept: stored.saturating_add(self.merged) }
     }
 
     /// Adds what was noted of other ring buffers.
     pub fn merge(&mut self, other: &Losses) {
         self.overflowed += other.overflowed;
         self.stated = self.stated.into_iter().chain(other.stated).reduce(|a, b| a + b);
+        self.merged = self.merged.saturating_add(other.merged);
         self.throttled += other.throttled;
         self.unrated_throttling += other.unrated_throttling;
     }

@@ -45,6 +45,8 @@ pub mod misc {
     pub const EXACT_IP: u16 = 1 << 14;
     pub const SWITCH_OUT_PREEMPT: u16 = 1 << 14;
     pub const MMAP_BUILD_ID: u16 = 1 << 14;
+    /// ferf's own: a word follows the count of lost samples. It counts those whose weight a stored sample has.
+    pub const LOST_SAMPLES_MERGED: u16 = 1 << 14;
     pub const BUILD_ID_SIZE: u16 = 1 << 15;
     pub const LOST_SAMPLES_BPF: u16 = 1 << 15;
 }

@@ -164,6 +164,11 @@ impl Event {
         Some(attr)
     }
 
+    /// Whether it copies stacks and has no spare, so that what finds no room in a ring of copies is lost.
+    pub fn lacks_spare(&self) -> bool {
+        self.attr.samples(field::STACK_USER) && self.spare_copy.is_none()
+    }
+
     /// How many of its samples one of its spare's stands for.
     ///
     /// A clock's spare is a second timer, which drifts away from the first, and is stopped and started with it at each

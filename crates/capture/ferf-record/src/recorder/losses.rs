@@ -35,6 +35,11 @@ impl Reckoning {
     /// Adds to `batch` what each event has lost since the last call. `tally` is of the same time.
     pub fn state(&mut self, opened: &mut Opened, tally: &mut Tally, batch: &mut Batch) {
         let mut is_first = true;
+        let represented: u64 = tally.by_event.iter().map(|counts| counts.represented).sum();
+        let mut merged = represented.saturating_sub(tally.samples);
+        // Without a record, readers would go by the rings' count, or set throttling against too few samples.
+        let needs_record =
+            tally.losses.overflowed != 0 || merged != 0 && tally.losses.total(0).throttled != 0;
         for index in 0..opened.events.len() {
             let attr = opened.events[index].attr.clone();
             if opened.events[index].is_dummy() || attr.sample_period == 0 {
@@ -55,9 +60,8 @@ impl Reckoning {
                 let missed = std::mem::take(&mut tally.losses.unrated_throttling);
                 lost += (missed as f64 / 1e9 * highest_rate) as u64;
             }
-            // Without any such record, readers would go by the rings' count.
-            if lost != 0 || is_first && tally.losses.overflowed != 0 {
-                batch.lost_samples(&attr, opened.id_of(index), lost);
+            if lost != 0 || is_first && needs_record {
+                batch.lost_samples(&attr, opened.id_of(index), lost, std::mem::take(&mut merged));
             }
             is_first = false;
         }

@@ -161,7 +161,7 @@ impl Intake {
             lanes: std::iter::repeat_with(Lane::default).take(lanes.len()).collect(),
             largest_copy: largest_copy.min(u16::MAX.into()),
             largest_spare: if spare_copy.is_some() { largest(spare_copy) } else { largest_copy },
-            spares_cover_all: copying().all(|event| event.spare_copy.is_some()),
+            spares_cover_all: !layout.opened.iter().any(crate::event::Event::lacks_spare),
             sleepers: watches_sleepers.then(Sleepers::default),
             watched: None,
             arena: Arena::new(),

@@ -123,10 +123,13 @@ impl Batch {
         self.kernel_record(kind::BPF_EVENT, 0, |out| out.u16(LOAD).u16(0).u32(id).bytes(&tag));
     }
 
-    /// How many samples the event with these attributes and this id lost.
-    pub fn lost_samples(&mut self, attr: &Attr, id: u64, count: u64) {
-        encode::record(&mut self.bytes, kind::LOST_SAMPLES, 0, |out| {
-            trailer(out.u64(count), trailer_of(attr), id)
+    /// How many samples the event with these attributes and this id lost. For `merged`, see
+    /// [`misc::LOST_SAMPLES_MERGED`]. perf finds the id from the record's end, and so passes over that word.
+    pub fn lost_samples(&mut self, attr: &Attr, id: u64, count: u64, merged: u64) {
+        let merged = Some(merged).filter(|&merged| merged != 0);
+        let flags = merged.map_or(0, |_| misc::LOST_SAMPLES_MERGED);
+        encode::record(&mut self.bytes, kind::LOST_SAMPLES, flags, |out| {
+            trailer(out.u64(count).words(merged), trailer_of(attr), id)
         });
     }
 
