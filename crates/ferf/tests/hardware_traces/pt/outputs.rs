@@ -50,7 +50,7 @@ fn views_of_calls_and_instructions() {
 #[test]
 fn an_event_within_a_graphed_function_does_not_end_it() {
     let graph = "script --call-trace --graph-function insert,even";
-    for sync_period in [64, 100, 256] {
+    for sync_period in [64, 80, 100] {
         assert_shows(&same(Plan { sync_period, ..on_one_cpu(usual()) }, &[graph]), &["psb offs"]);
     }
 }

@@ -342,6 +342,13 @@ impl Machine<'_> {
             for _ in 0..self.plan.damage.map_or(0, |distance| (bytes.len() as u64).div_ceil(distance)) {
                 bytes[self.below((end - start) as u64) as usize] = self.below(256) as u8;
             }
+            // The first PSB stays whole, or nothing at all might be decoded.
+            if start == 0 {
+                bytes
+                    .iter_mut()
+                    .zip(&queue.core.bytes[..16])
+                    .for_each(|(byte, true_byte)| *byte = *true_byte);
+            }
             self.buffers += 1;
             let is_cut = self.plan.overflows && self.buffers.is_multiple_of(3);
             let place = [start as u64, bytes.len() as u64, is_cut.into()];
@@ -380,11 +387,13 @@ impl Machine<'_> {
             self.recording.sideband(12, 0, At { event: 0, ..queue.at() }, |f| f.i32(pid).i32(pid));
             self.map(queue, 0);
         }
+        // A trace that was off during a switch starts after the entry of `__switch_to`, which marks it.
+        let way_back = &kernel::switch_in()[usize::from(!queue.core.is_enabled)..];
         if !queue.core.is_enabled {
-            queue.core.enable(if self.plan.traces_kernel { kernel::switch_in()[0].0 } else { start });
+            queue.core.enable(if self.plan.traces_kernel { way_back[0].0 } else { start });
         }
         if self.plan.traces_kernel {
-            queue.follow(&kernel::switch_in(), start);
+            queue.follow(way_back, start);
         }
 
         let mut calm = self.below(2 * self.plan.calm);
