@@ -40,6 +40,8 @@ pub(super) struct Queue {
     deadline: Option<u64>,
     /// Whether code may have run since the latest step. Unlike [`Track::is_on`], it holds while the path is lost.
     may_run: bool,
+    /// Whether it sits out the upcoming record.
+    is_held: bool,
 }
 
 impl Queue {
@@ -54,6 +56,7 @@ impl Queue {
             withheld: VecDeque::new(),
             deadline: None,
             may_run: false,
+            is_held: false,
         }
     }
 
@@ -85,6 +88,16 @@ impl Queue {
 
     pub fn belongs_to(&self, tid: i32) -> bool {
         self.track.cpu < 0 && self.owner.tid == tid
+    }
+
+    pub fn has_psb(&self) -> bool {
+        self.reader.has_psb()
+    }
+
+    /// Keeps a trace that has stopped from starting again while its CPU has no known thread. Returns whether it does.
+    pub fn hold_if(&mut self, is_vacant: bool) -> bool {
+        self.is_held = is_vacant && !self.track.is_on;
+        self.is_held
     }
 
     /// Takes in what the records so far have changed. Returns the time of the next step, if that precedes `limit`.
@@ -119,9 +132,11 @@ impl Queue {
         self.reader.next_time().filter(|&time| time < limit)
     }
 
-    /// Notes that it has caught up with a record.
+    /// Notes that it has caught up with a record, unless it sat that out.
     pub fn finish(&mut self, limit: u64) {
-        self.reader.mark_reached(limit);
+        if !self.is_held {
+            self.reader.mark_reached(limit);
+        }
     }
 
     /// Makes samples up to the TSC `bound`, or until `out` is full. Returns the time of the next step, unless that

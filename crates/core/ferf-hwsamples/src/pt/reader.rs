@@ -103,6 +103,11 @@ impl Reader {
         self.cutter.push(bytes, placement);
     }
 
+    /// Whether a piece has been found, wanted or not.
+    pub fn has_psb(&self) -> bool {
+        self.has_skipped || self.current.is_some() || !self.ahead.is_empty()
+    }
+
     /// The steps that are listed and not yet read.
     #[inline]
     pub fn unread(&self) -> &[Step] {

@@ -11,7 +11,7 @@ use ferf_data::sideband::Body;
 use ferf_data::{Malformed, misc};
 use ferf_hwpackets::pt::Detail;
 use ferf_machine::Machine;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::code::Shared;
 use super::events::Events;
@@ -35,6 +35,8 @@ pub(crate) struct PtSource {
     /// By the number of the ring buffer.
     indexes: HashMap<u32, usize>,
     samples: Samples,
+    /// The CPUs whose thread has left, where only the next thread's own record will name that one.
+    vacant_cpus: HashSet<i32>,
     /// The queues with steps before the upcoming record, each with the time of its next. `None` between records.
     due: Option<BinaryHeap<Reverse<(u64, usize)>>>,
     /// The TSC of the latest record.
@@ -63,6 +65,7 @@ impl PtSource {
             pool: setup.pool.clone(),
             queues: Vec::new(),
             indexes: HashMap::default(),
+            vacant_cpus: HashSet::default(),
             due: None,
             reached: 0,
             switch_address: None,
@@ -92,6 +95,19 @@ impl PtSource {
         }
     }
 
+    /// A thread's record is written after its trace starts, so the steps just before it are that thread's too.
+    fn foresee(&mut self, next: Option<&Upcoming>, machine: &mut Machine) {
+        let Some(next) = next else { return self.vacant_cpus.clear() };
+        let (pid, tid) = match next.body {
+            Body::Switch { .. } => (next.stamp.pid, next.stamp.tid),
+            Body::TraceStart { pid, tid } => (pid, tid),
+            _ => return,
+        };
+        if self.vacant_cpus.remove(&(next.stamp.cpu as i32)) {
+            machine.threads.run_on(next.stamp.cpu as i32, pid, tid);
+        }
+    }
+
     /// The queues that have steps to give before `next`.
     ///
     /// Without times, a thread's trace is decoded when it exits and a sample's when that comes, since by then all its
@@ -102,7 +118,7 @@ impl PtSource {
         goal: &Goal,
         machine: &mut Machine,
     ) -> BinaryHeap<Reverse<(u64, usize)>> {
-        let PtSource { shared, queues, samples, switch_address, .. } = self;
+        let PtSource { shared, queues, samples, vacant_cpus, switch_address, .. } = self;
         let settings = &shared.settings;
         let mut find_switch = |machine: &Machine| {
             let is_needed = settings.traces_switches
@@ -116,6 +132,9 @@ impl PtSource {
         };
         let mut due = BinaryHeap::new();
         for (index, queue) in queues.iter_mut().enumerate() {
+            if queue.hold_if(vacant_cpus.contains(&queue.track.cpu)) {
+                continue;
+            }
             let is_its_turn = settings.is_timed()
                 || next.is_none_or(|next| {
                     goal.exited_tid.is_some_and(|tid| queue.belongs_to(tid))
@@ -150,9 +169,16 @@ impl PtSource {
         match next.body {
             Body::Switch { other } if follows_switches => {
                 let is_in = next.record.misc & misc::SWITCH_OUT == 0;
-                if let Some((pid, tid)) = if is_in { Some((stamp.pid, stamp.tid)) } else { other } {
-                    machine.threads.run_on(cpu, pid, tid);
+                match if is_in { Some((stamp.pid, stamp.tid)) } else { other } {
+                    Some((pid, tid)) => machine.threads.run_on(cpu, pid, tid),
+                    None => _ = self.vacant_cpus.insert(cpu),
                 }
+            }
+            // A thread that ends writes no record as it leaves its CPU.
+            Body::Exit(task)
+                if settings.switches == Switches::Own && machine.threads.running_on(cpu) == task.tid =>
+            {
+                self.vacant_cpus.insert(cpu);
             }
             Body::TraceStart { pid, tid } => machine.threads.run_on(cpu, pid, tid),
             Body::Comm { tid, .. } if next.record.misc & misc::COMM_EXEC != 0 => {
@@ -212,6 +238,7 @@ impl SampleSource for PtSource {
 
     fn advance(&mut self, next: Option<&Upcoming>, machine: &mut Machine, out: &mut Decoded) -> bool {
         out.set_sample_limit(SAMPLES_IN_A_BATCH);
+        self.foresee(next, machine);
         let goal = self.goal(next, machine);
         let mut due = self.due.take().unwrap_or_else(|| self.due_queues(next, &goal, machine));
         if !self.merge(&mut due, &goal, out) {
@@ -235,7 +262,11 @@ impl SampleSource for PtSource {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let warning = "the PEBS samples in the Intel PT trace are left out: ferf does not decode them";
-        self.leaves_out_pebs.then(|| warning.to_owned()).into_iter().collect()
+        let pebs = "the PEBS samples in the Intel PT trace are left out: ferf does not decode them";
+        let no_start = "the Intel PT trace has no PSB packet, at which decoding could start: it is too short or \
+                        damaged; record with a lower psb_period, or larger snapshots or samples";
+        let lacks_start = !self.queues.is_empty() && !self.queues.iter().any(Queue::has_psb);
+        let warnings = [self.leaves_out_pebs.then_some(pebs), lacks_start.then_some(no_start)];
+        warnings.into_iter().flatten().map(str::to_owned).collect()
     }
 }

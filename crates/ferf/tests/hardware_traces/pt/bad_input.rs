@@ -17,6 +17,11 @@ fn assert_part_of(whole: &str, damaged: &str) -> usize {
     branches.inspect(|branch| assert!(rest.any(|line| line == *branch), "{branch}")).count()
 }
 
+fn psbs_in(bytes: &[u8]) -> Vec<usize> {
+    let psb = [2, 0x82].repeat(8);
+    (0..bytes.len()).filter(|&at| bytes[at..].starts_with(&psb)).collect()
+}
+
 /// Up to the address in its first error, the text must be perf's.
 #[track_caller]
 fn same_up_to_an_error(scratch: &Scratch, perf: &std::path::Path) -> String {
@@ -33,7 +38,8 @@ fn each_bad_packet_is_one_error_and_decoding_goes_on_at_the_next_psb() {
     let whole = scratch.ferf(BRANCHES).ok();
     // A byte that starts no packet, after every other PSB+.
     let mut bytes = std::fs::read(scratch.path("perf.data")).unwrap();
-    let ends: Vec<usize> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(&[2, 0x23, 0])).collect();
+    let end_after = |psb: usize| (psb..).find(|&at| bytes[at..].starts_with(&[2, 0x23, 0])).unwrap();
+    let ends = Vec::from_iter(psbs_in(&bytes).into_iter().map(end_after));
     let damaged = ends[..ends.len() - 1].iter().skip(1).step_by(2).map(|&at| bytes[at + 2] = 0x05).count();
     scratch.write("perf.data", bytes);
     let text = same_up_to_an_error(&scratch, &perf);
@@ -56,6 +62,18 @@ fn random_damage_never_ends_the_run() {
         ran.assert_said(&["instruction trace errors"]);
         assert!(ran.ok().contains("instruction trace error type 1"));
     }
+}
+
+#[test]
+fn a_trace_in_which_decoding_cannot_start_says_so() {
+    let Some(scratch) = recorded(usual()) else { return };
+    for line in ["script", "script --time 1,2"] {
+        assert!(!scratch.ferf(line).stderr.contains("PSB"), "{line}");
+    }
+    let mut bytes = std::fs::read(scratch.path("perf.data")).unwrap();
+    psbs_in(&bytes).into_iter().for_each(|at| bytes[at] = 0);
+    scratch.write("perf.data", bytes);
+    scratch.ferf("script").assert_said(&["has no PSB", "psb_period"]);
 }
 
 #[test]

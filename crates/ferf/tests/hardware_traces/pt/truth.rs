@@ -57,6 +57,19 @@ fn a_threads_own_switch_records_and_sched_switch_tell_the_same_threads() {
     }
 }
 
+/// With rare MTCs, a trace that starts again seems to do so before the record of the thread that comes in.
+#[test]
+fn a_thread_whose_trace_precedes_its_own_switch_record_has_all_its_instructions() {
+    let Some(run) = program() else { return };
+    for (mtc_shift, jobs) in [(5, 1), (5, 2), (6, 2)] {
+        let plan = Plan { switches: Switches::Own, slice: 5000, mtc_shift, ..crowded() };
+        let text = recorded(plan).unwrap().ferf(&format!("{INSTRUCTIONS} --jobs {jobs}")).ok();
+        for path in paths(&text, plan.processes) {
+            assert!(path.iter().eq(run.path.iter().map(|step| &step.0)), "{plan:?}");
+        }
+    }
+}
+
 #[test]
 fn traces_inside_samples_give_the_path_and_the_stacks_of_the_whole() {
     let Some(run) = program() else { return };
