@@ -2,8 +2,9 @@
 public class Hot {
     static long sink;
 
+    /** Short enough to inline, and long enough to outweigh its call in the interpreter, where some CPUs stall. */
     static long tiny(long x) {
-        return x * 31 % 10007 * 17 % 10009 * 13 % 10037 * 11 % 10039 * 7 % 10061 * 5 % 10067 * 3 % 10069 * 19 % 10079 * 23 % 10091 * 29 % 10093; // INLINED
+        return x * 31 % 10007 * 17 % 10009 * 13 % 10037 * 11 % 10039 * 7 % 10061 * 5 % 10067 * 3 % 10069 * 19 % 10079 * 23 % 10091 * 29 % 10093 * 37 % 10099 * 41 % 10103 * 43 % 10111 * 47 % 10133 * 53 % 10139 * 59 % 10141 * 61 % 10151 * 67 % 10159 * 71 % 10163 * 73 % 10169 * 79 % 10177 * 83 % 10181; // INLINED
     }
 
     static void hot(boolean inlines) {
