@@ -131,3 +131,32 @@ fn the_environment_can_be_left_alone() {
         assert_eq!(std::fs::read_to_string(scratch.path("noted")).unwrap().lines().last(), Some(expected));
     }
 }
+
+#[test]
+fn only_a_loss_beyond_the_sampling_error_is_refused() {
+    use ferf_testkit::recording::{At, Event, Recording, SAMPLE_ID_ALL, USER};
+    let scratch = ferf_testkit::scratch::Scratch::new();
+    let write = |folder: &str, lost: &[u64]| {
+        std::fs::create_dir(scratch.path(folder)).unwrap();
+        let event =
+            Event { name: "cpu-clock", kind: 1, period: 1000, flags: SAMPLE_ID_ALL, ..Event::default() };
+        for (run, &lost) in lost.iter().enumerate() {
+            let mut recording = Recording::new(std::slice::from_ref(&event), false);
+            let at = |time| At { event: 0, pid: 7, tid: 7, cpu: 0, time };
+            for time in 1..=64 {
+                recording.sample(USER, at(1000 * time), 0x1000, |f| f);
+            }
+            recording.sideband(13, 0, at(65_000), |f| f.u64(lost));
+            scratch.write(&format!("{folder}/{run:04}"), recording.file());
+        }
+    };
+    write("whole", &[0; 5]);
+    write("skipped", &[0, 4, 0, 1, 0]);
+    write("once", &[0, 0, 0, 9, 0]);
+    write("always", &[4; 5]);
+    assert!(scratch.ferf("compare whole skipped").ok().contains("CPU"));
+    scratch.ferf("compare whole once").assert_failed(255, &["once/0003", "9 samples (12.3%) were lost"]);
+    scratch
+        .ferf("compare whole always")
+        .assert_failed(255, &["the runs of always", "20 samples (5.9%) were lost"]);
+}

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use ferf_compare::{Design, Judgement, LEVEL, Limit, Side, is_look, level_at};
-use ferf_data::TemporaryFolder;
+use ferf_data::{Loss, TemporaryFolder};
 use ferf_export::Access;
 use ferf_page::html;
 use ferf_profile::CallTree;
@@ -34,6 +34,8 @@ struct Comparison<'a> {
     /// `None` if no side is a command.
     runner: Option<Runner<'a>>,
     sides: [Side; 2],
+    /// Of all the runs of each side.
+    losses: [Loss; 2],
     /// The first recording, its event, and whether that is a time.
     first: Option<(PathBuf, String, bool)>,
     /// See [`Measured::summary`].
@@ -57,7 +59,14 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
         return keep_baseline(options);
     }
     let runner = sets.iter().any(Option::is_none).then(|| Runner::new(options)).transpose()?;
-    let mut comparison = Comparison { options, runner, sides: Default::default(), first: None, latest: None };
+    let mut comparison = Comparison {
+        options,
+        runner,
+        sides: Default::default(),
+        losses: Default::default(),
+        first: None,
+        latest: None,
+    };
     for (side, argument) in comparison.sides.iter_mut().zip(&options.sides) {
         side.name = argument.to_string_lossy().into_owned();
     }
@@ -125,12 +134,24 @@ fn keep_baseline(options: &Options) -> Result<(), Failure> {
     Ok(())
 }
 
+/// A virtual machine's timer skips a tick now and then. In a short run that is over 1% of the samples, but less than the
+/// sampling error, which is the root of their number.
+fn refuse_if_misleading(loss: Loss, of: &dyn std::fmt::Display) -> Result<(), Failure> {
+    if loss.percent() > 1.0 && loss.lost > loss.kept.isqrt() {
+        return Err(Failure::new(format_args!("{of}: {loss}, which would pass for a change; lower -F")));
+    }
+    Ok(())
+}
+
 impl Comparison<'_> {
     fn add(&mut self, side: usize, path: &Path, usage: Option<serde_json::Value>) -> Result<(), Failure> {
         // A command may overwrite its binaries, so those stay open only between stored recordings.
         let is_stored = usage.is_none();
         let Measured { tree, run, event, figures, summary } =
             runs::measure(path, usage, &self.options.input)?;
+        self.losses[side] += summary.loss();
+        refuse_if_misleading(summary.loss(), &path.display())?;
+        refuse_if_misleading(self.losses[side], &format_args!("the runs of {}", self.sides[side].name))?;
         self.latest = is_stored.then_some(summary);
         let is_time = tree.series.first().is_none_or(|series| series.is_time());
         let (first, first_event, _) =

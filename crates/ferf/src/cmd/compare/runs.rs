@@ -158,12 +158,6 @@ pub fn measure(path: &Path, usage: Option<Value>, template: &Input) -> Result<Me
         .unwrap_or_default();
     let Read { reading, waits, .. } = profile::read(&input, DETAIL, Extra::Duration)?;
     let waits = waits.expect("states come of following the scheduler");
-    if reading.summary.loss().percent() > 1.0 {
-        let name = input.name();
-        return Err(Failure::new(format_args!(
-            "{name}: more than 1% of its samples were lost, which would pass for a change; lower -F"
-        )));
-    }
     let sum = |is_wanted: &dyn Fn(&Series) -> bool| {
         waits.sampled.iter().find(|series| is_wanted(series)).map(|series| series.total.weight as f64)
     };
