@@ -1,5 +1,6 @@
 //! `ferf compare` and `ferf diff`. How often `compare` is right is measured in the benchmark.
 
+use ferf_testkit::recording::{At, Event, Recording, SAMPLE_ID_ALL, USER};
 use ferf_testkit::scratch::{Scratch, squeezed};
 use serde_json::Value;
 
@@ -134,8 +135,7 @@ fn the_environment_can_be_left_alone() {
 
 #[test]
 fn only_a_loss_beyond_the_sampling_error_is_refused() {
-    use ferf_testkit::recording::{At, Event, Recording, SAMPLE_ID_ALL, USER};
-    let scratch = ferf_testkit::scratch::Scratch::new();
+    let scratch = Scratch::new();
     let write = |folder: &str, lost: &[u64]| {
         std::fs::create_dir(scratch.path(folder)).unwrap();
         let event =
