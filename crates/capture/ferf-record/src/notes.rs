@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use ferf_data::attr::sample_type as field;
 use ferf_data::sideband::{Body, TraceLosses};
-use ferf_data::{Endian, Events, Losses, Record, kind};
+use ferf_data::{Endian, Event, Events, Losses, Record, kind};
 
 use crate::bundle::Keeper;
 use crate::family::Family;
@@ -49,6 +50,20 @@ impl Tally {
     }
 }
 
+/// How many samples at its event's rate one has the weight of. That is several for a sparse spare, and where the kernel
+/// gives a clock's late sample the time of the ticks that it skipped.
+#[inline]
+pub fn samples_in_weight(event: &Event, sample: &Record) -> u32 {
+    if event.attr.is_clock()
+        && event.attr.samples(field::PERIOD)
+        && let Some(interval) = event.attr.interval()
+        && let Ok(sample) = event.sample(sample)
+    {
+        return (sample.period / interval).clamp(1, u32::MAX.into()) as u32;
+    }
+    1
+}
+
 /// Each thread that stores records has its own, with the same keeper and family.
 pub struct Notes {
     /// As they were opened.
@@ -78,7 +93,10 @@ impl Notes {
     pub fn note(&mut self, bytes: &[u8]) {
         let Some(record) = Record::parse(bytes, Endian::HOST) else { return };
         match record.kind {
-            kind::SAMPLE => self.note_sample(self.event_of(&record), 1),
+            kind::SAMPLE => {
+                let event = self.event_of(&record);
+                self.note_sample(event, samples_in_weight(&self.events[event], &record));
+            }
             kind::SWITCH | kind::SWITCH_CPU_WIDE => {}
             _ if record.is_from_kernel() => self.note_side_band(&record),
             _ => {}
@@ -114,9 +132,28 @@ impl Notes {
 
 #[cfg(test)]
 mod tests {
-    use ferf_data::{Attr, Event};
+    use ferf_data::Attr;
+    use ferf_data::attr::{flag, software};
 
     use super::*;
+
+    #[test]
+    fn a_clocks_sample_counts_for_each_tick_in_its_period() {
+        for (config, expected) in [(software::CPU_CLOCK, 9), (software::PAGE_FAULTS, 3)] {
+            let mut attr = Attr::software(config, flag::FREQ);
+            attr.sample_period = 20_000;
+            attr.sample_type = field::PERIOD;
+            let mut events = Events::default();
+            events.push(Event::new(attr, Vec::new()).unwrap()).unwrap();
+            let mut notes =
+                Notes { events: Arc::new(events), keeper: None, family: None, tally: Tally::default() };
+            for period in [50_000u64, 150_000, 250_000] {
+                let header = [&kind::SAMPLE.to_ne_bytes()[..], &[0; 2], &16u16.to_ne_bytes()].concat();
+                notes.note(&[&header[..], &period.to_ne_bytes()].concat());
+            }
+            assert_eq!((notes.tally.samples, notes.tally.of_event(0).represented), (3, expected));
+        }
+    }
 
     #[test]
     fn what_a_trace_lost_is_counted_across_threads() {

@@ -1,6 +1,7 @@
 //! A recorder that is kept from running: what it saves, and what it says that it lost.
 
 use std::fs;
+use std::time::Instant;
 
 use ferf_testkit::place::{Place, text, until};
 
@@ -10,6 +11,13 @@ fn milliseconds_in(place: &Place, recording: &str, symbol: &str) -> f64 {
     let samples = printed.lines().map(|line| Vec::from_iter(line.split_whitespace()));
     let within = samples.filter(|words| words.get(2) == Some(&symbol));
     within.map(|words| words[0].parse::<f64>().unwrap() / 1e6).sum()
+}
+
+/// For each sample of a recording: how many ticks of `interval` nanoseconds it has the weight of. Some kernels give a
+/// late sample the ticks that it skipped, so any sample can have several.
+fn weights(place: &Place, recording: &str, interval: u64) -> Vec<u64> {
+    let periods = place.ferf(&format!("script -G -F period -i {recording}"));
+    periods.split_whitespace().map(|period| period.parse::<u64>().unwrap() / interval).collect()
 }
 
 /// Each different `N samples (P%) were lost` in a text.
@@ -54,16 +62,21 @@ fn a_recorder_with_priority_and_room_takes_fewer_spares_of_the_same_weight() {
     let Some(place) = Place::as_root().map(with_deep) else { return };
     // A ring of 16 MiB is full in a quarter of a second.
     let script = "kill -STOP $PPID; ./deep 1 1000; kill -CONT $PPID; ./deep 1 100";
-    for (ring, longest) in [("16M", 8_000_000), ("8M", 1_000_000)] {
+    for (ring, stride) in [("16M", 8), ("8M", 1)] {
         let line =
             format!("record -e cpu-clock -F 1000 -m {ring} --call-graph unwind -o out sh -c '{script}'");
         let said = text(&place.attempt(&line).stderr);
         assert!(figures(&said).iter().all(|&(lost, _)| lost < 1100 / 20), "{said}");
         let drawn = milliseconds_in(&place, "out", "bottom");
         assert!((990.0..1650.0).contains(&drawn), "{drawn} ms of 1100");
-        let periods = place.ferf("script -G -F period -i out");
-        let periods = periods.split_whitespace().map(|period| period.parse::<u64>().unwrap());
-        assert_eq!(periods.max(), Some(longest));
+        // The spares stand for 480 ms at least, since no more than two rings of whole copies were filled.
+        let weights = weights(&place, "out", 1_000_000);
+        let sparse: u64 = weights.iter().filter(|&&weight| weight == 8).sum();
+        assert_eq!(sparse > 400, stride == 8, "{ring}: {weights:?}");
+        assert!(
+            weights.iter().filter(|&&weight| weight != 1 && weight != stride).count() < 50,
+            "{weights:?}"
+        );
     }
 }
 
@@ -77,8 +90,7 @@ fn the_share_of_lost_samples_is_a_share_of_their_weight() {
     assert_eq!(said.matches("%) were lost").count(), 2, "{said}");
     let [(lost, share)] = figures(&said)[..] else { panic!("{said}") };
 
-    let periods = place.ferf("script -G -F period -i out");
-    let weights = Vec::from_iter(periods.split_whitespace().map(|it| it.parse::<u64>().unwrap() / 50_000));
+    let weights = weights(&place, "out", 50_000);
     let kept: u64 = weights.iter().sum();
     assert!(kept > 2 * weights.len() as u64, "{} samples weigh {kept}", weights.len());
     assert!((share - 100.0 * lost as f64 / (lost + kept) as f64).abs() < 0.06, "{kept} kept: {said}");
@@ -88,6 +100,21 @@ fn the_share_of_lost_samples_is_a_share_of_their_weight() {
     };
     let ours = stated(place.ferf("report --stats -i out"));
     assert!(ours.len() == 2 && ours == stated(place.run(perf, "report --stats -i out")), "{ours:?}");
+}
+
+/// A virtual machine's timer cannot keep up with 100 kHz.
+#[test]
+fn ticks_whose_time_a_later_sample_has_are_not_lost() {
+    let Some(place) = Place::new().map(with_deep) else { return };
+    let start = Instant::now();
+    let said = text(&place.attempt("record -N -e cpu-clock -F 100000 -o out ./deep 1 1000").stderr);
+    let elapsed = start.elapsed().as_nanos() as u64;
+    let frequency: u64 = place.ferf("evlist -F -i out").rsplit('=').next().unwrap().trim().parse().unwrap();
+    let interval = 1_000_000_000 / frequency;
+    let kept: u64 = weights(&place, "out", interval).iter().sum();
+    let lost = figures(&said).first().map_or(0, |&(lost, _)| lost);
+    // One thread has no more ticks than the time that passed. What throttling took is an estimate.
+    assert!(kept > 0 && (kept + lost) * interval < elapsed / 10 * 11, "{kept} kept in {elapsed} ns: {said}");
 }
 
 #[test]
@@ -107,7 +134,7 @@ fn every_view_has_the_same_figure_and_it_is_what_is_missing() {
         assert_eq!(said.matches("%) were lost").count(), 6, "{mode}");
         let [(lost, share)] = figures(&said)[..] else { panic!("{mode}: {:?}", figures(&said)) };
 
-        let kept = place.ferf("script -G -F tid -i out").lines().count() as u64;
+        let kept: u64 = weights(&place, "out", 1_000_000_000 / 997).iter().sum();
         let seconds = text(&output.stdout);
         let seconds =
             seconds.split_whitespace().map(|time| time.trim_start_matches("0m").trim_end_matches('s'));

@@ -14,7 +14,7 @@ use super::prompt::Watched;
 use super::sleepers::{Sleepers, Switch};
 use super::sweep::{Label, Layout, Origin};
 use crate::kernel::{Ring, each_record_joined, ring_key};
-use crate::notes::Tally;
+use crate::notes::{Tally, samples_in_weight};
 
 /// The most of a copy that is taken when the pool is nearly full. That is all that helps for events whose samples all
 /// count.
@@ -253,12 +253,12 @@ impl Intake {
         let mut label = Label { time, event: index, origin: Origin::Kernel, represents: 1 };
         match record.kind {
             kind::SAMPLE if is_of_spare => {
-                label.represents = self.layout.opened[index].spare_stride();
-                if !self.lanes[lane].needs_spare(index, time, label.represents) {
+                let stride = self.layout.opened[index].spare_stride();
+                if !self.lanes[lane].needs_spare(index, time, stride) {
                     return;
                 }
                 label.origin = Origin::Spare;
-                self.tally.of_event(index).replaced += u64::from(label.represents);
+                self.tally.of_event(index).replaced += u64::from(stride);
             }
             kind::SAMPLE if holds_copies => self.lanes[lane].close_gap(time),
             kind::THROTTLE | kind::UNTHROTTLE if is_of_spare => return,
@@ -277,6 +277,9 @@ impl Intake {
             _ => {}
         }
 
+        if record.kind == kind::SAMPLE {
+            label.represents = samples_in_weight(&self.layout.events[index], record);
+        }
         if record.kind == kind::SAMPLE && self.layout.opened[index].unwound.is_some() {
             self.take_sample(lane, record, label);
         } else {
@@ -297,7 +300,7 @@ impl Intake {
             let carried = &mut self.lanes[lane].carried;
             carried.resize(self.layout.events.len(), (0, 0));
             let (count, sum) = &mut carried[label.event];
-            *count += label.represents;
+            *count = count.saturating_add(label.represents);
             *sum += sample.period;
             if *count < self.pressure.stride() {
                 self.thinned += 1;
