@@ -150,11 +150,17 @@ fn the_slow_line_is_19() {
         }
 
         let source = guide.rows("ferf annotate --source-only add_up");
-        let own = |row: &&String| percentages(row).first().map_or(0, |share| (100.0 * share) as u32);
-        assert!(source.iter().max_by_key(own).unwrap().contains(" 19 sum +="), "{source:#?}");
+        // A line without samples of its own has only the second figure.
+        let own_and_total = |row: &str| match percentages(row)[..] {
+            [own, total] => (own, total),
+            [total] => (0.0, total),
+            _ => (0.0, 0.0),
+        };
+        let hottest = source.iter().max_by(|a, b| own_and_total(a).0.total_cmp(&own_and_total(b).0));
+        assert!(hottest.unwrap().contains(" 19 sum +="), "{source:#?}");
         // Page faults count towards line 15, if the kernel is seen.
-        let first_touch = percentages(row_with(&source, "15 grid[row][column] = row;"));
-        assert_eq!(first_touch.first() < first_touch.last(), guide.reader == Reader::Root, "{source:#?}");
+        let (own, total) = own_and_total(row_with(&source, "15 grid[row][column] = row;"));
+        assert_eq!(own < total, guide.reader == Reader::Root, "{source:#?}");
 
         if cfg!(target_arch = "x86_64") {
             let listing = guide.rows("ferf annotate --stdio2 add_up");
