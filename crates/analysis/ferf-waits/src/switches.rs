@@ -31,8 +31,8 @@ pub struct Step {
 pub enum StepKind {
     /// The current thread leaves the CPU.
     Left(Run),
-    /// A thread gets the CPU, after `delay` nanoseconds in which it could have run. If it slept and its wake-up was not
-    /// recorded, that is unknown, and is not zero.
+    /// A thread gets the CPU, after `delay` nanoseconds in which it could have run. If its wake-up or this switch was
+    /// not recorded, that is unknown, and is not zero.
     Entered {
         tid: i32,
         delay: Option<u64>,
@@ -54,7 +54,7 @@ pub enum StepKind {
     },
 }
 
-/// A stay on a CPU. Its times are nanoseconds, and 0 where they began before the recording.
+/// A stay on a CPU. Its times are nanoseconds, and 0 where the recording lacks their start or their end.
 #[derive(Clone, Copy, Default)]
 pub struct Run {
     /// From the end of the thread's run before to the start of this one.
@@ -151,10 +151,11 @@ impl Stepper {
         if self.runs.len() < model.threads.len() {
             self.runs.resize(model.threads.len(), Runs::default());
         }
-        for &Transition { thread, ended, state } in &*transitions {
+        for &Transition { thread, ended, state, is_inferred } in &*transitions {
             let runs = &mut self.runs[thread as usize];
             let tid = model.threads[thread as usize].tid;
             let kind = match ended {
+                _ if is_inferred => StepKind::Entered { tid, delay: None },
                 before if state == State::Running => {
                     let delay = before
                         .map_or(Some(0), |(state, length)| (state == State::Runnable).then_some(length));

@@ -64,6 +64,8 @@ pub struct Transition {
     /// The state that it leaves, and for how long it was in that. `None` if nothing was known of the thread.
     pub ended: Option<(State, u64)>,
     pub state: State,
+    /// The change itself was not recorded, and happened at some time before the event that shows it.
+    pub is_inferred: bool,
 }
 
 #[derive(Default)]
@@ -123,7 +125,7 @@ impl Tracker {
         match &mut self.transitions {
             Some(transitions) => {
                 let ended = open.as_ref().map(|span| (span.state, time - span.start));
-                transitions.push(Transition { thread: index as u32, ended, state });
+                transitions.push(Transition { thread: index as u32, ended, state, is_inferred: false });
             }
             None => self.model.threads[index].spans.extend(open.map(|span| Span { end: time, ..span })),
         }
@@ -141,6 +143,9 @@ impl Tracker {
             Some(_) => {
                 self.model.contents.estimated_waits += u64::from(has_acted);
                 self.switch_in(index, time, cpu);
+                if let Some(entry) = self.transitions.as_mut().and_then(|all| all.last_mut()) {
+                    entry.is_inferred = true;
+                }
             }
         }
     }

@@ -14,18 +14,35 @@ mkfifo pipe; ln -s "$(command -v sh)" ping; ln -s "$(command -v cat)" pong
 sleep 0.1; "$1" sched record -q -m 1024 -o perf.data -- sleep 0.5; kill $writer
 "#;
 
+/// The times at which `pong` leaves a CPU that no switch had given to it.
+fn ends_of_runs_without_a_start(events: &str) -> Vec<String> {
+    let mut ends = Vec::new();
+    let mut has_started = false;
+    for event in events.lines() {
+        if event.contains("prev_comm=pong ") && !std::mem::take(&mut has_started) {
+            ends.push(event.split(':').next().unwrap().trim().to_owned());
+        }
+        has_started |= event.contains("next_comm=pong ");
+    }
+    ends
+}
+
 #[test]
 fn latency_and_timehist_give_perfs_figures() {
     let (Some(perf), Some(())) = (ferf_testkit::perf(), ferf_testkit::root()) else { return };
     let scratch = Scratch::new();
     scratch.write("script", SCRIPT);
     scratch.run("sh", &format!("script {}", perf.display())).ok();
+    // The first run, and any after a thread that the kernel hides from perf events. perf gives it that thread's time.
+    let excused = ends_of_runs_without_a_start(&scratch.run(&perf, "script -F time,event,trace").ok());
+    let is_compared = |row: &String| {
+        (row.contains("pong") || row.contains("(msec)")) && !excused.iter().any(|end| row.starts_with(end))
+    };
+    let runs = scratch.ferf("sched timehist").ok().matches("pong").count();
+    assert!(excused.len() < runs / 5, "{excused:?} of {runs} runs");
     for line in ["sched latency -p", "sched timehist", "sched timehist --state"] {
-        let [theirs, ours] = [scratch.run(&perf, line).ok(), scratch.ferf(line).ok()].map(|text| {
-            Vec::from_iter(
-                squeezed(&text).into_iter().filter(|line| line.contains("pong") || line.contains("(msec)")),
-            )
-        });
+        let [theirs, ours] = [scratch.run(&perf, line).ok(), scratch.ferf(line).ok()]
+            .map(|text| Vec::from_iter(squeezed(&text).into_iter().filter(is_compared)));
         assert!(!ours.is_empty(), "{line}");
         assert_eq!(ours, theirs, "{line}");
     }
@@ -74,4 +91,20 @@ fn a_thread_that_is_woken_as_it_leaves_waits_for_a_cpu() {
     script.enter(thread(0, 30)).leave(thread(0, 35), Leaving::Asleep, "main|schedule");
     let history = script.scratch().ferf("sched timehist").ok();
     assert_eq!(figures(&history, "app[500]"), [[0, 0, 10], [20, 20, 5]], "{history}");
+}
+
+#[test]
+fn a_run_whose_start_was_not_recorded_has_no_delay() {
+    let mut script = Script::scheduled();
+    let waker = |time| At { cpu: 1, ..thread(1, time) };
+    script.enter(waker(0)).enter(thread(0, 0)).leave(thread(0, 10), Leaving::Asleep, "main|schedule");
+    script.wake(waker(20), thread(0, 20), "work").leave(thread(0, 60), Leaving::Asleep, "main|schedule");
+    script.wake(waker(70), thread(0, 70), "work").enter(thread(0, 76));
+    script.leave(thread(0, 80), Leaving::Asleep, "main|schedule");
+    let scratch = script.scratch();
+    let history = scratch.ferf("sched timehist").ok();
+    assert_eq!(figures(&history, "app[500]"), [[0, 0, 10], [0, 0, 0], [16, 6, 4]], "{history}");
+    // Its first entry counts as one without a delay.
+    let latency = scratch.ferf("sched latency -p").ok();
+    assert_eq!(figures(&latency, "app:500"), [[14, 2, 3, 6]], "{latency}");
 }
