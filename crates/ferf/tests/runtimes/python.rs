@@ -104,3 +104,36 @@ fn the_users_own_trampolines_name_no_function_twice() {
     let folded = Folded::of(&program.place, "");
     assert!(folded.share(|stack| stack.matches("py::hot:").count() == 1) > 80.0, "{folded}");
 }
+
+/// The library holds Python back before it has a thread state, and the reader in its first search for one.
+#[test]
+fn a_reader_that_is_delayed_while_python_starts_still_finds_its_thread() {
+    let library = r#"#define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <string.h>
+        #include <sys/prctl.h>
+        #include <sys/stat.h>
+        #include <time.h>
+        #include <unistd.h>
+        static int is_called(const char *start) {
+            char name[16];
+            return !prctl(PR_GET_NAME, name) && !strncmp(name, start, strlen(start));
+        }
+        __attribute__((constructor)) static void hold_back(void) {
+            while (is_called("python") && clock() < CLOCKS_PER_SEC / 10);
+        }
+        int open64(const char *path, int flags, int mode) {
+            if (is_called("ferf-capture") && strstr(path, "/status") && !mkdir("delayed", 0700)) usleep(15000);
+            return ((int (*)(const char *, int, int))dlsym(RTLD_NEXT, "open64"))(path, flags, mode);
+        }"#;
+    let Some(Program { place, command, .. }) = Program::python("python3.13") else { return };
+    fs::write(place.path("delay.c"), library).unwrap();
+    place.run("cc", "-shared -fPIC -o delay.so delay.c -ldl");
+    // On one CPU, since each has a reader of its own.
+    place.shell(&format!(
+        "cpu=$(taskset -cp $$ | grep -o '[0-9]*$'); \
+         LD_PRELOAD=$PWD/delay.so $FERF record -q --runtimes -F 997 -o data -- taskset -c $cpu {command} plain 2"
+    ));
+    assert!(place.path("delayed").exists());
+    Folded::of(&place, "").assert_mostly(&["py::middle:", "py::hot:"]);
+}

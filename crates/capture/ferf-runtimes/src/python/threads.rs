@@ -12,10 +12,14 @@ use crate::{Memory, own_id};
 const ID_OFFSETS: [u64; 2] = if cfg!(target_arch = "aarch64") { [0xd0, 32] } else { [0x2d0, 48] };
 /// The most threads and interpreters that are looked at, or remembered.
 const MOST_THREADS: usize = 1 << 15;
-/// After a search in vain, a thread is left alone for this many times as long as that took, less an allowance. So
-/// one that is just starting is soon found, and one that never runs Python loses a two-hundredth of its time.
+/// After a search in vain, a thread is left alone for this many times what that cost, less an allowance. So
+/// one that is just starting is soon found, and one that never runs Python loses about a two-hundredth of its time.
 const REST: u32 = 200;
 const ALLOWANCE: Duration = Duration::from_millis(200);
+/// About what a search costs, and what each state that it passes adds. It is not timed: a reader that lost its CPU for
+/// two milliseconds would leave a starting thread unread for hundreds.
+const SEARCH_COST: Duration = Duration::from_micros(20);
+const STATE_COST: Duration = Duration::from_micros(4);
 
 #[derive(Clone, Copy)]
 pub struct State {
@@ -30,14 +34,16 @@ pub struct Threads {
     seen: HashMap<(i32, i32), State>,
     /// By tid, when a thread has had its rest.
     resting: HashMap<i32, Instant>,
+    /// How many states the latest search passed.
+    passed: u32,
 }
 
 impl Threads {
     /// The state in which a thread runs Python code, or else any that it has.
     pub fn find(&mut self, python: &Python, memory: &Memory, pid: i32, tid: i32) -> Option<State> {
-        let began = Instant::now();
-        let rested = self.resting.get(&tid).map_or(began, |&until| until.max(began));
-        if rested > began + ALLOWANCE {
+        let now = Instant::now();
+        let rested = self.resting.get(&tid).map_or(now, |&until| until.max(now));
+        if rested > now + ALLOWANCE {
             return None;
         }
         if self.seen.len() + self.resting.len() > MOST_THREADS {
@@ -51,7 +57,7 @@ impl Threads {
         let found =
             self.seen.remove(&(pid, id)).filter(is_right).or_else(|| self.search(python, memory, pid, id));
         if found.is_none() {
-            self.resting.insert(tid, rested + REST * began.elapsed());
+            self.resting.insert(tid, rested + REST * (SEARCH_COST + self.passed * STATE_COST));
         }
         found
     }
@@ -66,7 +72,9 @@ impl Threads {
             .take(MOST_THREADS)
             .flat_map(|interpreter| list(interpreter + layout.first_thread, layout.next_thread));
         let mut idle = None;
+        self.passed = 0;
         for address in states.take(MOST_THREADS) {
+            self.passed += 1;
             let Some(pthread) = memory.pointer(address + layout.pthread) else { continue };
             let state = State { address, pthread };
             let ids = ids(memory, pthread);
