@@ -50,6 +50,19 @@ impl Tally {
     }
 }
 
+/// Where the period lies in a sample with these fields. Each field before it is one word.
+pub fn period_offset(fields: u64) -> usize {
+    let before = field::IDENTIFIER
+        | field::IP
+        | field::TID
+        | field::TIME
+        | field::ADDR
+        | field::ID
+        | field::STREAM_ID
+        | field::CPU;
+    8 * (1 + (fields & before).count_ones() as usize)
+}
+
 /// How many samples at its event's rate one has the weight of. That is several for a sparse spare, and where the kernel
 /// gives a clock's late sample the time of the ticks that it skipped.
 #[inline]
@@ -57,9 +70,10 @@ pub fn samples_in_weight(event: &Event, sample: &Record) -> u32 {
     if event.attr.is_clock()
         && event.attr.samples(field::PERIOD)
         && let Some(interval) = event.attr.interval()
-        && let Ok(sample) = event.sample(sample)
+        && let Some(rest) = sample.bytes().get(period_offset(event.attr.sample_type)..)
+        && let Some(&period) = rest.first_chunk()
     {
-        return (sample.period / interval).clamp(1, u32::MAX.into()) as u32;
+        return (u64::from_ne_bytes(period) / interval).clamp(1, u32::MAX.into()) as u32;
     }
     1
 }

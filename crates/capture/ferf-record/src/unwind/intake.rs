@@ -14,7 +14,7 @@ use super::prompt::Watched;
 use super::sleepers::{Sleepers, Switch};
 use super::sweep::{Label, Layout, Origin};
 use crate::kernel::{Ring, each_record_joined, ring_key};
-use crate::notes::{Tally, samples_in_weight};
+use crate::notes::{Tally, period_offset, samples_in_weight};
 
 /// The most of a copy that is taken when the pool is nearly full. That is all that helps for events whose samples all
 /// count.
@@ -343,19 +343,6 @@ impl Intake {
         }
         Some(())
     }
-}
-
-/// Where the period lies in a sample with these fields. Each field before it is one word.
-fn period_offset(fields: u64) -> usize {
-    let before = field::IDENTIFIER
-        | field::IP
-        | field::TID
-        | field::TIME
-        | field::ADDR
-        | field::ID
-        | field::STREAM_ID
-        | field::CPU;
-    8 * (1 + (fields & before).count_ones() as usize)
 }
 
 #[cfg(test)]
