@@ -34,8 +34,6 @@ pub struct Threads {
     seen: HashMap<(i32, i32), State>,
     /// By tid, when a thread has had its rest.
     resting: HashMap<i32, Instant>,
-    /// How many states the latest search passed.
-    passed: u32,
 }
 
 impl Threads {
@@ -54,15 +52,18 @@ impl Threads {
             memory.word(state.address + python.layout.pthread) == Some(state.pthread)
                 && ids(memory, state.pthread).contains(&id)
         };
-        let found =
-            self.seen.remove(&(pid, id)).filter(is_right).or_else(|| self.search(python, memory, pid, id));
-        if found.is_none() {
-            self.resting.insert(tid, rested + REST * (SEARCH_COST + self.passed * STATE_COST));
+        if let Some(state) = self.seen.remove(&(pid, id)).filter(is_right) {
+            return Some(state);
         }
-        found
+        let found = self.search(python, memory, pid, id);
+        if let Err(cost) = found {
+            self.resting.insert(tid, rested + REST * cost);
+        }
+        found.ok()
     }
 
-    fn search(&mut self, python: &Python, memory: &Memory, pid: i32, id: i32) -> Option<State> {
+    /// The error is what a search in vain has cost.
+    fn search(&mut self, python: &Python, memory: &Memory, pid: i32, id: i32) -> Result<State, Duration> {
         let layout = &python.layout;
         let list = |first: u64, next: u64| {
             std::iter::successors(memory.pointer(first), move |item| memory.pointer(item + next))
@@ -72,22 +73,22 @@ impl Threads {
             .take(MOST_THREADS)
             .flat_map(|interpreter| list(interpreter + layout.first_thread, layout.next_thread));
         let mut idle = None;
-        self.passed = 0;
+        let mut cost = SEARCH_COST;
         for address in states.take(MOST_THREADS) {
-            self.passed += 1;
+            cost += STATE_COST;
             let Some(pthread) = memory.pointer(address + layout.pthread) else { continue };
             let state = State { address, pthread };
             let ids = ids(memory, pthread);
             if !ids.contains(&id) {
                 self.seen.extend(ids.map(|other| ((pid, other), state)));
             } else if super::reader::innermost_frame(layout, memory, address).is_some() {
-                return Some(state);
+                return Ok(state);
             } else {
                 // A thread makes the state of one that it starts, which has its maker's id until it runs.
                 idle = Some(state);
             }
         }
-        idle
+        idle.ok_or(cost)
     }
 }
 
